@@ -1,0 +1,187 @@
+package ir
+
+import "time"
+
+// Op is one kernel or one transfer on one device.
+type Op struct {
+	Kind  Kind
+	Phase Phase
+	Unit  string // embedding, layer17, mtp0 or head
+	Name  string // the module path inside the unit, such as moe/experts/up
+
+	Shape Shape
+	Width int   // bytes in an element of its operands: 1 for FP8, 2 or 4
+	FLOPs int64 // executed, before any padding to tiles
+	// Bytes is what a kernel reads and writes in memory. For a transfer it is the size
+	// as nccl-tests counts it: the whole buffer of a gather, scatter or reduction, all
+	// that one member of an all-to-all sends (its own share included), or one message.
+	Bytes int64
+	// Pieces is the number of equal kernels or transfers, run back to back, that the op
+	// stands for (tiles, ring steps), if above 1. Shape describes one; FLOPs and Bytes, all.
+	Pieces int
+
+	Group Group // who takes part in a transfer
+	Peer  int   // the other pipeline rank, where Group is Pipeline or Twin
+
+	Reads, Writes []TensorID
+	Cost          Cost
+}
+
+// Path is the op's full module path, such as layer17/moe/experts/up.
+func (o *Op) Path() string {
+	if o.Unit == "" {
+		return o.Name
+	}
+	return o.Unit + "/" + o.Name
+}
+
+// Shape is Batch products of an M×K matrix by a K×N one. In a grouped matmul Batch is the
+// local experts. In attention it is sequences × heads, M the queries, N the keys and
+// K the head size. A vector op has M rows of N elements.
+type Shape struct{ Batch, M, N, K int }
+
+// Kind is what an op does.
+type Kind uint8
+
+// The kinds of op.
+const (
+	Matmul        Kind = iota // by a weight
+	GroupedMatmul             // by each local expert's weight
+	BatchMatmul               // of two activations: attention without flash
+	Attention                 // fused; its backward has the same kind and phase Dx
+	Softmax
+	Dropout
+	Norm
+	Activation
+	Rope
+	Add
+	Cast // to FP8, or any other plain copy
+	Route
+	Permute
+	Unpermute
+	Lookup
+	Loss
+	Adam
+	Opaque // work known by its time alone: an abstract or a measured action
+
+	AllReduce
+	AllGather
+	ReduceScatter
+	AllToAll
+	Ring // each member passes a message to the next
+	Send
+	Offload
+	Prefetch
+
+	Receive // takes no time: it marks where a Send's tensors arrive
+	Sync    // the host waits for the tensors it reads, as it must for an all-to-allv's sizes
+)
+
+var kindNames = [...]string{
+	"matmul", "grouped_matmul", "batch_matmul", "attention", "softmax", "dropout", "norm",
+	"activation", "rope", "add", "cast", "route", "permute", "unpermute", "lookup", "loss",
+	"adam", "opaque", "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "ring",
+	"send", "offload", "prefetch", "receive", "sync",
+}
+
+func (k Kind) String() string { return kindNames[k] }
+
+// Computes reports whether ops of this kind are kernels on the compute lane.
+func (k Kind) Computes() bool { return k <= Opaque }
+
+// Transfers reports whether ops of this kind move data over a link.
+func (k Kind) Transfers() bool { return k >= AllReduce && k <= Prefetch }
+
+// Phase is the part of a step that an op belongs to.
+type Phase uint8
+
+// The phases. Only an Opaque op can be a whole Backward.
+const (
+	Forward Phase = iota
+	Backward
+	Dx
+	Dw
+	Recompute
+	Update // gradient sync and the optimizer
+)
+
+func (p Phase) String() string {
+	return [...]string{"forward", "backward", "dx", "dw", "recompute", "update"}[p]
+}
+
+// Group names the devices that meet in a transfer.
+type Group uint8
+
+// The groups.
+const (
+	NoGroup  Group = iota
+	TP             // share a layer's matrices
+	CP             // share a sequence
+	EP             // share a layer's experts
+	EPInner        // the members of an EP group on one node
+	EPOuter        // the members of an EP group at the same place on each of its nodes
+	ETP            // share an expert's matrices
+	DP             // hold the same dense weights: dp × cp devices
+	ExpertDP       // hold the same experts
+	Pipeline       // this device and its like on rank Peer: a pipeline send
+	Twin           // the same two, summing gradients of weights that both hold
+	World          // every device
+)
+
+func (g Group) String() string {
+	return [...]string{
+		"", "tp", "cp", "ep", "ep_inner", "ep_outer", "etp", "dp", "expert_dp", "pipeline", "twin", "world",
+	}[g]
+}
+
+// Lane is one of a device's streams. Each runs its ops in the order they were issued.
+type Lane uint8
+
+// The lanes.
+const (
+	ComputeLane  Lane = iota
+	IntraLane         // a layer's transfers inside the node
+	InterLane         // a layer's transfers between nodes
+	SendLane          // pipeline sends
+	SyncLane          // gradient and weight transfers
+	OffloadLane       // copies to the host
+	PrefetchLane      // copies from the host
+	Lanes             // how many there are
+)
+
+func (l Lane) String() string {
+	return [...]string{"compute", "intra-node", "inter-node", "send", "grad sync", "offload", "prefetch"}[l]
+}
+
+// Cost is what an op takes on the device that runs it.
+type Cost struct {
+	Lane   Lane
+	Time   time.Duration // when it has the device and its links to itself
+	Launch time.Duration // of the host; for a Sync, from the tensors' arrival until the host goes on
+	// Drag is the share of its speed that compute loses while this transfer runs.
+	Drag float64
+	// Load is the links a transfer takes. Transfers that meet on one share it max-min fairly.
+	Load []Load
+	// What the device sends over links inside its node, and between nodes.
+	IntraNodeBytes, InterNodeBytes int64
+	Measured                       bool // Time rests on a costs file
+}
+
+// Load is the share of a link, above 0 and at most 1, that a transfer takes at full speed.
+type Load struct {
+	Link  Link
+	Share float64
+}
+
+// Link identifies a link. Those below FirstFabricLink are the device's own; the
+// others are numbered densely by the fabric, and are the same for every device.
+type Link int32
+
+// A device's own links.
+const (
+	ScaleUpLink Link = iota
+	NICLink
+	ToHostLink
+	FromHostLink
+	FirstFabricLink
+)
