@@ -1,0 +1,145 @@
+package replay
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/schedule"
+	"github.com/pipec-dev/pipec/traces"
+)
+
+var (
+	opPhases = [...]traces.Phase{
+		ir.Forward: traces.Forward, ir.Backward: traces.Backward, ir.Dx: traces.Dx, ir.Dw: traces.Dw,
+		ir.Recompute: traces.Recompute, ir.Update: traces.Update,
+	}
+	workPhases = [...]traces.Phase{
+		schedule.Forward: traces.Forward, schedule.Backward: traces.Backward, schedule.Dx: traces.Dx, schedule.Dw: traces.Dw,
+	}
+	groupTraffic = [...]traces.Traffic{
+		ir.TP: traces.TP, ir.ETP: traces.TP, ir.CP: traces.CP,
+		ir.EP: traces.EP, ir.EPInner: traces.EP, ir.EPOuter: traces.EP,
+		ir.Pipeline: traces.PP, ir.DP: traces.DP, ir.ExpertDP: traces.DP, ir.Twin: traces.DP, ir.World: traces.DP,
+	}
+)
+
+func (e *engine) describe(o traces.Op) int32 {
+	e.out.Ops = append(e.out.Ops, o)
+	return int32(len(e.out.Ops) - 1)
+}
+
+func opInfo(o *ir.Op, stage int) traces.Op {
+	info := traces.Op{
+		Name: o.Path(), Kind: o.Kind.String(), Shape: o.Shape.String(), Phase: opPhases[o.Phase],
+		Traffic: groupTraffic[o.Group], Stage: int32(stage), FLOPs: o.FLOPs, Bytes: o.Bytes,
+		IntraNodeBytes: o.Cost.IntraNodeBytes, InterNodeBytes: o.Cost.InterNodeBytes,
+	}
+	if o.Kind == ir.Offload || o.Kind == ir.Prefetch {
+		info.Traffic = traces.Swap
+	}
+	return info
+}
+
+// beginAction opens the action of the instance being issued, at its first compute op.
+func (d *device) beginAction(now time.Duration) {
+	if d.acting {
+		return
+	}
+	work := func(w schedule.Work) traces.Work {
+		return traces.Work{Phase: workPhases[w.Phase], Stage: w.Stage, Microbatch: w.Microbatch}
+	}
+	a := traces.Action{Start: now, End: now, Work: traces.Work{Phase: traces.Update, Stage: -1, Microbatch: -1}}
+	if src := d.instances[0].Action; src != nil {
+		if a.Work = work(src.Work); src.Paired {
+			a.With = work(src.With)
+		}
+	}
+	d.rank.Actions = append(d.rank.Actions, a)
+	d.acting = true
+}
+
+func (d *device) span(r traces.Ref) *traces.Span {
+	for k := range d.lanes {
+		if l := &d.lanes[k]; l.index == r.Lane && shown(l) {
+			return &l.spans[r.Index]
+		}
+	}
+	return &d.host.spans[r.Index]
+}
+
+// timeline gathers the lanes, once all ops have ended.
+func (e *engine) timeline() *traces.Timeline {
+	t := e.out
+	for i := range e.devices {
+		rank := e.devices[i].rank
+		rank.Lanes = e.devices[i].collect()
+		first, last := extent(rank.Lanes)
+		if e.program.Overlapped {
+			rank.Begin = first
+		}
+		t.Step = max(t.Step, last-rank.Begin)
+	}
+	for i := range t.Ranks {
+		rank := &t.Ranks[i]
+		for k := 0; k < len(rank.Tensors) && rank.Tensors[k].Died == notEnded; k++ {
+			rank.Tensors[k].Died = rank.Begin + t.Step // resident
+		}
+	}
+	return t
+}
+
+func (d *device) collect() []traces.Lane {
+	var lanes []traces.Lane
+	for k := range d.lanes {
+		if l := &d.lanes[k]; shown(l) {
+			kind := traces.Transfer
+			switch l.kind {
+			case ir.ComputeLane:
+				kind = traces.Compute
+			case ir.OffloadLane, ir.PrefetchLane:
+				kind = traces.Copy
+			}
+			lanes = append(lanes, traces.Lane{Name: l.kind.String(), Kind: kind, Spans: l.spans})
+		}
+	}
+	if len(d.host.spans) > 0 {
+		lanes = append(lanes, traces.Lane{Name: "host", Kind: traces.Host, Spans: d.host.spans})
+	}
+	return append(lanes, receiveLanes(d.arrivals)...)
+}
+
+// receiveLanes deals arrivals onto as few lanes as hold them: two neighbours may send at once.
+func receiveLanes(arrivals []traces.Span) []traces.Lane {
+	slices.SortStableFunc(arrivals, func(a, b traces.Span) int { return cmp.Compare(a.Start, b.Start) })
+	var lanes []traces.Lane
+	for _, s := range arrivals {
+		i := slices.IndexFunc(lanes, func(l traces.Lane) bool { return l.Spans[len(l.Spans)-1].End <= s.Start })
+		if i < 0 {
+			i = len(lanes)
+			lanes = append(lanes, traces.Lane{Name: "receive", Kind: traces.Receive})
+			if i > 0 {
+				lanes[i].Name += " " + strconv.Itoa(i+1)
+			}
+		}
+		lanes[i].Spans = append(lanes[i].Spans, s)
+	}
+	return lanes
+}
+
+// extent is the start of a rank's first op of its own, and the end of its last.
+func extent(lanes []traces.Lane) (first, last time.Duration) {
+	found := false
+	for _, l := range lanes {
+		if l.Kind == traces.Receive || len(l.Spans) == 0 {
+			continue
+		}
+		if !found || l.Spans[0].Start < first {
+			first, found = l.Spans[0].Start, true
+		}
+		last = max(last, l.Spans[len(l.Spans)-1].End)
+	}
+	return first, last
+}
