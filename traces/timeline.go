@@ -3,7 +3,10 @@
 // its memory holds. The sub-packages read and write timelines in other formats.
 package traces
 
-import "time"
+import (
+	"strconv"
+	"time"
+)
 
 // Timeline is what ran on each rank, and when. Times count from its first op.
 type Timeline struct {
@@ -58,6 +61,7 @@ type Span struct {
 	// Cause is the span whose end released this one: its last input, the op before
 	// it, or the last member of its collective to arrive. Any time between that
 	// end and Start is latency. It is None for the first op, and where unknown.
+	// The cause of a Receive span is the send that it mirrors.
 	Cause Ref
 }
 
@@ -106,6 +110,9 @@ func (p Phase) String() string {
 	return [...]string{"other", "forward", "backward", "dx", "dw", "recompute", "update"}[p]
 }
 
+// sendsGradient reports whether work of this phase feeds the stage before it.
+func (p Phase) sendsGradient() bool { return p == Backward || p == Dx }
+
 // Traffic is the kind of parallelism that a transfer serves.
 type Traffic uint8
 
@@ -131,12 +138,29 @@ type Work struct {
 	Microbatch int32
 }
 
+// String writes w as PyTorch's schedules do: "2F5" is stage 2's forward of micro-batch 5,
+// and B, I and W stand for backward, dx and dw. Other work goes by the name of its phase.
+func (w Work) String() string {
+	if w.Phase < Forward || w.Phase > Dw || w.Stage < 0 || w.Microbatch < 0 {
+		return w.Phase.String()
+	}
+	return strconv.Itoa(int(w.Stage)) + " FBIW"[w.Phase:w.Phase+1] + strconv.Itoa(int(w.Microbatch))
+}
+
 // Action is one entry of a rank's schedule as it ran, from its first compute op
 // to its last. With is the backward woven with a forward; otherwise its phase is Other.
 type Action struct {
 	Start, End time.Duration
 	Work
 	With Work
+}
+
+// String writes a as its Work does, and a woven pair as "2F5+3B1".
+func (a Action) String() string {
+	if a.With.Phase == Other {
+		return a.Work.String()
+	}
+	return a.Work.String() + "+" + a.With.String()
 }
 
 // Tensor is one allocation of device memory, alive from Born until Died.

@@ -1,0 +1,152 @@
+package traces
+
+import "time"
+
+// classify gives every bubble its class, by where it stands in the rank's
+// schedule and by what the chain of causes behind it holds.
+func classify(c *causes, ledgers []ledger) []Wait {
+	var all []Wait
+	b := newBlamer(c, ledgers)
+	last := c.last()
+	for rank := range ledgers {
+		r := &c.t.Ranks[rank]
+		zones := zonesOf(r.Actions)
+		for _, w := range ledgers[rank].bubbles {
+			w.Next, w.For = c.awaited(w, last)
+			v := b.blame(rank, w.For)
+			w.Class, w.Origin = v.class, v.origin
+			// A bubble while the pipeline fills or drains would be there with equal stages
+			// and free links too, unless one slow step accounts for half of it.
+			z, class := c.zoneOf(w, zones)
+			if z == edge || z == ramp && 2*v.worst < c.gapAround(w) {
+				w.Class = class
+			}
+			all = append(all, w)
+		}
+	}
+	return all
+}
+
+// awaited returns the op that a bubble holds up, and the span that it waits for.
+func (c *causes) awaited(w Wait, last Ref) (next, awaited Ref) {
+	next = c.nextIssued(w.Rank, w.End)
+	if next == None {
+		return None, last
+	}
+	// A receive or a wait for the host may lie between the bubble and the op.
+	awaited = c.of(next)
+	for n := 0; n < c.spans && awaited != None && int(awaited.Rank) == w.Rank && c.t.Span(awaited).Start >= w.End; n++ {
+		awaited = c.of(awaited)
+	}
+	if awaited != None && int(awaited.Rank) == w.Rank && c.t.Span(next).Cause == None {
+		return next, None // what merely ran before the bubble does not explain it
+	}
+	return next, awaited
+}
+
+// gapAround returns the length of the pause in compute that a bubble is a part of.
+func (c *causes) gapAround(w Wait) time.Duration {
+	before := c.lastEnded(w.Rank, w.Start, func(k LaneKind) bool { return k == Compute })
+	if before == None || w.Next == None {
+		return w.End - w.Start
+	}
+	return c.t.Span(w.Next).Start - c.t.Span(before).End
+}
+
+// zone is where a wait stands in a rank's schedule.
+type zone uint8
+
+const (
+	steady zone = iota
+	ramp        // while the pipeline fills or drains
+	edge        // for a stage's first input, or after the rank's last action
+)
+
+// position is the zone of the wait before an action, and its class if that zone decides.
+type position struct {
+	zone  zone
+	class WaitClass
+}
+
+func (c *causes) zoneOf(w Wait, zones []position) (zone, WaitClass) {
+	r := &c.t.Ranks[w.Rank]
+	i := r.actionAfter(w.Start)
+	switch {
+	case c.lastEnded(w.Rank, w.Start, func(k LaneKind) bool { return k == Compute }) == None:
+		return edge, WarmUp
+	case !r.computesAfter(w.End), i == len(zones) && i > 0:
+		return edge, CoolDown
+	case len(zones) == 0:
+		return steady, 0
+	case r.Actions[i].Start < w.Start && r.Actions[i].Phase != Update &&
+		(w.For == None || c.t.Ops[c.t.Span(w.For).Op].Traffic != PP):
+		return steady, 0 // at a collective inside the action
+	}
+	return zones[i].zone, zones[i].class
+}
+
+func (r *Rank) computesAfter(at time.Duration) bool {
+	for _, l := range r.Lanes {
+		if n := len(l.Spans); l.Kind == Compute && n > 0 && l.Spans[n-1].End >= at {
+			return true
+		}
+	}
+	return false
+}
+
+// zonesOf returns the position of each action. A measured
+// trace may hold many steps: a forward that comes again begins a new one.
+func zonesOf(actions []Action) []position {
+	zones := make([]position, len(actions))
+	seen := map[Work]bool{}
+	first := 0
+	for i, a := range actions {
+		if a.Phase != Forward || a.Microbatch < 0 {
+			continue
+		}
+		if seen[a.Work] {
+			markStep(actions[first:i], zones[first:i])
+			clear(seen)
+			first = i
+		}
+		seen[a.Work] = true
+	}
+	markStep(actions[first:], zones[first:])
+	return zones
+}
+
+// markStep places the actions of one step. The pipeline fills until each of the rank's
+// stages has had a backward, and drains once one of them has had its last forward.
+func markStep(actions []Action, zones []position) {
+	lastForward := map[int32]int{}
+	started := map[Work]bool{}
+	filled, done := 0, 0
+	for i, a := range actions {
+		for _, w := range [...]Work{a.flow(), a.With.flow()} {
+			if w.Phase == Forward {
+				lastForward[w.Stage] = i
+			}
+			if w.Microbatch = 0; w.Phase != Other && !started[w] {
+				started[w], filled, zones[i] = true, i, position{edge, WarmUp}
+			}
+		}
+		if a.Phase != Update && a.Phase != Other {
+			done = i
+		}
+	}
+	draining := len(actions)
+	for _, i := range lastForward {
+		draining = min(draining, i)
+	}
+	for i, a := range actions {
+		switch {
+		case zones[i].zone == edge, len(started) == 0:
+		case i > done:
+			zones[i] = position{edge, CoolDown}
+		case i > draining && (a.Phase != Forward || i > filled):
+			zones[i] = position{ramp, CoolDown}
+		case i < filled:
+			zones[i] = position{ramp, WarmUp}
+		}
+	}
+}
