@@ -1,0 +1,164 @@
+package chart
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pipec-dev/pipec/traces"
+	"github.com/pipec-dev/pipec/tui/internal/paint"
+)
+
+// Track is things in time order that do not overlap: a rank's actions, or a lane's spans.
+type Track interface {
+	Len() int
+	Bounds(i int) (start, end time.Duration)
+	ink(i int) paint.Ink
+	labels(i int) []string // longest first
+}
+
+// Seek returns the first item from index from on that ends after t, or Len.
+func Seek(k Track, from int, t time.Duration) int {
+	after := func(i int) bool { _, end := k.Bounds(i); return end > t }
+	n, stride := k.Len(), 1
+	for from+stride <= n && !after(from+stride-1) {
+		from, stride = from+stride, stride*4
+	}
+	return from + sort.Search(min(stride, n-from), func(i int) bool { return after(from + i) })
+}
+
+// At returns the item that runs at t, or -1.
+func At(k Track, t time.Duration) int { return covering(k, 0, t) }
+
+func covering(k Track, from int, t time.Duration) int {
+	if i := Seek(k, from, t); i < k.Len() {
+		if start, _ := k.Bounds(i); start <= t {
+			return i
+		}
+	}
+	return -1
+}
+
+// spans is a lane with running totals, so that its busy time between any two moments is a look-up.
+type spans struct {
+	rank   *Rank
+	kind   traces.LaneKind
+	list   []traces.Span
+	totals []time.Duration // totals[i] is the length of the spans before span i×totalEvery
+	busy   time.Duration
+}
+
+const totalEvery = 8
+
+func newSpans(r *Rank, kind traces.LaneKind, list []traces.Span) *spans {
+	s := &spans{rank: r, kind: kind, list: list, totals: make([]time.Duration, len(list)/totalEvery+1)}
+	for i := range list {
+		s.busy += list[i].End - list[i].Start
+		if (i+1)%totalEvery == 0 {
+			s.totals[(i+1)/totalEvery] = s.busy
+		}
+	}
+	return s
+}
+
+// merge lays the compute streams of a measured rank into one, cutting off what overlaps.
+func merge(lanes [][]traces.Span) []traces.Span {
+	if len(lanes) == 1 {
+		return lanes[0]
+	}
+	all := slices.Concat(lanes...)
+	slices.SortStableFunc(all, func(a, b traces.Span) int { return cmp.Compare(a.Start, b.Start) })
+	merged := all[:0]
+	for _, s := range all {
+		if n := len(merged); n > 0 {
+			s.Start = max(s.Start, merged[n-1].End)
+		}
+		if s.End > s.Start {
+			merged = append(merged, s)
+		}
+	}
+	return merged
+}
+
+func (s *spans) Len() int                                { return len(s.list) }
+func (s *spans) Bounds(i int) (start, end time.Duration) { return s.list[i].Start, s.list[i].End }
+
+// busyUntil returns the time spent in spans before t, given the first span that ends after t.
+func (s *spans) busyUntil(i int, t time.Duration) time.Duration {
+	total := s.totals[i/totalEvery]
+	for j := i / totalEvery * totalEvery; j < i; j++ {
+		total += s.list[j].End - s.list[j].Start
+	}
+	if i < len(s.list) {
+		total += max(t-s.list[i].Start, 0)
+	}
+	return total
+}
+
+var trafficInks = [...]paint.Ink{
+	traces.NoTraffic: paint.Comm, traces.TP: paint.TP, traces.CP: paint.CP, traces.EP: paint.EP,
+	traces.PP: paint.PP, traces.DP: paint.DP, traces.Swap: paint.Copy,
+}
+
+func (s *spans) ink(i int) paint.Ink {
+	op := &s.rank.ops[s.list[i].Op]
+	switch s.kind {
+	case traces.Compute:
+		return s.rank.ink(op.Phase, op.Stage)
+	case traces.Host:
+		return paint.Host
+	case traces.Copy:
+		return paint.Copy
+	}
+	return trafficInks[op.Traffic]
+}
+
+// labels offers the op's path and then ever shorter ends of it.
+func (s *spans) labels(i int) []string {
+	name := s.rank.ops[s.list[i].Op].Name
+	labels := []string{name}
+	for {
+		_, rest, ok := strings.Cut(name, "/")
+		if !ok || rest == "" {
+			return labels
+		}
+		labels, name = append(labels, rest), rest
+	}
+}
+
+type actions struct{ rank *Rank }
+
+func (a actions) Len() int { return len(a.rank.actions) }
+
+func (a actions) Bounds(i int) (start, end time.Duration) {
+	return a.rank.actions[i].Start, a.rank.actions[i].End
+}
+
+func (a actions) ink(i int) paint.Ink {
+	action := &a.rank.actions[i]
+	if action.With.Phase != traces.Other {
+		return paint.Woven + a.rank.shade(action.Stage)
+	}
+	return a.rank.ink(action.Phase, action.Stage)
+}
+
+func (a actions) labels(i int) []string {
+	action := &a.rank.actions[i]
+	if action.Microbatch < 0 {
+		return []string{action.Phase.String(), letter(action.Phase)}
+	}
+	number := strconv.Itoa(int(action.Microbatch))
+	short := letter(action.Phase) + number
+	stage := " stage " + strconv.Itoa(int(action.Stage))
+	if with := action.With; with.Phase != traces.Other {
+		other := letter(with.Phase) + strconv.Itoa(int(with.Microbatch))
+		return []string{short + stage + " + " + other + " stage " + strconv.Itoa(int(with.Stage)), short + "+" + other, number}
+	}
+	return []string{short + stage, short, number}
+}
+
+// letter follows PyTorch's schedule CSV, where I is dx and W is dw.
+func letter(p traces.Phase) string { return "KFBIWRU"[p : p+1] }
