@@ -153,7 +153,7 @@ func (p *Pen) boxes(row paint.Row, k Track, gaps Gaps) {
 	for x := range row {
 		from, to := p.Bounds(x)
 		first = Seek(k, first, from)
-		i := covering(k, first, (from+to)/2)
+		i := p.owner(k, first, (from+to)/2)
 		if i != owner {
 			p.box(row, left, x, k, owner)
 			left, owner = x, i
@@ -163,6 +163,19 @@ func (p *Pen) boxes(row paint.Row, k Track, gaps Gaps) {
 		}
 	}
 	p.box(row, left, len(row), k, owner)
+}
+
+// owner returns the item at a cell's middle, or -1. A gap of under a third of a cell
+// goes to the item after it, or else it would show as a whole idle cell.
+func (p *Pen) owner(k Track, first int, middle time.Duration) int {
+	i := Seek(k, first, middle)
+	if i == k.Len() {
+		return -1
+	}
+	if start, _ := k.Bounds(i); start > middle && p.neighbour(k, i-1, i) == paint.Plain {
+		return -1
+	}
+	return i
 }
 
 // eighths is how far into cell x the time t lies.
@@ -245,7 +258,7 @@ func (p *Pen) neighbour(k Track, j, i int) paint.Ink {
 		return paint.Plain
 	}
 	_, end := k.Bounds(min(i, j))
-	if start, _ := k.Bounds(max(i, j)); start-end > p.Cell()/4 {
+	if start, _ := k.Bounds(max(i, j)); start-end > p.Cell()/3 {
 		return paint.Plain
 	}
 	return k.ink(j)

@@ -31,10 +31,8 @@ func Seek(k Track, from int, t time.Duration) int {
 }
 
 // At returns the item that runs at t, or -1.
-func At(k Track, t time.Duration) int { return covering(k, 0, t) }
-
-func covering(k Track, from int, t time.Duration) int {
-	if i := Seek(k, from, t); i < k.Len() {
+func At(k Track, t time.Duration) int {
+	if i := Seek(k, 0, t); i < k.Len() {
 		if start, _ := k.Bounds(i); start <= t {
 			return i
 		}
