@@ -1,5 +1,9 @@
 // Package schedule builds, checks, times and optimises pipeline schedules: the
 // order in which each rank runs the forward and backward work of its stages.
+//
+// [Build] makes the order of a named [Kind], [Optimize] searches for the fastest one
+// under a memory limit, and [ReadCSV] reads a user's own. [Schedule.Check] says whether an
+// order is sound, a [Framework] whether it will run it, and a [Timer] how long it takes.
 package schedule
 
 import "strconv"
@@ -35,6 +39,14 @@ type Action struct {
 	Paired bool
 }
 
+// halves returns the one or two pieces of work in a.
+func (a *Action) halves() ([2]Work, int) {
+	if a.Paired {
+		return [2]Work{a.Work, a.With}, 2
+	}
+	return [2]Work{a.Work}, 1
+}
+
 // String writes a as a cell of PyTorch's schedule CSV.
 func (a Action) String() string {
 	if a.Paired {
@@ -46,9 +58,58 @@ func (a Action) String() string {
 // Schedule is the order of actions on every rank for one training step.
 type Schedule struct {
 	Kind         Kind // empty for an order read from a file
+	Placement    Placement
 	Stages       int
 	Microbatches int
+	Group        int // the group size of an interleaved kind
 	Ranks        [][]Action
+
+	hosts []int32  // for a Custom placement, the rank of each stage and micro-batch
+	file  *csvFile // how the order was written, if ReadCSV made it
+}
+
+// Shape returns the size of s.
+func (s *Schedule) Shape() Shape {
+	p := max(len(s.Ranks), 1)
+	return Shape{Ranks: len(s.Ranks), Chunks: (s.Stages + p - 1) / p, Microbatches: s.Microbatches, Group: s.Group}
+}
+
+// Rank returns the rank that runs a stage on a micro-batch, or -1 if none does.
+// It takes constant time for any schedule that this package made.
+func (s *Schedule) Rank(stage, microbatch int) int {
+	switch {
+	case stage < 0 || stage >= s.Stages || microbatch < 0 || microbatch >= s.Microbatches:
+		return -1
+	case s.Placement == Mirror && microbatch >= (s.Microbatches+1)/2:
+		return len(s.Ranks) - 1 - stage
+	case s.Placement != Custom:
+		return s.Placement.Rank(stage, len(s.Ranks))
+	case s.hosts != nil:
+		return int(s.hosts[stage*s.Microbatches+microbatch])
+	}
+	for r, order := range s.Ranks {
+		for _, a := range order {
+			if a.Work == (Work{Forward, int32(stage), int32(microbatch)}) {
+				return r
+			}
+		}
+	}
+	return -1
+}
+
+// Held returns the stages that a rank holds, in ascending order.
+func (s *Schedule) Held(rank int) []int {
+	holds := make([]bool, s.Stages)
+	for _, a := range s.Ranks[rank] {
+		holds[a.Stage] = true
+	}
+	var held []int
+	for stage, ok := range holds {
+		if ok {
+			held = append(held, stage)
+		}
+	}
+	return held
 }
 
 // Kind names a family of schedules.
@@ -81,3 +142,10 @@ type Shape struct {
 	Microbatches int
 	Group        int // micro-batches a stage handles before its rank moves on; 0 picks the usual size
 }
+
+// The largest schedule that the package builds or reads. The biggest published runs have
+// 64 ranks and some tens of thousands of forwards in a step.
+const (
+	MaxRanks    = 4096
+	MaxForwards = 1 << 21 // stages × micro-batches
+)
