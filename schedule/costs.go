@@ -38,8 +38,8 @@ type Costs struct {
 
 // Efforts for Costs.Effort.
 const (
-	LowEffort     = 100
-	DefaultEffort = 2000
+	LowEffort     = 50
+	DefaultEffort = 800
 )
 
 // complete checks c and returns a copy in which every list has its full length.

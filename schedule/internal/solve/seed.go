@@ -1,0 +1,99 @@
+package solve
+
+import (
+	"math"
+	"slices"
+)
+
+// A periodic order starts a micro-batch every period, and gives every micro-batch the same
+// offset for each task on its chain. Each rank runs its turns in the order of those times.
+// One-forward-one-backward, ZB-H2, ZB-V and V-Half are all of this form.
+
+// Offsets holds when each task of the first micro-batch comes, rising along the chain. Those of dw tasks are unused.
+type Offsets []int64
+
+// paced returns offsets that follow the real times, and a period at which the busiest rank never rests.
+func (md *model) paced() (Offsets, int64) {
+	// Finer than the times, so that tasks that take none still come one after another.
+	fine := min(int64(len(md.chain))*4, max(MaxTime/(md.head[Dw]+1), 1))
+	at := make(Offsets, len(md.head))
+	for i, t := range md.chain {
+		at[t] = md.head[t]*fine + int64(i)
+	}
+	return at, max(slices.Max(md.work), 1) * fine
+}
+
+// even returns offsets that take every task to be as long as any other, and their full-speed period.
+func (md *model) even() (Offsets, int64) {
+	const fine = 1 << 10
+	at := make(Offsets, len(md.head))
+	for i, t := range md.chain {
+		at[t] = int64(i) * fine
+	}
+	return at, int64(len(md.onRank[0])) * fine
+}
+
+// tightest returns a period, no less than least, at which the offsets fit in memory, and close to the shortest.
+func (md *model) tightest(at Offsets, least int64) int64 {
+	low, high := max(least, 1)-1, max(at[Dx]+1, least) // at high, one micro-batch runs at a time
+	for high-low > 1 {
+		if mid := low + (high-low)/2; md.periodFits(at, mid) {
+			high = mid
+		} else {
+			low = mid
+		}
+	}
+	return high
+}
+
+// periodFits reports whether, as each forward starts, its rank has room for the micro-batches then in flight.
+func (md *model) periodFits(at Offsets, period int64) bool {
+	since := func(now, t int64) float64 { return math.Floor(float64(now-t) / float64(period)) }
+	for r, tasks := range md.onRank {
+		for i := 0; i < len(tasks); i += 3 {
+			held, now := 0.0, at[tasks[i]]
+			for k := 0; k < len(tasks); k += 3 {
+				st := &md.Stages[tasks[k]/3]
+				live := since(now, at[tasks[k]+Forward]) - since(now, at[tasks[k]+Dx])
+				held += min(live, float64(md.Microbatches)) * max(st.Memory, st.Kept)
+			}
+			if held > md.room[r] {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// periodic returns the periodic order. A dw follows its dx at once or, if lazy, waits until memory runs out.
+func (md *model) periodic(at Offsets, period int64, lazy bool) Order {
+	o, tasks := make(Order, len(md.onRank)), md.views[0].tasks
+	for r, own := range md.onRank {
+		var streams, late []Task
+		for _, t := range slices.Backward(md.chain) { // in a tie, later work goes first: it frees memory
+			if tasks[t].rank == int32(r) {
+				streams = append(streams, t)
+			}
+		}
+		next, left := make([]int64, len(streams)), slices.Repeat([]int{md.Microbatches}, len(streams))
+		for i, t := range streams {
+			next[i] = at[t]
+		}
+		order, held := make([]Task, 0, len(own)*md.Microbatches), 0.0
+		for range len(streams) * md.Microbatches {
+			i := slices.Index(next, slices.Min(next))
+			t := streams[i]
+			if next[i], left[i] = next[i]+period, left[i]-1; left[i] == 0 {
+				next[i] = math.MaxInt64
+			}
+			for held += tasks[t].memory; len(late) > 0 && (!lazy || held > md.room[r]); late = late[1:] {
+				order, held = append(order, late[0]), held+tasks[late[0]].memory
+			}
+			if order = append(order, t); t%3 == Dx {
+				late = append(late, t+1)
+			}
+		}
+		o[r] = append(order, late...)
+	}
+	return o
+}
