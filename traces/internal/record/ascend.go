@@ -1,0 +1,43 @@
+package record
+
+import (
+	"strings"
+
+	"github.com/pipec-dev/pipec/traces"
+)
+
+// AscendKernel classifies a kernel of the Ascend profiler by its name and, if known, its type.
+func (rules Rules) AscendKernel(name, opType string) Op {
+	op := rules.Kernel(name)
+	if _, ruled := rules.Apply(op); ruled {
+		return op
+	}
+	if op.Class == Comm {
+		// hcom_allReduce__GROUP_SEQUENCE_N: every call has a name of its own.
+		op.Name, _, _ = strings.Cut(name, "__")
+		if op.Kind == "send_recv" || op.Kind == Send || op.Kind == Receive {
+			op.Traffic = traces.PP
+		}
+		return op
+	}
+	// The name starts with the call that launched the kernel, which may have launched others too.
+	if kind := find(computeKinds, "_"+strings.ToLower(opType)); kind != Other {
+		op.Kind = kind
+	}
+	return op
+}
+
+// Width returns the bytes in an element of a type, as PyTorch or CANN names it, or 0.
+func Width(dtype string) int64 {
+	switch strings.TrimPrefix(strings.ToLower(dtype), "dt_") {
+	case "double", "long", "fp64", "int64", "uint64":
+		return 8
+	case "float", "int", "fp32", "float32", "int32", "uint32":
+		return 4
+	case "half", "bfloat16", "float16", "fp16", "bf16", "bfp16", "short", "int16":
+		return 2
+	case "byte", "char", "bool", "int8", "uint8", "float8_e4m3fn", "float8_e5m2":
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,166 @@
+package record
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/traces"
+)
+
+// Class says what an event's time counts as.
+type Class uint8
+
+// The classes.
+const (
+	Compute Class = iota
+	Comm
+	Copy
+	Host    // the device waits for its host, as in a garbage collection
+	Ignored // by a rule of the user's
+)
+
+// Kinds of op that readers and their callers agree on. The others are the IR's.
+const (
+	Other     = "other" // a kernel that no rule knows
+	Whole     = "action"
+	Send      = "send"
+	Receive   = "receive"
+	Post      = "post" // hands a send or a receive to the library, and does not wait for it
+	Optimizer = "optimizer"
+)
+
+// kind is a kind of op, and the pieces of a lower-case name that give it away.
+type kind struct {
+	name   string
+	pieces []string
+}
+
+// libraries are the pieces that mark a kernel as communication.
+var libraries = []string{
+	"nccl", "rccl", "mscclpp", "hcom_", "gloo:", "dpsk::ep::internode::", "dpsk::ep::intranode::",
+	"deep_ep::internode", "deep_ep::intranode",
+}
+
+// In both tables the first match wins.
+var (
+	commKinds = []kind{
+		{"reduce_scatter", []string{"reducescatter", "reduce_scatter"}},
+		{"all_reduce", []string{"allreduce", "all_reduce"}},
+		{"all_gather", []string{"allgather", "all_gather"}},
+		{"all_to_all", []string{"alltoall", "all_to_all", "internode", "intranode"}},
+		{"broadcast", []string{"broadcast"}},
+		{"barrier", []string{"barrier"}},
+		{"send_recv", []string{"sendrecv"}},
+		{Send, []string{"send"}},
+		{Receive, []string{"recv", "receive"}},
+	}
+	computeKinds = []kind{
+		{"attention", []string{"flash", "fmha", "attention", "attn", "sdpa"}},
+		{"convolution", []string{"conv2d", "conv3d", "convolution", "convolve", "fprop", "dgrad", "wgrad"}},
+		{"grouped_matmul", []string{"groupedmatmul", "grouped_gemm", "groupedgemm"}},
+		{"batch_matmul", []string{"batchmatmul", "aten::bmm"}},
+		{"matmul", []string{"gemm", "gemv", "matmul", "nvjet", "cijk_", "cutlass", "aten::linear", "addmm", "mmbackward", "aten::mm"}},
+		{"adam", []string{"adam", "lpnorm", "l2norm", "multi_tensor", "optimizer"}},
+		{"norm", []string{"norm", "bn_fw", "bn_bw", "ln_fwd", "ln_bwd"}},
+		{"loss", []string{"crossentropy", "cross_entropy", "nllloss", "nll_loss"}},
+		{"softmax", []string{"softmax"}},
+		{"dropout", []string{"dropout", "genbitmask"}},
+		{"rope", []string{"rotary", "rope"}},
+		{"activation", []string{"swiglu", "geglu", "gelu", "silu", "relu", "sigmoid"}},
+		{"unpermute", []string{"unpermute"}},
+		{"permute", []string{"permute"}},
+		{"route", []string{"topk", "top2", "moegating", "router"}},
+		{"lookup", []string{"embedding", "gather", "indexselect", "index_select"}},
+		{"cast", []string{"cast", "copy", "transpose", "transdata", "tensormove", "concat", "slice"}},
+		{"add", []string{"functor_add", "_add", "::add", "addbackward", "accumulategrad"}},
+		{"elementwise", []string{
+			"elementwise", "reduce", "fill", "zeros", "memset", "triton_poi", "triton_red", "triton_per",
+			"_mul", "_sub", "div", "_exp", "_cos", "_sin", "argmax",
+		}},
+	}
+)
+
+func find(kinds []kind, lower string) string {
+	for _, k := range kinds {
+		if containsAny(lower, k.pieces) {
+			return k.name
+		}
+	}
+	return Other
+}
+
+func containsAny(s string, pieces []string) bool {
+	return slices.ContainsFunc(pieces, func(piece string) bool { return strings.Contains(s, piece) })
+}
+
+// CommKind returns the kind of transfer that a name speaks of, or Other.
+func CommKind(name string) string { return find(commKinds, strings.ToLower(name)) }
+
+// Rule is a user's class, and perhaps kind, for the names that match a pattern.
+type Rule struct {
+	pattern *regexp.Regexp
+	class   Class
+	kind    string
+}
+
+// Rules are tried in order, before the built-in ones.
+type Rules []Rule
+
+// ParseRule reads PATTERN=CLASS.
+func ParseRule(s string) (Rule, error) {
+	targets := map[string]Rule{
+		"compute": {kind: "compute"}, "comm": {class: Comm, kind: "comm"},
+		"copy": {class: Copy, kind: "copy"}, "ignore": {class: Ignored},
+	}
+	names := []string{"compute", "comm", "copy", "ignore"}
+	for class, kinds := range [][]kind{Compute: computeKinds, Comm: commKinds} {
+		for _, k := range kinds {
+			targets[k.name], names = Rule{class: Class(class), kind: k.name}, append(names, k.name)
+		}
+	}
+	i := strings.LastIndexByte(s, '=')
+	if i <= 0 {
+		return Rule{}, fmt.Errorf("the rule %s is not PATTERN=CLASS, such as my_allreduce=comm", text.Quote(s))
+	}
+	target := strings.ToLower(strings.TrimSpace(s[i+1:]))
+	rule, ok := targets[target]
+	if !ok {
+		return Rule{}, fmt.Errorf("the rule %s has no class that pipec knows. %s", text.Quote(s), text.Choices(target, names))
+	}
+	var err error
+	if rule.pattern, err = regexp.Compile("(?i)" + strings.TrimSpace(s[:i])); err != nil {
+		return Rule{}, fmt.Errorf("the rule %s: %w", text.Quote(s), err)
+	}
+	return rule, nil
+}
+
+// Apply returns op as the first rule that matches its name would have it.
+func (rules Rules) Apply(op Op) (Op, bool) {
+	for _, r := range rules {
+		if r.pattern.MatchString(op.Name) {
+			op.Class, op.Kind = r.class, r.kind
+			return op, true
+		}
+	}
+	return op, false
+}
+
+// Kernel classifies a kernel by its name.
+func (rules Rules) Kernel(name string) Op {
+	op, ruled := rules.Apply(Op{Name: name})
+	lower := strings.ToLower(name)
+	switch {
+	case ruled:
+	case containsAny(lower, libraries):
+		op.Class, op.Kind = Comm, find(commKinds, lower)
+		if containsAny(lower, []string{"internode", "intranode"}) {
+			op.Traffic = traces.EP
+		}
+	default:
+		op.Kind = find(computeKinds, lower)
+	}
+	return op
+}

@@ -1,0 +1,233 @@
+package measured
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/traces/internal/events"
+	"github.com/pipec-dev/pipec/traces/internal/record"
+	"github.com/pipec-dev/pipec/traces/internal/tables"
+)
+
+// syntax is how a trace is written, which says who reads it.
+type syntax uint8
+
+const (
+	unknown syntax = iota
+	ownJSON
+	eventJSON
+	table
+	parquet
+)
+
+// source is a file to read.
+type source struct {
+	path   string
+	size   int64
+	syntax syntax
+}
+
+const headSize = 64 << 10
+
+func sniff(path string) (source, error) {
+	s := source{path: path}
+	err := s.open(nil, func(file *os.File, r io.Reader) error {
+		info, err := file.Stat()
+		if err != nil {
+			return err
+		}
+		s.size = info.Size()
+		head, _ := io.ReadAll(io.LimitReader(r, headSize)) // damage further on is for the reader to report
+		switch {
+		case tables.IsParquet(head):
+			s.syntax = parquet
+		case isOwn(head):
+			s.syntax = ownJSON
+		case events.Is(head):
+			s.syntax = eventJSON
+		case bytes.IndexByte(head, 0) < 0 && tables.Is(head):
+			s.syntax = table
+		}
+		return nil
+	})
+	return s, err
+}
+
+// open calls use with the file and its text, unzipped and in UTF-8.
+func (s *source) open(m *meter, use func(*os.File, io.Reader) error) error {
+	file, err := os.Open(s.path)
+	if err != nil {
+		return fileError(s.path, err)
+	}
+	defer file.Close()
+	raw := &counter{r: file, meter: m}
+	buffered := bufio.NewReaderSize(raw, headSize)
+	var r io.Reader = buffered
+	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
+		unzipped, err := gzip.NewReader(buffered)
+		if err != nil {
+			return fileError(s.path, err)
+		}
+		r = &inflated{r: unzipped, raw: raw}
+	}
+	return fileError(s.path, use(file, text.NewReader(r)))
+}
+
+func (s *source) read(f *record.File, m *meter) error {
+	return s.open(m, func(file *os.File, r io.Reader) (err error) {
+		switch s.syntax {
+		case parquet:
+			err = tables.ReadParquet(file, s.size, f)
+		case table:
+			err = tables.Read(r, f)
+		default:
+			ahead := readAhead(r)
+			defer ahead.Close()
+			err = events.Read(ahead, f)
+		}
+		if err != nil {
+			return err
+		}
+		return f.Err()
+	})
+}
+
+// fileError makes an error name its file, once.
+func fileError(path string, err error) error {
+	if _, placed := errors.AsType[*text.Diagnostic](err); placed || err == nil {
+		return err
+	}
+	if inner, ok := errors.AsType[*fs.PathError](err); ok && inner.Path == path {
+		err = inner.Err
+	}
+	return fmt.Errorf("%s: %w", text.Printable(path), err)
+}
+
+// meter adds up the progress of all files.
+type meter struct {
+	ctx         context.Context
+	report      func(done, total int64)
+	mu          sync.Mutex
+	done, total int64
+}
+
+func newMeter(ctx context.Context, sources []source, report func(done, total int64)) *meter {
+	m := &meter{ctx: ctx, report: report}
+	for _, s := range sources {
+		m.total += s.size
+	}
+	return m
+}
+
+// counter counts the bytes of a file as they are read, and stops when the context is done.
+type counter struct {
+	r     io.Reader
+	n     int64
+	meter *meter
+}
+
+func (c *counter) Read(p []byte) (int, error) {
+	n, err := c.r.Read(p)
+	c.n += int64(n)
+	m := c.meter
+	if m == nil {
+		return n, err
+	}
+	if m.ctx.Err() != nil {
+		return n, m.ctx.Err()
+	}
+	if m.report != nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.done += int64(n)
+		m.report(m.done, m.total)
+	}
+	return n, err
+}
+
+// Traces unzip to 10 to 30 times their size; gzip can reach 1,032.
+const (
+	maxInflation = 250
+	alwaysFine   = 64 << 20
+	maxUnzipped  = 256 << 30
+)
+
+// inflated refuses a file that unzips to far more than a trace would.
+type inflated struct {
+	r   io.Reader
+	raw *counter
+	n   int64
+}
+
+func (z *inflated) Read(p []byte) (int, error) {
+	n, err := z.r.Read(p)
+	if z.n += int64(n); z.n > min(max(alwaysFine, maxInflation*z.raw.n), maxUnzipped) {
+		return n, fmt.Errorf("the file unzips to over %d times its size or over %s, which is the limit; if it is a trace, unzip it first",
+			maxInflation, units.Bytes(maxUnzipped))
+	}
+	return n, err
+}
+
+// ahead reads and unzips on one core while its reader parses on another.
+type ahead struct {
+	full, free chan []byte
+	stop       chan struct{}
+	err        error // set before full is closed
+	held, rest []byte
+}
+
+func readAhead(r io.Reader) *ahead {
+	const buffers, size = 3, 256 << 10
+	a := &ahead{full: make(chan []byte, buffers), free: make(chan []byte, buffers), stop: make(chan struct{})}
+	for range buffers {
+		a.free <- make([]byte, size)
+	}
+	go func() {
+		defer close(a.full)
+		for a.err == nil {
+			select {
+			case <-a.stop:
+				return
+			case buf := <-a.free:
+				var n int
+				n, a.err = io.ReadFull(r, buf[:size])
+				a.full <- buf[:n]
+			}
+		}
+	}()
+	return a
+}
+
+func (a *ahead) Read(p []byte) (int, error) {
+	if len(a.rest) == 0 {
+		if a.held != nil {
+			a.free <- a.held
+		}
+		var ok bool
+		if a.held, ok = <-a.full; !ok {
+			return 0, a.err
+		}
+		a.rest = a.held
+	}
+	n := copy(p, a.rest)
+	a.rest = a.rest[n:]
+	return n, nil
+}
+
+// Close waits until the file is no longer being read.
+func (a *ahead) Close() {
+	close(a.stop)
+	for range a.full {
+	}
+}
