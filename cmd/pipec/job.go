@@ -1,0 +1,8 @@
+package main
+
+import "github.com/pipec-dev/pipec/ir/spec"
+
+// loadJob reads the job that a command was given, with its --set values.
+func loadJob(path string, sets []string) (*spec.Job, error) {
+	return spec.Load(path, sets...)
+}

@@ -1,0 +1,8 @@
+# Llama 3 and 3.1 70B: dense, GQA
+# Source: config.json of meta-llama/Llama-3.1-70B.
+layers: 80
+hidden: 8192
+heads: 64
+kv_heads: 8
+ffn: 28672
+vocab: 128256

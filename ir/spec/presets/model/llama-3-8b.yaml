@@ -1,0 +1,8 @@
+# Llama 3 and 3.1 8B: dense, GQA
+# Source: config.json of meta-llama/Llama-3.1-8B.
+layers: 32
+hidden: 4096
+heads: 32
+kv_heads: 8
+ffn: 14336
+vocab: 128256
