@@ -1,0 +1,220 @@
+package chrome
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"time"
+
+	"github.com/klauspost/compress/flate"
+
+	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/traces"
+)
+
+const (
+	maxName        = 1 << 16 // bytes in an op's name, kind or shape
+	maxNames       = 1 << 28 // in all of them
+	maxPackedBytes = 1 << 30
+	maxTime        = 10_000 * time.Hour // keeps sums of times far from overflow
+)
+
+var ownStart = regexp.MustCompile(`^\s*\{\s*"pipec"\s*:\s*\{`)
+
+// IsOwn reports whether a file that starts with head is one that Write wrote.
+func IsOwn(head []byte) bool { return ownStart.Match(text.Decode(head[:min(len(head), 256)])) }
+
+// Read restores the timeline from a file that Write wrote, in this release or an earlier one.
+func Read(r io.Reader) (*traces.Timeline, error) {
+	in := bufio.NewReader(text.NewReader(r))
+	head, _ := in.Peek(256) // a short file is judged by what there is
+	start := ownStart.Find(head)
+	if start == nil {
+		return nil, errors.New(`pipec did not write this trace: it does not start with a "pipec" object`)
+	}
+	_, _ = in.Discard(len(start) - 1) // within what was peeked
+	dec := json.NewDecoder(io.LimitReader(in, maxPackedBytes))
+	var p packed
+	err := dec.Decode(&p)
+	if p.Format > format {
+		return nil, fmt.Errorf("the trace is of format %d, and this pipec reads up to %d; a newer release will open it", p.Format, format)
+	}
+	var t *traces.Timeline
+	if err == nil {
+		t, err = p.unpack()
+	}
+	if err == nil {
+		err = checkEnd(io.MultiReader(dec.Buffered(), in))
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
+		return nil, errors.New("the trace is cut off; copy or compile it again")
+	} else if err != nil {
+		return nil, fmt.Errorf("the trace is damaged: %w", err)
+	}
+	return t, nil
+}
+
+// checkEnd skips the events, which hold nothing new, and makes sure that they end.
+func checkEnd(r io.Reader) error {
+	var tail []byte
+	buf := make([]byte, 256<<10)
+	for {
+		n, err := r.Read(buf)
+		tail = append(tail[max(len(tail)-64, 0):], buf[max(n-64, 0):n]...)
+		if err == io.EOF {
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	if !bytes.HasSuffix(bytes.Join(bytes.Fields(tail), nil), []byte("]}")) {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+
+func (p *packed) unpack() (*traces.Timeline, error) {
+	if p.Format < 1 {
+		return nil, errors.New("it has no format number")
+	}
+	if !p.withinLimit() {
+		return nil, fmt.Errorf("it holds more than the limit of %d ops, spans and tensors", maxRecords)
+	}
+	t := &traces.Timeline{Name: p.Name, Step: p.Step, Measured: p.Measured, Notes: p.Notes}
+	d := new(decoder)
+	d.open(p.Data)
+	t.Ops = records(d, p.Ops, d.op)
+	for i, pr := range p.Ranks {
+		d.open(pr.Data)
+		t.Ranks = append(t.Ranks, d.rank(&pr, i))
+	}
+	if d.err != nil {
+		return nil, d.err
+	}
+	return t, t.Check()
+}
+
+// decoder reads varints. After an error it returns zeros.
+type decoder struct {
+	zip   io.ReadCloser
+	in    *bufio.Reader
+	names int // bytes of them so far
+	err   error
+}
+
+func (d *decoder) open(data []byte) {
+	if d.zip == nil {
+		d.zip = flate.NewReader(bytes.NewReader(data))
+		d.in = bufio.NewReader(d.zip)
+		return
+	}
+	d.fail(d.zip.(flate.Resetter).Reset(bytes.NewReader(data), nil))
+	d.in.Reset(d.zip)
+}
+
+func (d *decoder) fail(err error) {
+	if d.err == nil {
+		d.err = err
+	}
+}
+
+func (d *decoder) next() int64 {
+	if d.err != nil {
+		return 0
+	}
+	v, err := binary.ReadVarint(d.in)
+	d.err = err
+	return v
+}
+
+func (d *decoder) id() int32 { return int32(d.next()) }
+
+// after reads a moment that is given by its distance from another.
+func (d *decoder) after(base time.Duration) time.Duration {
+	at := base + time.Duration(d.next())
+	if at > maxTime || at < -maxTime {
+		d.fail(fmt.Errorf("a time is past the limit of %v", maxTime))
+	}
+	return at
+}
+
+func (d *decoder) text() string {
+	n := d.next()
+	if d.names += int(n); n < 0 || n > maxName || d.names > maxNames {
+		d.fail(errors.New("the names of its ops are too long"))
+		return ""
+	}
+	b := make([]byte, n)
+	_, err := io.ReadFull(d.in, b)
+	d.fail(err)
+	return string(b)
+}
+
+// records reads n records. It trusts n only as far as the data bears it out.
+func records[T any](d *decoder, n int, read func(index int, last *T) T) []T {
+	if n == 0 || d.err != nil {
+		return nil
+	}
+	list := make([]T, 0, min(n, 1<<17))
+	for last := new(T); len(list) < n && d.err == nil; last = &list[len(list)-1] {
+		list = append(list, read(len(list), last))
+	}
+	return list
+}
+
+func (d *decoder) op(int, *traces.Op) traces.Op {
+	return traces.Op{
+		Name: d.text(), Kind: d.text(), Shape: d.text(), Phase: traces.Phase(d.next()), Traffic: traces.Traffic(d.next()),
+		Stage: d.id(), FLOPs: d.next(), Bytes: d.next(), IntraNodeBytes: d.next(), InterNodeBytes: d.next(),
+	}
+}
+
+func (d *decoder) rank(p *packedRank, rank int) traces.Rank {
+	r := traces.Rank{ID: p.ID, Name: p.Name, Devices: p.Devices, Begin: p.Begin, Capacity: p.Capacity, Slowdown: p.Slowdown}
+	for i, l := range p.Lanes {
+		r.Lanes = append(r.Lanes, traces.Lane{Name: l.Name, Kind: l.Kind, Spans: d.spans(l.Spans, rank, i)})
+	}
+	work := func() traces.Work {
+		return traces.Work{Phase: traces.Phase(d.next()), Stage: d.id(), Microbatch: d.id()}
+	}
+	r.Actions = records(d, p.Actions, func(_ int, last *traces.Action) traces.Action {
+		start := d.after(last.End)
+		return traces.Action{Start: start, End: d.after(start), Work: work(), With: work()}
+	})
+	r.Tensors = records(d, p.Tensors, func(_ int, last *traces.Tensor) traces.Tensor {
+		born := d.after(last.Born)
+		return traces.Tensor{
+			Born: born, Died: d.after(born), Bytes: d.next(),
+			Op: last.Op + d.id(), Microbatch: last.Microbatch + d.id(), Class: traces.Class(d.next()),
+		}
+	})
+	return r
+}
+
+func (d *decoder) spans(n, rank, lane int) []traces.Span {
+	var remote int32
+	local := map[uint16]int32{}
+	return records(d, n, func(i int, last *traces.Span) traces.Span {
+		start := d.after(last.End)
+		s := traces.Span{Start: start, End: d.after(start), Op: last.Op + d.id(), Microbatch: last.Microbatch + d.id()}
+		switch how := d.next(); how {
+		case causeNone:
+			s.Cause = traces.None
+		case causePrevious:
+			s.Cause = traces.Ref{Rank: uint16(rank), Lane: uint16(lane), Index: int32(i - 1)}
+		case causeRemote:
+			s.Cause = traces.Ref{Rank: uint16(d.next()), Lane: uint16(d.next()), Index: remote + d.id()}
+			remote = s.Cause.Index
+		default:
+			on := uint16(how - causeLocal)
+			local[on] += d.id()
+			s.Cause = traces.Ref{Rank: uint16(rank), Lane: on, Index: local[on]}
+		}
+		return s
+	})
+}

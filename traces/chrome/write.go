@@ -1,0 +1,139 @@
+// Package chrome writes a timeline in the Trace Event JSON format, which Perfetto and
+// chrome://tracing open, and reads it back. A rank is a process and a lane is a thread.
+//
+// Beside the events for the viewer, the file holds the timeline itself in packed form,
+// with the causes and tensors that events have no room for. Read restores it from that.
+package chrome
+
+import (
+	"cmp"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pipec-dev/pipec/traces"
+	"github.com/pipec-dev/pipec/traces/internal/scene"
+)
+
+// Options adjusts what Write writes.
+type Options struct {
+	// MaxBytes is the size that the file stays under: 100 MB if 0. To do so Write leaves out the
+	// ops' shapes and sizes, then the ops outside the middle of the step, and last the actions there.
+	MaxBytes int
+}
+
+// Write writes a timeline. If ops had to be left out, note says which.
+func Write(w io.Writer, t *traces.Timeline, opts Options) (note string, err error) {
+	s := scene.New(t, cmp.Or(opts.MaxBytes, scene.DefaultLimit))
+	head, err := pack(t, s.Note, s.Reserve())
+	if err != nil {
+		return "", err
+	}
+	head = append(head, `,`+"\n"+`"displayTimeUnit":"ms","traceEvents":[`...)
+	if _, err := w.Write(head); err != nil {
+		return "", err
+	}
+	names := make([]string, len(s.Labels))
+	for i, label := range s.Labels {
+		names[i] = string(appendString([]byte(`,"name":`), label))
+	}
+	err = s.Stream(w, func(rank int, k *scene.Sink) { writeRank(s, names, rank, k) })
+	if err == nil {
+		_, err = io.WriteString(w, "\n]}\n")
+	}
+	return s.Note, err
+}
+
+func writeRank(s *scene.Scene, names []string, rank int, k *scene.Sink) {
+	p := &s.Processes[rank]
+	pid := `"pid":` + strconv.Itoa(rank+1) // a viewer takes 0 for "none"
+	if rank > 0 {
+		k.Buf = append(k.Buf, ',')
+	}
+	k.Buf = appendMetadata(k.Buf, "process", pid, p.Name, rank)
+	for i := range p.Threads {
+		th := &p.Threads[i]
+		place := pid + `,"tid":` + strconv.Itoa(th.ID)
+		k.Buf = appendMetadata(append(k.Buf, ','), "thread", place, th.Name, i)
+		open := ",\n" + `{"ph":"X",` + place + `,"ts":`
+		var tips []scene.Tip
+		s.Draw(th, func(sl *scene.Slice) {
+			k.Buf = appendSlice(append(k.Buf, open...), sl, names)
+			tips = append(tips, sl.Tips...)
+			k.Spill()
+		})
+		// An arrow binds to a slice only if that came before it in the file.
+		for _, tip := range tips {
+			k.Buf = appendTip(k.Buf, place, tip)
+			k.Spill()
+		}
+	}
+	for _, m := range s.Memory(rank) {
+		b := append(append(append(k.Buf, ",\n"+`{"ph":"C",`...), pid...), `,"ts":`...)
+		b = append(appendTime(b, m.At), `,"name":"memory","args":{"`...)
+		b = append(append(b, scene.Counters[m.Counter]...), `":`...)
+		k.Buf = append(strconv.AppendInt(b, m.Bytes, 10), "}}"...)
+		k.Spill()
+	}
+}
+
+func appendMetadata(b []byte, of, place, name string, index int) []byte {
+	open := "\n" + `{"ph":"M",` + place + `,"name":"` + of
+	b = appendString(append(b, open+`_name","args":{"name":`...), name)
+	return append(b, "}},"+open+`_sort_index","args":{"sort_index":`+strconv.Itoa(index)+"}}"...)
+}
+
+func appendSlice(b []byte, sl *scene.Slice, names []string) []byte {
+	b = append(appendTime(b, sl.Start), `,"dur":`...)
+	b = appendTime(b, sl.End-sl.Start)
+	if sl.Op >= 0 {
+		b = append(b, names[sl.Op]...)
+	} else {
+		b = appendString(append(b, `,"name":`...), sl.Name)
+	}
+	if sl.Category != "" {
+		b = appendString(append(b, `,"cat":`...), sl.Category)
+	}
+	if len(sl.Args) > 0 {
+		b = append(b, `,"args":{`...)
+		for _, a := range sl.Args {
+			b = append(append(append(b, '"'), a.Key...), `":`...)
+			if a.Text != "" {
+				b = appendString(b, a.Text)
+			} else {
+				b = strconv.AppendInt(b, a.Number, 10)
+			}
+			b = append(b, ',')
+		}
+		b[len(b)-1] = '}'
+	}
+	return append(b, '}')
+}
+
+func appendTip(b []byte, place string, tip scene.Tip) []byte {
+	if tip.Head {
+		b = append(b, ",\n"+`{"ph":"f","bp":"e",`...)
+	} else {
+		b = append(b, ",\n"+`{"ph":"s",`...)
+	}
+	b = appendTime(append(append(b, place...), `,"ts":`...), tip.At)
+	b = strconv.AppendInt(append(b, `,"id":`...), int64(tip.Arrow), 10)
+	return append(b, `,"cat":"pp","name":"pp"}`...)
+}
+
+// appendTime writes microseconds without rounding, which could make slices overlap.
+func appendTime(b []byte, d time.Duration) []byte {
+	b = strconv.AppendUint(b, uint64(d/1000), 10)
+	if ns := uint(d % 1000); ns != 0 {
+		b = append(b, '.', byte('0'+ns/100), byte('0'+ns/10%10), byte('0'+ns%10))
+	}
+	return b
+}
+
+var escaper = strings.NewReplacer(`"`, `\"`, `\`, `\\`)
+
+// appendString quotes printable text, as all of a scene's is.
+func appendString(b []byte, s string) []byte {
+	return append(append(append(b, '"'), escaper.Replace(s)...), '"')
+}

@@ -1,0 +1,93 @@
+package scene
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/pipec-dev/pipec/traces"
+)
+
+// Tip is one end of an arrow from a stage's last op to the next stage's first.
+type Tip struct {
+	At    time.Duration
+	Arrow int // the same at both ends, and above 0
+	Head  bool
+}
+
+// pass is the forward or the backward of one stage on one micro-batch.
+type pass struct {
+	work        traces.Work
+	rank        int
+	first, last time.Duration // the starts of the op that takes its input and of the one that gives its output
+}
+
+// arrows returns each rank's tips in order of time. An arrow points at the op that uses a
+// transfer and not at the receive, which starts with its send and so gives it no direction.
+func arrows(t *traces.Timeline) [][]Tip {
+	var all []pass
+	producers := map[traces.Work][]pass{}
+	for rank := range t.Ranks {
+		for _, p := range passes(t, rank) {
+			all, producers[p.work] = append(all, p), append(producers[p.work], p)
+		}
+	}
+	tips := make([][]Tip, len(t.Ranks))
+	id := 0
+	for _, to := range all {
+		input := to.work
+		if input.Stage++; input.Phase == traces.Forward {
+			input.Stage -= 2
+		}
+		from := pass{rank: to.rank, last: -1}
+		for _, p := range producers[input] {
+			if p.last < to.first && p.last > from.last {
+				from = p
+			}
+		}
+		if from.rank != to.rank {
+			id++
+			tips[from.rank] = append(tips[from.rank], Tip{At: from.last, Arrow: id})
+			tips[to.rank] = append(tips[to.rank], Tip{At: to.first, Arrow: id, Head: true})
+		}
+	}
+	for _, list := range tips {
+		slices.SortStableFunc(list, func(a, b Tip) int { return cmp.Compare(a.At, b.At) })
+	}
+	return tips
+}
+
+func passes(t *traces.Timeline, rank int) []pass {
+	r := &t.Ranks[rank]
+	main := mainLane(r)
+	if main < 0 {
+		return nil
+	}
+	var list []pass
+	lane := &r.Lanes[main]
+	for _, a := range r.Actions {
+		spans := lane.Spans[lane.Search(a.Start):lane.Search(a.End)]
+		for _, w := range [...]traces.Work{a.Work, a.With} {
+			if w.Phase == traces.Dx {
+				w.Phase = traces.Backward
+			}
+			if w.Stage < 0 || w.Phase != traces.Forward && w.Phase != traces.Backward {
+				continue
+			}
+			carries := func(s traces.Span) bool {
+				phase := t.Ops[s.Op].Phase
+				return s.End > s.Start && s.Start >= a.Start && phase != traces.Dw && phase != traces.Recompute &&
+					(a.With.Phase == traces.Other || (phase == traces.Forward) == (w.Phase == traces.Forward))
+			}
+			first, last := slices.IndexFunc(spans, carries), len(spans)-1
+			if first < 0 {
+				continue
+			}
+			for !carries(spans[last]) {
+				last--
+			}
+			list = append(list, pass{w, rank, spans[first].Start, spans[last].Start})
+		}
+	}
+	return list
+}

@@ -1,0 +1,204 @@
+package scene
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/traces"
+)
+
+// DefaultLimit is the size of JSON that Perfetto still opens in seconds.
+const DefaultLimit = 100_000_000
+
+const forever = time.Duration(math.MaxInt64)
+
+// New lays out as much of a timeline as fits in limit bytes of JSON. It gives up the ops'
+// details first, then the ops outside the middle of the step, and last the actions there.
+func New(t *traces.Timeline, limit int) *Scene {
+	s := layOut(t)
+	s.limit, s.outline = limit, window{0, forever}
+	b := s.price()
+	room := limit - s.Reserve() - b.fixed
+	outline, ops := b.outline.sum(), b.ops.sum()
+	switch {
+	case outline+ops+b.details <= room:
+		s.ops, s.details = s.outline, true
+	case outline+ops <= room:
+		s.ops = s.outline
+	case outline <= room:
+		s.ops = b.ops.middle(room-outline, b.bin)
+		s.Note = fmt.Sprintf("to stay under %d MB, it shows single ops only from %s to %s, and actions elsewhere",
+			limit/1e6, units.Duration(s.ops.from), units.Duration(s.ops.to))
+	default:
+		s.outline = b.outline.middle(room, b.bin)
+		s.dropArrowsOutside(s.outline)
+		s.Note = fmt.Sprintf("to stay under %d MB, it shows only actions, and only from %s to %s",
+			limit/1e6, units.Duration(s.outline.from), units.Duration(s.outline.to))
+	}
+	return s
+}
+
+// Reserve returns the bytes that are kept for the packed timeline. A job whose
+// ops cannot all be drawn anyway gets more of the file for it.
+func (s *Scene) Reserve() int {
+	spans := 0
+	for _, r := range s.Ranks {
+		for _, l := range r.Lanes {
+			spans += len(l.Spans)
+		}
+	}
+	if spans*eventBytes > s.limit {
+		return s.limit / 5 * 2
+	}
+	return s.limit / 16
+}
+
+// Upper bounds on the JSON of each kind of event, without its names and numbers.
+const (
+	eventBytes   = len(`,_{"ph":"X","pid":,"tid":,"ts":,"dur":,"name":""}`)
+	argBytes     = len(`"":"",`)
+	argsBytes    = len(`,"cat":"","args":{}`)
+	tipBytes     = len(`,_{"ph":"f","bp":"e","pid":,"tid":,"ts":,"id":1234567890,"cat":"pp","name":"pp"}`)
+	counterBytes = len(`,_{"ph":"C","pid":65535,"ts":123456789012.123,"name":"memory","args":{"activations":1234567890123}}`)
+	threadBytes  = 220 // its name and its place in the order
+)
+
+// bill is the size of a scene's JSON.
+type bill struct {
+	fixed, details int
+	outline, ops   histogram
+	bin            time.Duration
+}
+
+// histogram is bytes by the time at which their events start.
+type histogram [4096]int
+
+func (h *histogram) sum() (n int) {
+	for _, bytes := range h {
+		n += bytes
+	}
+	return n
+}
+
+// middle returns the widest window about the middle whose events fit in room.
+func (h *histogram) middle(room int, bin time.Duration) window {
+	from, to := len(h)/2, len(h)/2
+	for ; from > 0 && h[from-1]+h[to] <= room; from, to = from-1, to+1 {
+		room -= h[from-1] + h[to]
+	}
+	return window{time.Duration(from) * bin, time.Duration(to) * bin}
+}
+
+func (s *Scene) price() *bill {
+	end := s.end()
+	b := &bill{bin: end/time.Duration(len(histogram{})) + 1, fixed: 1000}
+	labels, details := make([]int, len(s.Ops)), make([]int, len(s.Ops))
+	var sl Slice
+	s.details = true
+	for i := range s.Ops {
+		s.op(&sl, &traces.Span{Op: int32(i), Microbatch: math.MaxInt32})
+		labels[i], details[i] = quotedBytes(s.Labels[i]), detailBytes(&sl)
+	}
+	s.details = false
+	for rank, p := range s.Processes {
+		b.fixed += threadBytes + quotedBytes(p.Name) + s.counterBytes(rank)
+		for i := range p.Threads {
+			th := &p.Threads[i]
+			place := digits(int64(rank+1)) + digits(int64(th.ID)) + timeBytes(end)
+			b.fixed += threadBytes + quotedBytes(th.Name)
+			for _, tip := range th.tips {
+				b.outline[tip.At/b.bin] += tipBytes + place
+			}
+			s.Draw(&Thread{actions: th.actions, bubbles: th.bubbles}, func(sl *Slice) {
+				b.outline[sl.Start/b.bin] += eventBytes + place + timeBytes(sl.End-sl.Start) + len(sl.Name) + detailBytes(sl)
+			})
+			for j := range th.spans {
+				span, h := &th.spans[j], &b.ops
+				if s.inOutline(th, j) {
+					h = &b.outline
+				}
+				h[span.Start/b.bin] += eventBytes + place + timeBytes(span.End-span.Start) + labels[span.Op]
+				b.details += details[span.Op]
+			}
+		}
+	}
+	return b
+}
+
+// counterBytes bounds a rank's counters. Only a class with more than resident tensors changes often.
+func (s *Scene) counterBytes(rank int) int {
+	r := &s.Ranks[rank]
+	changes := [len(Counters)]int{len(Counters) - 1: 2 * len(r.Tensors)}
+	for i := range r.Tensors {
+		changes[r.Tensors[i].Class] += 2
+	}
+	total := 0
+	for _, n := range changes {
+		total += min(n, s.samplesPerRank()+1) * counterBytes
+	}
+	return total
+}
+
+// end returns the last moment of the timeline.
+func (s *Scene) end() (end time.Duration) {
+	for _, r := range s.Ranks {
+		end = max(end, r.Begin+s.Step)
+		for _, l := range r.Lanes {
+			if n := len(l.Spans); n > 0 {
+				end = max(end, l.Spans[n-1].End)
+			}
+		}
+		if n := len(r.Actions); n > 0 {
+			end = max(end, r.Actions[n-1].End)
+		}
+	}
+	return end
+}
+
+// dropArrowsOutside keeps the arrows whose actions at both ends are drawn.
+func (s *Scene) dropArrowsOutside(w window) {
+	lost := map[int]bool{}
+	s.eachThread(func(r *traces.Rank, th *Thread) {
+		for _, tip := range th.tips {
+			if !w.has(tip.At) || !w.has(r.Actions[r.ActionAt(tip.At)].Start) {
+				lost[tip.Arrow] = true
+			}
+		}
+	})
+	s.eachThread(func(_ *traces.Rank, th *Thread) {
+		th.tips = slices.DeleteFunc(th.tips, func(tip Tip) bool { return lost[tip.Arrow] })
+	})
+}
+
+func (s *Scene) eachThread(do func(*traces.Rank, *Thread)) {
+	for rank, p := range s.Processes {
+		for i := range p.Threads {
+			do(&s.Ranks[rank], &p.Threads[i])
+		}
+	}
+}
+
+func detailBytes(sl *Slice) int {
+	n := argsBytes + quotedBytes(sl.Category)
+	for _, a := range sl.Args {
+		n += argBytes + len(a.Key) + max(quotedBytes(a.Text), digits(a.Number))
+	}
+	return n
+}
+
+// quotedBytes is the length of printable text inside a JSON string.
+func quotedBytes(s string) int { return len(s) + strings.Count(s, `"`) + strings.Count(s, `\`) }
+
+func timeBytes(d time.Duration) int { return digits(int64(d/time.Microsecond)) + len(".000") }
+
+func digits(n int64) int {
+	count := 1
+	for ; n >= 10; n /= 10 {
+		count++
+	}
+	return count
+}

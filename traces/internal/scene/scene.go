@@ -1,0 +1,256 @@
+// Package scene lays a timeline out for a trace viewer: processes, threads, nested slices,
+// arrows and counters. The JSON and protobuf writers encode the same scene.
+package scene
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/traces"
+)
+
+// Scene is what a viewer shows of a timeline.
+type Scene struct {
+	*traces.Timeline
+	Processes []Process // one for each rank
+	Labels    []string  // of each op
+	Note      string    // what is left out, if anything
+
+	limit   int    // bytes of JSON
+	details bool   // ops carry their shapes and sizes
+	ops     window // in which every op is drawn
+	outline window // in which actions, bubbles, arrows and transfers between actions are
+}
+
+// window is a stretch of time. What starts in it is drawn.
+type window struct{ from, to time.Duration }
+
+func (w window) has(at time.Duration) bool { return w.from <= at && at < w.to }
+
+// Process is a rank.
+type Process struct {
+	Name    string
+	Threads []Thread
+}
+
+// Thread is a row of slices that nest.
+type Thread struct {
+	Name string
+	ID   int // unique in the scene, and above 0
+
+	spans   []traces.Span
+	actions []traces.Action
+	bubbles []traces.Wait
+	tips    []Tip
+}
+
+// Slice is a box on a thread.
+type Slice struct {
+	Start, End time.Duration
+	Op         int32  // whose label names it, or -1
+	Name       string // if it is not an op
+	Category   string
+	Args       []Arg
+	Tips       []Tip // the arrows that start or end at it
+	Parent     bool  // later slices may lie inside it
+}
+
+// Arg is a detail that the viewer shows for the selected slice: Text, or else Number.
+type Arg struct {
+	Key, Text string
+	Number    int64
+}
+
+func layOut(t *traces.Timeline) *Scene {
+	s := &Scene{Timeline: t, Labels: make([]string, len(t.Ops))}
+	for i := range t.Ops {
+		s.Labels[i] = label(&t.Ops[i])
+	}
+	bubbles, tips, id := traces.Explain(t).Bubbles, arrows(t), 0
+	for i := range t.Ranks {
+		n := 0
+		for n < len(bubbles) && bubbles[n].Rank == i {
+			n++
+		}
+		p := Process{Name: RankName(&t.Ranks[i]), Threads: threads(&t.Ranks[i], tips[i], bubbles[:n])}
+		for k := range p.Threads {
+			id++
+			p.Threads[k].ID = id
+		}
+		s.Processes, bubbles = append(s.Processes, p), bubbles[n:]
+	}
+	return s
+}
+
+// RankName returns a rank's name, fit to be shown.
+func RankName(r *traces.Rank) string {
+	if r.Name == "" {
+		return fmt.Sprint("rank ", r.ID)
+	}
+	return text.Printable(r.Name)
+}
+
+func label(op *traces.Op) string {
+	name := text.Printable(op.Name)
+	if name == "" {
+		name = "op"
+	}
+	if op.Phase == traces.Dx || op.Phase == traces.Dw || op.Phase == traces.Recompute {
+		return name + " " + op.Phase.String()
+	}
+	return name
+}
+
+func threads(r *traces.Rank, tips []Tip, bubbles []traces.Wait) []Thread {
+	var list []Thread
+	main, nested := mainLane(r), false
+	for i, l := range r.Lanes {
+		th := Thread{Name: text.Printable(l.Name), spans: l.Spans}
+		if th.Name == "" {
+			th.Name = fmt.Sprint("lane ", i)
+		}
+		if i == main && nests(l.Spans, r.Actions) {
+			th.actions, th.tips, nested = r.Actions, tips, true
+		}
+		list = append(list, th)
+	}
+	if !nested && len(r.Actions) > 0 {
+		list = slices.Insert(list, 0, Thread{Name: "actions", actions: r.Actions, tips: tips})
+	}
+	if len(bubbles) > 0 {
+		list = append(list, Thread{Name: "bubbles", bubbles: bubbles})
+	}
+	return list
+}
+
+// mainLane returns the index of the rank's first compute lane, or -1.
+func mainLane(r *traces.Rank) int {
+	return slices.IndexFunc(r.Lanes, func(l traces.Lane) bool { return l.Kind == traces.Compute })
+}
+
+// nests reports whether no span crosses the edge of an action. A viewer drops slices that overlap in part.
+func nests(spans []traces.Span, actions []traces.Action) bool {
+	lane := traces.Lane{Spans: spans}
+	for _, a := range actions {
+		for _, edge := range [...]time.Duration{a.Start, a.End} {
+			if i := lane.Search(edge); i < len(spans) && spans[i].Start < edge {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// Draw visits a thread's slices in order of their starts, a parent before what it holds.
+// The slice is valid only during the call. Slices of no length are left out: a
+// viewer would take one for the parent of the slice that starts with it.
+func (s *Scene) Draw(th *Thread, visit func(*Slice)) {
+	var sl Slice
+	actions, tips := th.actions, th.tips
+	emit := func() {
+		for len(tips) > 0 && tips[0].At < sl.Start {
+			tips = tips[1:]
+		}
+		// Tips lie at the starts of ops; they fall to the action where its ops are not drawn.
+		n := 0
+		for n < len(tips) && tips[n].At < sl.End && (!sl.Parent || len(th.spans) == 0 || !s.ops.has(tips[n].At)) {
+			n++
+		}
+		sl.Tips, tips = tips[:n], tips[n:]
+		visit(&sl)
+	}
+	drawActions := func(until time.Duration) {
+		for ; len(actions) > 0 && actions[0].Start <= until; actions = actions[1:] {
+			if a := &actions[0]; a.End > a.Start && s.outline.has(a.Start) {
+				sl.action(a)
+				emit()
+			}
+		}
+	}
+	for i := range th.spans {
+		span := &th.spans[i]
+		drawActions(span.Start)
+		if span.End > span.Start && (s.ops.has(span.Start) || s.inOutline(th, i) && s.outline.has(span.Start)) {
+			s.op(&sl, span)
+			emit()
+		}
+	}
+	drawActions(forever)
+	for i := range th.bubbles {
+		if w := &th.bubbles[i]; s.outline.has(w.Start) {
+			s.bubble(&sl, w)
+			emit()
+		}
+	}
+}
+
+// inOutline reports whether a span is drawn even where ops are not. Those at
+// the two ends of a lane are, so that the trace is as long as the step.
+func (s *Scene) inOutline(th *Thread, i int) bool {
+	op := &s.Ops[th.spans[i].Op]
+	return op.Traffic == traces.PP || op.Phase == traces.Update || len(th.actions) == 0 && (i == 0 || i == len(th.spans)-1)
+}
+
+func (sl *Slice) action(a *traces.Action) {
+	*sl = Slice{Start: a.Start, End: a.End, Op: -1, Name: a.String(), Category: "action", Args: sl.Args[:0], Parent: true}
+	sl.work(a.Work, "phase", "stage", "microbatch")
+	if a.With.Phase != traces.Other {
+		sl.work(a.With, "with_phase", "with_stage", "with_microbatch")
+	}
+}
+
+func (sl *Slice) work(w traces.Work, phase, stage, microbatch string) {
+	sl.text(phase, w.Phase.String())
+	sl.number(stage, int64(w.Stage), 0)
+	sl.number(microbatch, int64(w.Microbatch), 0)
+}
+
+func (s *Scene) op(sl *Slice, span *traces.Span) {
+	sl.Start, sl.End, sl.Op, sl.Name, sl.Category, sl.Args, sl.Parent = span.Start, span.End, span.Op, "", "", sl.Args[:0], false
+	if s.details {
+		op := &s.Ops[span.Op]
+		sl.Category = text.Printable(op.Kind)
+		sl.number("stage", int64(op.Stage), 0)
+		sl.number("microbatch", int64(span.Microbatch), 0)
+		sl.text("shape", text.Printable(op.Shape))
+		sl.number("flops", op.FLOPs, 1)
+		sl.number("bytes", op.Bytes, 1)
+		if op.Traffic != traces.NoTraffic {
+			sl.text("traffic", op.Traffic.String())
+		}
+	}
+}
+
+func (s *Scene) bubble(sl *Slice, w *traces.Wait) {
+	*sl = Slice{Start: w.Start, End: w.End, Op: -1, Name: "bubble: " + w.Class.String(), Category: "bubble", Args: sl.Args[:0]}
+	sl.text("waits_for", s.describe(w.For))
+	sl.text("origin", s.describe(w.Origin))
+	if w.Critical {
+		sl.text("critical_path", "yes")
+	}
+}
+
+func (s *Scene) describe(ref traces.Ref) string {
+	if ref == traces.None {
+		return ""
+	}
+	span, where := s.Span(ref), s.Processes[ref.Rank].Name
+	if stage := s.Ops[span.Op].Stage; stage >= 0 && span.Microbatch >= 0 {
+		where += fmt.Sprintf(", stage %d, micro-batch %d", stage, span.Microbatch)
+	}
+	return s.Labels[span.Op] + " on " + where
+}
+
+func (sl *Slice) text(key, value string) {
+	if value != "" {
+		sl.Args = append(sl.Args, Arg{Key: key, Text: value})
+	}
+}
+
+func (sl *Slice) number(key string, value, least int64) {
+	if value >= least {
+		sl.Args = append(sl.Args, Arg{Key: key, Number: value})
+	}
+}
