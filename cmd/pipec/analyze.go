@@ -1,0 +1,48 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/pflag"
+
+	"github.com/pipec-dev/pipec/internal/analyze"
+)
+
+var analyzeCommand = command{
+	name: "analyze", args: "TRACE...", min: 1, max: -1,
+	summary: "Break down a measured trace",
+	help: `Prints each rank's compute, communication, exposed communication and idle time, the heaviest
+kernels, the slowest rank, and whatever could not be classified.
+
+A trace is files or a folder of ranks, gzipped or not: from torch.profiler or the Ascend profiler,
+a Chrome trace of pipeline actions, a table of StragglerAnalysis or Primus, or a CSV of your own
+timers with the columns rank, phase, microbatch, start_ms and end_ms.`,
+	examples: []string{
+		"pipec analyze examples/trace",
+		"pipec analyze traces/ --rule 'my_dispatch_kernel=all_to_all' --steps",
+		"pipec analyze traces/ -o merged --emit perfetto,pprof",
+	},
+	flags: func(fs *pflag.FlagSet) func(*call) error {
+		read := traceFlags(fs)
+		top := fs.Int("top", 10, "how many kernels to list")
+		steps := fs.Bool("steps", false, "show each step of each rank")
+		asJSON := jsonFlag(fs)
+		return func(c *call) error {
+			if *top < 0 {
+				return usagef("--top is %d; it takes a count from 0 up", *top)
+			}
+			tr, err := read(c, c.args)
+			if err != nil {
+				return err
+			}
+			report := analyze.New(tr, *top)
+			if *asJSON {
+				return c.printJSON(report)
+			}
+			_, err = fmt.Fprint(c.stdout, report.Text(*top, *steps))
+			return err
+		}
+	},
+}
+
+func init() { commands = append(commands, analyzeCommand) }

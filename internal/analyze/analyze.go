@@ -1,0 +1,154 @@
+// Package analyze breaks a measured trace down: each rank's compute, communication and idle time,
+// the heaviest kernels, and what could not be classified.
+package analyze
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/pipec-dev/pipec/traces"
+	"github.com/pipec-dev/pipec/traces/measured"
+)
+
+// Report is what `pipec analyze` prints. Times are in seconds.
+type Report struct {
+	Schema int    `json:"schema"`
+	Name   string `json:"name"`
+	Format string `json:"format"`
+	Ranks  []Rank `json:"ranks"`
+	// Slowest is the rank that computes longest, and Excess how far that is over the median rank.
+	Slowest      int            `json:"slowest_rank"`
+	Excess       float64        `json:"slowest_excess_ratio"`
+	Kernels      []Total        `json:"kernels"`
+	Kinds        []Total        `json:"kinds"`
+	Annotations  []Total        `json:"annotations"`
+	Unclassified []Unclassified `json:"unclassified"`
+	Warnings     []string       `json:"warnings"`
+}
+
+// Rank is one rank's times over the whole trace, and in each step.
+type Rank struct {
+	Rank int `json:"rank"`
+	Times
+	Steps []Step `json:"steps"`
+}
+
+// Step is one rank's times in one step.
+type Step struct {
+	Step int `json:"step"`
+	Times
+}
+
+// Times divides a span, from the first start to the last end of a device's work, into
+// compute, exposed communication, exposed copies and idle time. Concurrent work counts once.
+type Times struct {
+	Span     float64 `json:"span_s"`
+	Compute  float64 `json:"compute_s"`
+	Comm     float64 `json:"comm_s"`
+	Exposed  float64 `json:"exposed_comm_s"`
+	Copy     float64 `json:"exposed_copy_s"`
+	Idle     float64 `json:"idle_s"`
+	Overlap  float64 `json:"overlap_ratio"`
+	Pipeline float64 `json:"pipeline_comm_s"` // the part of Comm in sends and receives
+	// Aside is the optimizer and garbage collection in a table of actions,
+	// and waits for the host in a simulated trace. It is in none of the above but Idle.
+	Aside float64 `json:"aside_s"`
+}
+
+// Total is the summed time of the events of one name, over all ranks.
+type Total struct {
+	Name  string  `json:"name"`
+	Kind  string  `json:"kind,omitempty"`
+	Count int     `json:"count"`
+	Time  float64 `json:"time_s"`
+}
+
+// Unclassified is a name that no rule knows, and what it was counted as: compute, comm or nothing.
+type Unclassified struct {
+	Total
+	CountedAs string `json:"counted_as"`
+}
+
+// New analyzes a trace. It lists the top heaviest kernels.
+func New(tr *measured.Trace, top int) *Report {
+	r := &Report{Schema: 1, Name: tr.Name, Format: tr.Format, Warnings: append([]string{}, tr.Notes...)}
+	for i := range tr.Ranks {
+		rank := Rank{Rank: tr.Ranks[i].ID, Times: measure(tr.Timeline, i, 0, forever), Steps: []Step{}}
+		for k, step := range tr.Steps[i] {
+			until := step.End + 1
+			if k+1 < len(tr.Steps[i]) {
+				until = tr.Steps[i][k+1].Start
+			}
+			rank.Steps = append(rank.Steps, Step{step.Number, measure(tr.Timeline, i, step.Start, until)})
+		}
+		r.Ranks = append(r.Ranks, rank)
+	}
+	byCompute := slices.SortedStableFunc(slices.Values(r.Ranks), func(a, b Rank) int { return cmp.Compare(b.Compute, a.Compute) })
+	r.Slowest = byCompute[0].Rank
+	if median := byCompute[len(byCompute)/2].Compute; median > 0 {
+		r.Excess = byCompute[0].Compute/median - 1
+	}
+	r.total(tr)
+	r.Kernels = r.Kernels[:min(top, len(r.Kernels))]
+	return r
+}
+
+// tally sums times by name and kind.
+type tally map[Total]measured.Total
+
+func (t tally) add(name, kind string, count int, d time.Duration) {
+	key := Total{Name: name, Kind: kind}
+	t[key] = measured.Total{Count: t[key].Count + count, Time: t[key].Time + d}
+}
+
+func (t tally) longestFirst() []Total {
+	list := []Total{}
+	for key, sum := range t {
+		list = append(list, Total{key.Name, key.Kind, sum.Count, sum.Time.Seconds()})
+	}
+	slices.SortFunc(list, func(a, b Total) int {
+		return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+	})
+	return list
+}
+
+func (r *Report) total(tr *measured.Trace) {
+	type use struct {
+		measured.Total
+		comm bool
+	}
+	uses := make([]use, len(tr.Ops))
+	kernels, kinds, regions, unknown := tally{}, tally{}, tally{}, tally{}
+	for i, rank := range tr.Ranks {
+		for _, lane := range rank.Lanes {
+			for _, s := range lane.Spans {
+				u := &uses[s.Op]
+				u.Count, u.Time, u.comm = u.Count+1, u.Time+s.End-s.Start, lane.Kind != traces.Compute
+			}
+		}
+		for _, region := range tr.Regions[i] {
+			regions.add(region.Name, "", region.Count, region.Time)
+		}
+	}
+	for id, u := range uses {
+		op := &tr.Ops[id]
+		if u.Count == 0 {
+			continue
+		}
+		kernels.add(op.Module(), op.Kind, u.Count, u.Time)
+		kinds.add(op.Kind, "", u.Count, u.Time)
+		if op.Kind == "other" && u.comm {
+			unknown.add(op.Name, "comm", u.Count, u.Time)
+		} else if op.Kind == "other" {
+			unknown.add(op.Name, "compute", u.Count, u.Time)
+		}
+	}
+	for _, s := range tr.Skipped {
+		unknown.add(s.Name, "nothing", s.Count, s.Time)
+	}
+	r.Kernels, r.Kinds, r.Annotations, r.Unclassified = kernels.longestFirst(), kinds.longestFirst(), regions.longestFirst(), []Unclassified{}
+	for _, t := range unknown.longestFirst() {
+		r.Unclassified = append(r.Unclassified, Unclassified{Total{t.Name, "", t.Count, t.Time}, t.Kind})
+	}
+}
