@@ -73,6 +73,9 @@ func (k Kind) Grouped() bool { return k.family().grouped }
 // Searches reports whether the kind's order depends on the costs.
 func (k Kind) Searches() bool { return k.family().search != nil }
 
+// Resolve checks that the kind can have a shape, and returns it with the Chunks and Group that Build would use.
+func (k Kind) Resolve(shape Shape) (Shape, error) { return k.family().resolve(k, shape) }
+
 // Build returns the order of a kind at a size. It is sound at every size that Build accepts,
 // which includes many that frameworks refuse. A Chunks of 0 is the fewest that the kind allows.
 // Only kinds that search read the costs; nil stands for unit costs and no memory limit.

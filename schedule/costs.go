@@ -89,6 +89,18 @@ func (c *Costs) of(phase Phase, stage int) time.Duration {
 	return [...][]time.Duration{Forward: c.Forward, Backward: c.Backward, Dx: c.Dx, Dw: c.Dw}[phase][stage]
 }
 
+func (c *Costs) length(b Block) time.Duration {
+	switch {
+	case !b.Paired:
+		return c.of(b.Phase, b.Stage)
+	case b.Chained || c.Pair == 0:
+		return c.of(b.Phase, b.Stage) + c.of(b.WithPhase, b.WithStage)
+	case b.WithPhase == Dx: // its dw comes later, and is paid for then
+		return max(c.Pair-c.Dw[b.WithStage], 0)
+	}
+	return c.Pair
+}
+
 // BlockTimes returns the time of each of the timer's blocks under abstract costs, for Run.
 // A pair starts when both its inputs are there and releases both outputs at its end, unless it is Chained.
 func (t *Timer) BlockTimes(costs *Costs) ([]BlockTime, error) {
@@ -98,16 +110,7 @@ func (t *Timer) BlockTimes(costs *Costs) ([]BlockTime, error) {
 	}
 	times := make([]BlockTime, len(t.blocks))
 	for i, b := range t.blocks {
-		length := c.of(b.Phase, b.Stage)
-		if b.Paired {
-			length += c.of(b.WithPhase, b.WithStage)
-		}
-		if b.Paired && !b.Chained && c.Pair > 0 {
-			length = c.Pair
-			if b.WithPhase == Dx { // its dw comes later, and is paid for then
-				length = max(c.Pair-c.Dw[b.WithStage], 0)
-			}
-		}
+		length := c.length(b)
 		times[i] = BlockTime{Length: length, Ready: [2]time.Duration{length, length}}
 		for half, sends := range b.Sends {
 			if sends {

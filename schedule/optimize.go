@@ -48,7 +48,7 @@ func optimize(placement Placement, sh Shape, c *Costs) (*Result, error) {
 	if sh.Chunks > maxChunks {
 		return nil, fmt.Errorf("the optimiser takes at most %d stages a rank, not %d", maxChunks, sh.Chunks)
 	}
-	p, err := problem(placement, sh, c)
+	p, err := problem(sh.Microbatches, c, func(stage int) int { return placement.Rank(stage, sh.Ranks) })
 	if err != nil {
 		return nil, err
 	}
@@ -70,12 +70,53 @@ func optimize(placement Placement, sh Shape, c *Costs) (*Result, error) {
 	return &Result{s, time.Duration(best.Time), time.Duration(best.Bound)}, nil
 }
 
+// LowerBound returns a time, by costs.Objective, that no order with the placement of a sound schedule can
+// beat within costs.Limit or, on a rank where s holds more than that, within what it holds. Where stages have
+// two copies, or pairs or whole backwards save time, it is no more than the busiest rank's work.
+func (s *Schedule) LowerBound(costs *Costs) (time.Duration, error) {
+	c, err := costs.complete(s.Stages, len(s.Ranks))
+	if err != nil {
+		return 0, err
+	}
+	peaks, _ := s.Peaks(c)
+	work, plain := make([]time.Duration, len(s.Ranks)), true
+	for r, order := range s.Ranks {
+		c.Limit[r] = max(c.Limit[r], peaks[r])
+		for _, a := range order {
+			length := c.length(a.block())
+			work[r] += length
+			apart := c.apart(a.Work)
+			if a.Paired {
+				apart += c.apart(a.With)
+			}
+			plain = plain && length >= apart && s.Rank(int(a.Stage), 0) == r
+		}
+		plain = plain && len(order) <= 3*maxChunks*s.Microbatches
+	}
+	if !plain {
+		return slices.Max(work), nil
+	}
+	p, err := problem(s.Microbatches, c, func(stage int) int { return s.Rank(stage, 0) })
+	if err != nil {
+		return 0, err
+	}
+	return time.Duration(solve.Bound(p)), nil
+}
+
+// apart is the time of w as the optimiser would run it, with a backward split in two.
+func (c *Costs) apart(w Work) time.Duration {
+	if w.Phase == Backward {
+		return c.Dx[w.Stage] + c.Dw[w.Stage]
+	}
+	return c.of(w.Phase, int(w.Stage))
+}
+
 // problem puts complete costs in the solver's terms, and checks that it has a solution.
-func problem(placement Placement, sh Shape, c *Costs) (*solve.Problem, error) {
-	p := &solve.Problem{Microbatches: sh.Microbatches, Latency: int64(c.Latency), Limit: c.Limit, Span: c.Objective == Span}
-	held, total := make([]float64, sh.Ranks), 0.0
-	for s := range sh.Ranks * sh.Chunks {
-		r := placement.Rank(s, sh.Ranks)
+func problem(microbatches int, c *Costs, rankOf func(stage int) int) (*solve.Problem, error) {
+	p := &solve.Problem{Microbatches: microbatches, Latency: int64(c.Latency), Limit: c.Limit, Span: c.Objective == Span}
+	held, total := make([]float64, len(c.Limit)), 0.0
+	for s := range c.Forward {
+		r := rankOf(s)
 		if need := held[r] + max(c.Memory[s], c.Kept[s]); need > c.Limit[r]*(1+1e-12) {
 			return nil, fmt.Errorf("%w: one micro-batch alone holds %g on rank %d, whose limit is %g", ErrMemory, need, r, c.Limit[r])
 		}
@@ -85,7 +126,7 @@ func problem(placement Placement, sh Shape, c *Costs) (*solve.Problem, error) {
 			Rank: r, Time: [3]int64{int64(c.Forward[s]), int64(c.Dx[s]), int64(c.Dw[s])}, Memory: c.Memory[s], Kept: c.Kept[s],
 		})
 	}
-	if total*float64(sh.Microbatches) > solve.MaxTime/2 {
+	if total*float64(microbatches) > solve.MaxTime/2 {
 		return nil, fmt.Errorf("the actions of a step take over %.0f hours together, which is past the optimiser's limit", time.Duration(solve.MaxTime/2).Hours())
 	}
 	return p, nil

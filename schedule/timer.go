@@ -109,7 +109,9 @@ func (t *Timer) classify(g *graph) [][]int32 {
 	for r, order := range g.Ranks {
 		blockOf[r] = make([]int32, len(order))
 		for i := range order {
-			b := g.block(r, &order[i])
+			a := &order[i]
+			b := a.block()
+			b.Rank, b.Sends = r, [2]bool{g.sends(r, a.Work), a.Paired && g.sends(r, a.With)}
 			known := byStage[b.Stage]
 			k := slices.IndexFunc(known, func(id int32) bool {
 				b.Count = t.blocks[id].Count
@@ -127,13 +129,12 @@ func (t *Timer) classify(g *graph) [][]int32 {
 	return blockOf
 }
 
-func (g *graph) block(rank int, a *Action) Block {
-	b := Block{Rank: rank, Phase: a.Phase, Stage: int(a.Stage), Paired: a.Paired}
-	b.Sends[0] = g.sends(rank, a.Work)
+// block returns the fields of a's block that do not depend on where it runs.
+func (a *Action) block() Block {
+	b := Block{Phase: a.Phase, Stage: int(a.Stage), Paired: a.Paired}
 	if a.Paired {
 		b.WithPhase, b.WithStage = a.With.Phase, int(a.With.Stage)
 		b.Chained = a.Stage == a.With.Stage && a.Microbatch == a.With.Microbatch
-		b.Sends[1] = g.sends(rank, a.With)
 	}
 	return b
 }

@@ -5,6 +5,12 @@ import (
 	"slices"
 )
 
+// Bound returns a time that no order can beat.
+func Bound(p *Problem) int64 {
+	md := newModel(p)
+	return md.bound() - md.offset
+}
+
 // bound returns a time that no order can beat, in the terms of the views.
 func (md *model) bound() int64 {
 	heads, tails := md.earliest(0), md.earliest(1)
