@@ -134,9 +134,10 @@ func (f Framework) Accepts(kind Kind, shape Shape) error {
 	return r
 }
 
-// Runs returns nil if the framework can run a sound order, and otherwise a *Refusal. For PyTorch
+// Runs returns nil if the framework can run an order, and otherwise a *Refusal. For PyTorch
 // the question is whether it loads the order as a CSV: for one that ReadCSV read, as it was
 // written. The others have no such way in, so the order must be that of a kind they accept.
+// The order must have passed Check.
 func (f Framework) Runs(s *Schedule) error {
 	if f == PyTorch {
 		if reason := torchFault(s); reason != "" {
@@ -161,21 +162,20 @@ func (f Framework) Runs(s *Schedule) error {
 // torchFault returns why PyTorch's runtime fails on a sound order, or "".
 func torchFault(s *Schedule) string {
 	home := slices.Repeat([]int{-1}, s.Stages)
-	var loss int32
 	for r, order := range s.Ranks {
 		for _, a := range order {
 			if other := home[a.Stage]; other >= 0 && other != r {
 				return fmt.Sprintf("keeps each stage on one rank, and stage %d is on ranks %d and %d", a.Stage, other, r)
 			}
 			home[a.Stage] = r
-			if a.Phase != Forward || int(a.Stage) != s.Stages-1 {
-				continue
-			}
-			if a.Microbatch != loss {
-				return fmt.Sprintf("stores losses as they arrive, so the last stage must run its forwards in order, and %v comes before %v",
-					a.Work, Work{Forward, a.Stage, loss})
-			}
-			loss++
+		}
+	}
+	due := Work{Forward, int32(s.Stages - 1), 0}
+	for _, a := range s.Ranks[home[due.Stage]] {
+		if a.Work == due {
+			due.Microbatch++
+		} else if a.Phase == Forward && a.Stage == due.Stage {
+			return fmt.Sprintf("stores losses as they arrive, so the last stage must run its forwards in order, and %v comes before %v", a.Work, due)
 		}
 	}
 	return s.file.torchFault()
