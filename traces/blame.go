@@ -6,7 +6,7 @@ import (
 )
 
 // blamer finds what is to blame for a bubble. It follows the chain of causes back for about
-// two trips through the pipeline, and weighs the time by which the actions on it are longer
+// two trips through the pipeline, and weighs the time by which the work on it is longer
 // than the waiting rank's own against the time that it spends in transit between ranks.
 type blamer struct {
 	*causes
@@ -17,13 +17,41 @@ type blamer struct {
 	legs  []leg
 	legAt map[Ref]int
 
-	usual    []map[phases]actLoad // each rank's mean; the last entry is of all ranks
-	medians  map[[2]Work]time.Duration
-	suspects []suspect // scratch
+	usual    []usualLoads           // of each rank, and last of all ranks
+	medians  map[task]time.Duration // of the time on the device
+	suspects []suspect              // scratch
 }
 
-// phases tells apart actions that are expected to differ in length.
-type phases [2]Phase
+// task is what the same work on different micro-batches has in common.
+type task struct {
+	stage int32
+	phase Phase
+	woven uint8 // 1 in a pair, where its transfers are hidden and its kernels slower
+}
+
+// tasks returns the action's Work, and its With if it has one.
+func (a *Action) tasks() ([2]task, int) {
+	if a.With.Phase == Other {
+		return [2]task{{a.Stage, a.Phase, 0}}, 1
+	}
+	return [2]task{{a.Stage, a.Phase, 1}, {a.With.Stage, a.With.Phase, 1}}, 2
+}
+
+// usualLoads sums loads over stages and micro-batches, by phase and by whether they are woven.
+type usualLoads [Update + 1][2]struct {
+	sum load
+	n   time.Duration
+}
+
+func (u *usualLoads) add(k task, l load) {
+	x := &u[k.phase][k.woven]
+	x.sum, x.n = load{x.sum.device + l.device, x.sum.transfers + l.transfers}, x.n+1
+}
+
+func (u *usualLoads) mean(k task) (load, bool) {
+	x := &u[k.phase][k.woven]
+	return load{x.sum.device / max(x.n, 1), x.sum.transfers / max(x.n, 1)}, x.n > 0
+}
 
 // leg is a stretch of a chain of causes that lies on one rank, in one action or between two.
 type leg struct {
@@ -32,21 +60,25 @@ type leg struct {
 	earlier int // the leg that ends at before, or -1 if not yet known
 
 	action   int           // -1 if it is in none
+	halves   [2]legHalf    // of the action's Work and With
 	compute  time.Duration // on the chain
-	transit  time.Duration // in pipeline sends, other transfers between actions, and latency
+	transit  time.Duration // in pipeline sends, transfers made once a step, and latency
 	transfer Ref           // its longest transfer
-	// By how much the action is longer than the same work usually is.
-	beyondItsLike time.Duration
 }
 
-// suspect is one stage on one rank, with the time by which its actions on a chain overran.
+type legHalf struct {
+	end           Ref           // its latest span on the chain, or None
+	beyondItsLike time.Duration // against the same work elsewhere, or at other times
+}
+
+// suspect is one stage on one rank, with the time by which its work on a chain overran.
 type suspect struct {
 	rank          uint16
 	stage         int32
-	first         int // the latest leg on which it overran
+	end, transfer Ref // of the latest leg on which it overran
 	excess        time.Duration
 	ofTransfers   time.Duration // the part of the excess in its own exposed transfers
-	beyondItsLike time.Duration // against the same work elsewhere, or at other times
+	beyondItsLike time.Duration
 }
 
 // verdict is what a chain says about the bubble at its end.
@@ -59,68 +91,42 @@ type verdict struct {
 func newBlamer(c *causes, ledgers []ledger) *blamer {
 	b := &blamer{
 		causes: c, ledgers: ledgers, horizon: min(4*len(ledgers)+4, 260),
-		legAt: map[Ref]int{}, medians: map[[2]Work]time.Duration{},
+		legAt: map[Ref]int{}, usual: make([]usualLoads, len(ledgers)+1), medians: map[task]time.Duration{},
 	}
-	var all meanLoads
-	lengths := map[[2]Work][]time.Duration{}
+	lengths := map[task][]time.Duration{}
 	for rank, l := range ledgers {
-		var own meanLoads
-		for i, load := range l.actions {
-			a := &c.t.Ranks[rank].Actions[i]
-			own.add(a, load)
-			all.add(a, load)
-			lengths[a.sort()] = append(lengths[a.sort()], load.device)
+		for i, loads := range l.actions {
+			tasks, n := c.t.Ranks[rank].Actions[i].tasks()
+			for half, k := range tasks[:n] {
+				b.usual[rank].add(k, loads[half])
+				b.usual[len(ledgers)].add(k, loads[half])
+				lengths[k] = append(lengths[k], loads[half].device)
+			}
 		}
-		b.usual = append(b.usual, own.means())
 	}
-	b.usual = append(b.usual, all.means())
-	for key, list := range lengths {
+	for k, list := range lengths {
 		slices.Sort(list)
-		b.medians[key] = list[(len(list)-1)/2]
+		b.medians[k] = list[(len(list)-1)/2]
 	}
 	return b
 }
 
-// sort is what actions that do the same work on different micro-batches have in common.
-func (a *Action) sort() [2]Work {
-	return [2]Work{{Phase: a.Phase, Stage: a.Stage}, {Phase: a.With.Phase, Stage: a.With.Stage}}
-}
-
-type meanLoads [Update + 1][Update + 1]struct {
-	actLoad
-	n time.Duration
-}
-
-func (m *meanLoads) add(a *Action, load actLoad) {
-	sum := &m[a.Phase][a.With.Phase]
-	sum.device, sum.transfers, sum.n = sum.device+load.device, sum.transfers+load.transfers, sum.n+1
-}
-
-func (m *meanLoads) means() map[phases]actLoad {
-	means := map[phases]actLoad{}
-	for p := range m {
-		for with, sum := range m[p] {
-			if sum.n > 0 {
-				means[phases{Phase(p), Phase(with)}] = actLoad{sum.device / sum.n, sum.transfers / sum.n}
-			}
-		}
-	}
-	return means
-}
-
-func (b *blamer) blame(waiter int, awaited Ref) verdict {
+// blame judges the chain that ends at awaited, for which the waiter stood idle for gap. If nothing on it
+// explains that long a wait, the order itself leaves the hole, which counts as imbalance.
+func (b *blamer) blame(waiter int, awaited Ref, gap time.Duration) verdict {
 	if awaited == None {
 		return verdict{class: Unexplained, origin: None}
 	}
 	v := verdict{class: Imbalance, origin: awaited}
 	var excess, transit, slowest time.Duration
 	b.suspects = b.suspects[:0]
+	// A leg between actions counts half.
 	for i, n := b.leg(awaited), 0; i >= 0 && n < 2*b.horizon; i, n = b.earlier(i), n+1 {
 		l := &b.legs[i]
 		if l.action >= 0 {
-			n++ // a leg between actions counts half
+			n++
 		}
-		over := b.charge(waiter, i)
+		over := b.overrun(waiter, l)
 		excess, transit = excess+over, transit+l.transit
 		v.worst = max(v.worst, over, l.transit)
 		if l.transit > slowest {
@@ -129,39 +135,48 @@ func (b *blamer) blame(waiter int, awaited Ref) verdict {
 			}
 		}
 	}
-	if span := b.t.Span(awaited); transit == 0 && excess == 0 && int(awaited.Rank) == waiter && span.End > span.Start {
-		v.class = LateTransfer // only latency can come between two ops of one rank
-	}
-	if transit > excess {
+	switch {
+	case transit > excess && 2*transit >= gap:
 		v.class = LateTransfer
-	} else if excess > 0 {
+	case excess > 0:
 		v.class, v.origin = b.accuse()
+	default:
+		v.origin = awaited
 	}
 	return v
 }
 
-// charge adds a leg's overrun, if any, to its stage's account, and returns it.
-func (b *blamer) charge(waiter, i int) time.Duration {
-	l := &b.legs[i]
-	r := &b.t.Ranks[l.end.Rank]
-	s := suspect{rank: l.end.Rank, stage: -1, first: i}
-	if l.action >= 0 {
-		a, load := &r.Actions[l.action], b.ledgers[s.rank].actions[l.action]
-		usual, ok := b.usual[waiter][phases{a.Phase, a.With.Phase}]
-		if !ok {
-			usual = b.usual[len(b.ledgers)][phases{a.Phase, a.With.Phase}]
-		}
-		s.stage, s.ofTransfers = a.Stage, load.transfers-usual.transfers
-		s.excess = load.device - usual.device + s.ofTransfers
-		s.beyondItsLike = l.beyondItsLike
-	} else if r.Slowdown > 1 {
-		s.excess = time.Duration(float64(l.compute) * (1 - 1/r.Slowdown))
+// overrun returns by how much a leg's work is longer than the waiter's, and charges that to its stages.
+func (b *blamer) overrun(waiter int, l *leg) (total time.Duration) {
+	rank := l.end.Rank
+	r := &b.t.Ranks[rank]
+	if l.action < 0 {
+		excess := time.Duration(float64(l.compute) * (1 - 1/max(r.Slowdown, 1)))
+		return b.charge(suspect{rank: rank, stage: -1, end: l.end, transfer: None, excess: excess})
 	}
+	tasks, n := r.Actions[l.action].tasks()
+	for i, k := range tasks[:n] {
+		if half := l.halves[i]; half.end != None {
+			usual, ok := b.usual[waiter].mean(k)
+			if !ok {
+				usual, _ = b.usual[len(b.ledgers)].mean(k)
+			}
+			took := b.ledgers[rank].actions[l.action][i]
+			total += b.charge(suspect{
+				rank: rank, stage: k.stage, end: half.end, transfer: l.transfer, beyondItsLike: half.beyondItsLike,
+				excess: took.device + took.transfers - usual.device - usual.transfers, ofTransfers: took.transfers - usual.transfers,
+			})
+		}
+	}
+	return total
+}
+
+func (b *blamer) charge(s suspect) time.Duration {
 	if s.excess <= 0 {
 		return 0
 	}
-	for j := len(b.suspects) - 1; j >= 0; j-- {
-		if known := &b.suspects[j]; known.rank == s.rank && known.stage == s.stage {
+	for i := len(b.suspects) - 1; i >= 0; i-- {
+		if known := &b.suspects[i]; known.rank == s.rank && known.stage == s.stage {
 			known.excess += s.excess
 			known.ofTransfers += s.ofTransfers
 			known.beyondItsLike += s.beyondItsLike
@@ -180,14 +195,13 @@ func (b *blamer) accuse() (WaitClass, Ref) {
 			s = other
 		}
 	}
-	l := &b.legs[s.first]
 	switch {
 	case b.t.Ranks[s.rank].Slowdown > 1, 2*s.beyondItsLike > s.excess:
-		return Straggler, l.end
-	case 10*s.ofTransfers > 9*s.excess && l.transfer != None:
-		return LateTransfer, l.transfer
+		return Straggler, s.end
+	case 10*s.ofTransfers > 9*s.excess && s.transfer != None:
+		return LateTransfer, s.transfer
 	}
-	return Imbalance, l.end
+	return Imbalance, s.end
 }
 
 // earlier returns the leg before leg i, or -1.
@@ -211,34 +225,19 @@ func (b *blamer) leg(end Ref) int {
 
 func (b *blamer) walk(end Ref) leg {
 	r := &b.t.Ranks[end.Rank]
-	l := leg{end: end, before: end, earlier: -1, action: -1, transfer: None}
+	l := leg{end: end, before: end, earlier: -1, action: -1, transfer: None, halves: [2]legHalf{{end: None}, {end: None}}}
 	start := b.t.Span(end).Start
 	since := time.Duration(0) // where the action, or the gap between two, begins
 	if i := r.actionAfter(start); i < len(r.Actions) && r.Actions[i].Start <= start {
 		since, l.action = r.Actions[i].Start, i
-		// A stage's time varies by a few percent with what runs beside it.
-		if median, took := b.medians[r.Actions[i].sort()], b.ledgers[end.Rank].actions[i].device; took > median+median/10 {
-			l.beyondItsLike = took - median
-		}
+		b.compareWithItsLike(&l)
 	} else if i > 0 {
 		since = r.Actions[i-1].End
 	}
-	var longest time.Duration
 	for range b.spans {
-		ref := l.before
-		span := b.t.Span(ref)
-		switch d := span.End - span.Start; r.Lanes[ref.Lane].Kind {
-		case Compute:
-			l.compute += d
-		case Transfer, Copy:
-			if l.action < 0 || b.t.Ops[span.Op].Traffic == PP {
-				l.transit += d
-			}
-			if d > longest {
-				longest, l.transfer = d, ref
-			}
-		}
-		if l.before = b.of(ref); l.before == None {
+		span := b.t.Span(l.before)
+		b.extend(&l, l.before)
+		if l.before = b.of(l.before); l.before == None {
 			break
 		}
 		cause := b.t.Span(l.before)
@@ -251,4 +250,37 @@ func (b *blamer) walk(end Ref) leg {
 		}
 	}
 	return l
+}
+
+// extend adds a span to the early end of a leg.
+func (b *blamer) extend(l *leg, ref Ref) {
+	r := &b.t.Ranks[ref.Rank]
+	span := b.t.Span(ref)
+	op := &b.t.Ops[span.Op]
+	switch d := span.End - span.Start; r.Lanes[ref.Lane].Kind {
+	case Compute:
+		l.compute += d
+	case Transfer, Copy:
+		if op.Traffic == PP || l.action < 0 && span.Microbatch < 0 {
+			l.transit += d
+		}
+		if l.transfer == None || d > b.t.Span(l.transfer).End-b.t.Span(l.transfer).Start {
+			l.transfer = ref
+		}
+	}
+	if l.action >= 0 && op.Traffic != PP {
+		if half := &l.halves[r.Actions[l.action].half(op)]; half.end == None {
+			half.end = ref
+		}
+	}
+}
+
+func (b *blamer) compareWithItsLike(l *leg) {
+	tasks, n := b.t.Ranks[l.end.Rank].Actions[l.action].tasks()
+	for i, k := range tasks[:n] {
+		// A stage's time varies by a few percent with what runs beside it.
+		if median, took := b.medians[k], b.ledgers[l.end.Rank].actions[l.action][i].device; took > median+median/10 {
+			l.halves[i].beyondItsLike = took - median
+		}
+	}
 }

@@ -13,12 +13,13 @@ func classify(c *causes, ledgers []ledger) []Wait {
 		zones := zonesOf(r.Actions)
 		for _, w := range ledgers[rank].bubbles {
 			w.Next, w.For = c.awaited(w, last)
-			v := b.blame(rank, w.For)
+			gap := c.gapAround(w)
+			v := b.blame(rank, w.For, gap)
 			w.Class, w.Origin = v.class, v.origin
 			// A bubble while the pipeline fills or drains would be there with equal stages
 			// and free links too, unless one slow step accounts for half of it.
 			z, class := c.zoneOf(w, zones)
-			if z == edge || z == ramp && 2*v.worst < c.gapAround(w) {
+			if z == edge || z == ramp && 2*v.worst < gap {
 				w.Class = class
 			}
 			all = append(all, w)
@@ -78,11 +79,15 @@ func (c *causes) zoneOf(w Wait, zones []position) (zone, WaitClass) {
 		return edge, CoolDown
 	case len(zones) == 0:
 		return steady, 0
-	case r.Actions[i].Start < w.Start && r.Actions[i].Phase != Update &&
-		(w.For == None || c.t.Ops[c.t.Span(w.For).Op].Traffic != PP):
+	case r.Actions[i].Start < w.Start && r.Actions[i].Phase != Update && !c.awaitsInput(w):
 		return steady, 0 // at a collective inside the action
 	}
 	return zones[i].zone, zones[i].class
+}
+
+// awaitsInput reports whether a bubble ends with an input from another stage.
+func (c *causes) awaitsInput(w Wait) bool {
+	return w.For != None && w.Next != None && c.t.Ops[c.t.Span(w.For).Op].Stage != c.t.Ops[c.t.Span(w.Next).Op].Stage
 }
 
 func (r *Rank) computesAfter(at time.Duration) bool {

@@ -166,34 +166,56 @@ type ledger struct {
 	Times
 	comm    Comm
 	bubbles []Wait    // not yet classified
-	actions []actLoad // one for each action
+	actions [][2]load // of each action's Work and With
 }
 
-// actLoad is the time that an action needs for itself, leaving out its waits for other ranks.
-type actLoad struct{ device, transfers time.Duration }
+// load is the time that a piece of work needs for itself, leaving out its waits for other ranks.
+type load struct{ device, transfers time.Duration }
+
+// half returns 1 if an op is of the backward woven into an action, and otherwise 0.
+func (a *Action) half(op *Op) int {
+	if a.With.Phase != Other && op.Phase != Forward {
+		return 1
+	}
+	return 0
+}
 
 func (t *Timeline) account(rank int, from, to time.Duration) ledger {
 	r := &t.Ranks[rank]
-	l := ledger{actions: make([]actLoad, len(r.Actions))}
+	l := ledger{actions: make([][2]load, len(r.Actions))}
 	l.addTransfers(t, r, from, to)
-	action := 0
-	for s := t.sweep(rank, from, to); s.next(); {
+	action, outside := 0, new(load)
+	s := t.sweep(rank, from, to)
+	loadOf := func(c *cursor) *load {
 		for action < len(r.Actions) && r.Actions[action].End <= s.start {
 			action++
 		}
-		load := new(actLoad)
-		if action < len(r.Actions) && r.Actions[action].Start <= s.start {
-			load = &l.actions[action]
+		if action == len(r.Actions) || r.Actions[action].Start > s.start {
+			return outside
 		}
+		return &l.actions[action][r.Actions[action].half(s.op(c))]
+	}
+	for s.next() {
 		switch d := s.end - s.start; s.state {
 		case computing:
-			l.Compute, load.device = l.Compute+d, load.device+d
+			l.Compute += d
+			loadOf(s.running).device += d
 		case recomputing:
-			l.Recompute, load.device = l.Recompute+d, load.device+d
+			l.Recompute += d
+			loadOf(s.running).device += d
 		case awaitingHost:
-			l.HostWait, load.device = l.HostWait+d, load.device+d
+			l.HostWait += d
+			loadOf(s.active[0]).device += d
 		case exposed:
-			load.transfers += l.addExposed(s)
+			l.ExposedComm += d
+			for i, c := range s.active {
+				traffic := s.op(c).Traffic
+				l.comm[traffic].Exposed += s.share(i)
+				l.comm[traffic].Hidden -= d
+				if traffic != PP {
+					loadOf(c).transfers += s.share(i)
+				}
+			}
 		case idle:
 			l.Bubble += d
 			l.bubbles = append(l.bubbles, Wait{Rank: rank, Start: s.start, End: s.end})
@@ -203,7 +225,7 @@ func (t *Timeline) account(rank int, from, to time.Duration) ledger {
 	return l
 }
 
-// addTransfers counts every transfer as hidden; addExposed then takes back what is not.
+// addTransfers counts every transfer as hidden; account then takes back what is not.
 func (l *ledger) addTransfers(t *Timeline, r *Rank, from, to time.Duration) {
 	for _, lane := range r.Lanes {
 		if lane.Kind == Compute || lane.Kind == Host {
@@ -221,20 +243,6 @@ func (l *ledger) addTransfers(t *Timeline, r *Rank, from, to time.Duration) {
 			}
 		}
 	}
-}
-
-// addExposed returns the part of the piece that is not due to pipeline transfers.
-func (l *ledger) addExposed(s *sweep) (own time.Duration) {
-	l.ExposedComm += s.end - s.start
-	for i, c := range s.active {
-		traffic, share := s.ops[c.spans[c.at].Op].Traffic, s.share(i)
-		l.comm[traffic].Exposed += share
-		l.comm[traffic].Hidden -= s.end - s.start
-		if traffic != PP {
-			own += share
-		}
-	}
-	return own
 }
 
 func ratio(part, whole time.Duration) float64 {

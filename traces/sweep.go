@@ -117,6 +117,8 @@ func (s *sweep) explainGap() {
 	}
 }
 
+func (s *sweep) op(c *cursor) *Op { return &s.ops[c.spans[c.at].Op] }
+
 // share returns the part of the piece that falls to active[i]. The shares add up exactly.
 func (s *sweep) share(i int) time.Duration {
 	d, n := s.end-s.start, time.Duration(len(s.active))

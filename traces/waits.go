@@ -116,13 +116,18 @@ func (e *Explanation) WaitAt(rank int, at time.Duration) (Wait, bool) {
 	}
 	from, to := time.Duration(0), t.Ranks[rank].Begin+t.Step
 	for _, l := range t.Ranks[rank].Lanes {
-		if i := l.Search(at); l.Kind == Compute {
-			if i > 0 {
-				from = max(from, l.Spans[i-1].End)
+		if l.Kind != Compute {
+			continue
+		}
+		c := cursor{spans: l.Spans, at: l.Search(at)}
+		for _, s := range slices.Backward(l.Spans[:c.at]) {
+			if s.End > s.Start {
+				from = max(from, s.End)
+				break
 			}
-			if i < len(l.Spans) {
-				to = min(to, l.Spans[i].Start)
-			}
+		}
+		if next := c.reach(at); next != nil {
+			to = min(to, next.Start)
 		}
 	}
 	waits := e.Waits(rank, from, to)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/klauspost/compress/flate"
@@ -23,6 +24,8 @@ const (
 	maxPackedBytes = 1 << 30
 	maxTime        = 10_000 * time.Hour // keeps sums of times far from overflow
 )
+
+var errTooLate = fmt.Errorf("a time is past the limit of %v", maxTime)
 
 var ownStart = regexp.MustCompile(`^\s*\{\s*"pipec"\s*:\s*\{`)
 
@@ -85,6 +88,9 @@ func (p *packed) unpack() (*traces.Timeline, error) {
 	if !p.withinLimit() {
 		return nil, fmt.Errorf("it holds more than the limit of %d ops, spans and tensors", maxRecords)
 	}
+	if p.Step > maxTime || slices.ContainsFunc(p.Ranks, func(r packedRank) bool { return r.Begin > maxTime }) {
+		return nil, errTooLate
+	}
 	t := &traces.Timeline{Name: p.Name, Step: p.Step, Measured: p.Measured, Notes: p.Notes}
 	d := new(decoder)
 	d.open(p.Data)
@@ -138,7 +144,7 @@ func (d *decoder) id() int32 { return int32(d.next()) }
 func (d *decoder) after(base time.Duration) time.Duration {
 	at := base + time.Duration(d.next())
 	if at > maxTime || at < -maxTime {
-		d.fail(fmt.Errorf("a time is past the limit of %v", maxTime))
+		d.fail(errTooLate)
 	}
 	return at
 }

@@ -4,8 +4,8 @@ package svg
 
 import (
 	"bytes"
+	"encoding/xml"
 	"fmt"
-	"html"
 	"io"
 	"math"
 	"strconv"
@@ -178,7 +178,11 @@ func (p *picture) label(x, y float64, class, s string) {
 
 func tenths(x float64) float64 { return math.Round(10 * x) }
 
-func escape(s string) string { return html.EscapeString(text.Printable(s)) }
+func escape(s string) string {
+	var b strings.Builder
+	_ = xml.EscapeText(&b, []byte(text.Printable(s))) // into memory
+	return b.String()
+}
 
 func shorten(s string, most int) string {
 	if r := []rune(s); len(r) > most {

@@ -91,3 +91,41 @@ func passes(t *traces.Timeline, rank int) []pass {
 	}
 	return list
 }
+
+// onAction reports whether a tip is tied to its action, because its op is not drawn inside it.
+func (s *Scene) onAction(th *Thread, tip Tip) bool { return len(th.spans) == 0 || !s.ops.has(tip.At) }
+
+// pruneArrows drops each arrow that lacks a slice at one end, or whose head
+// is on a slice that starts first: a viewer would draw that one backwards.
+func (s *Scene) pruneArrows() {
+	tails, heads := map[int]time.Duration{}, map[int]time.Duration{}
+	s.eachThread(func(r *traces.Rank, th *Thread) {
+		for _, tip := range th.tips {
+			start := tip.At
+			if s.onAction(th, tip) {
+				start = r.Actions[r.ActionAt(tip.At)].Start
+			}
+			switch {
+			case !s.outline.has(start):
+			case tip.Head:
+				heads[tip.Arrow] = start
+			default:
+				tails[tip.Arrow] = start
+			}
+		}
+	})
+	s.eachThread(func(_ *traces.Rank, th *Thread) {
+		th.tips = slices.DeleteFunc(th.tips, func(tip Tip) bool {
+			tail, ok := tails[tip.Arrow]
+			return !ok || heads[tip.Arrow] <= tail
+		})
+	})
+}
+
+func (s *Scene) eachThread(do func(*traces.Rank, *Thread)) {
+	for rank, p := range s.Processes {
+		for i := range p.Threads {
+			do(&s.Ranks[rank], &p.Threads[i])
+		}
+	}
+}

@@ -3,7 +3,6 @@ package scene
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -35,10 +34,10 @@ func New(t *traces.Timeline, limit int) *Scene {
 			limit/1e6, units.Duration(s.ops.from), units.Duration(s.ops.to))
 	default:
 		s.outline = b.outline.middle(room, b.bin)
-		s.dropArrowsOutside(s.outline)
 		s.Note = fmt.Sprintf("to stay under %d MB, it shows only actions, and only from %s to %s",
 			limit/1e6, units.Duration(s.outline.from), units.Duration(s.outline.to))
 	}
+	s.pruneArrows()
 	return s
 }
 
@@ -157,29 +156,6 @@ func (s *Scene) end() (end time.Duration) {
 		}
 	}
 	return end
-}
-
-// dropArrowsOutside keeps the arrows whose actions at both ends are drawn.
-func (s *Scene) dropArrowsOutside(w window) {
-	lost := map[int]bool{}
-	s.eachThread(func(r *traces.Rank, th *Thread) {
-		for _, tip := range th.tips {
-			if !w.has(tip.At) || !w.has(r.Actions[r.ActionAt(tip.At)].Start) {
-				lost[tip.Arrow] = true
-			}
-		}
-	})
-	s.eachThread(func(_ *traces.Rank, th *Thread) {
-		th.tips = slices.DeleteFunc(th.tips, func(tip Tip) bool { return lost[tip.Arrow] })
-	})
-}
-
-func (s *Scene) eachThread(do func(*traces.Rank, *Thread)) {
-	for rank, p := range s.Processes {
-		for i := range p.Threads {
-			do(&s.Ranks[rank], &p.Threads[i])
-		}
-	}
 }
 
 func detailBytes(sl *Slice) int {

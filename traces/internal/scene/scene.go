@@ -153,12 +153,12 @@ func (s *Scene) Draw(th *Thread, visit func(*Slice)) {
 		for len(tips) > 0 && tips[0].At < sl.Start {
 			tips = tips[1:]
 		}
-		// Tips lie at the starts of ops; they fall to the action where its ops are not drawn.
-		n := 0
-		for n < len(tips) && tips[n].At < sl.End && (!sl.Parent || len(th.spans) == 0 || !s.ops.has(tips[n].At)) {
-			n++
+		sl.Tips = sl.Tips[:0]
+		for i := 0; i < len(tips) && tips[i].At < sl.End; i++ {
+			if s.onAction(th, tips[i]) == sl.Parent {
+				sl.Tips = append(sl.Tips, tips[i])
+			}
 		}
-		sl.Tips, tips = tips[:n], tips[n:]
 		visit(&sl)
 	}
 	drawActions := func(until time.Duration) {
