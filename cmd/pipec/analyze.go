@@ -26,6 +26,7 @@ timers with the columns rank, phase, microbatch, start_ms and end_ms.`,
 		read := traceFlags(fs)
 		top := fs.Int("top", 10, "how many kernels to list")
 		steps := fs.Bool("steps", false, "show each step of each rank")
+		write := traceOutputFlags(fs, "the trace, merged into one,")
 		asJSON := jsonFlag(fs)
 		return func(c *call) error {
 			if *top < 0 {
@@ -36,10 +37,14 @@ timers with the columns rank, phase, microbatch, start_ms and end_ms.`,
 				return err
 			}
 			report := analyze.New(tr, *top)
+			files, err := write(c, tr.Timeline, report)
+			if err != nil {
+				return err
+			}
 			if *asJSON {
 				return c.printJSON(report)
 			}
-			_, err = fmt.Fprint(c.stdout, report.Text(*top, *steps))
+			_, err = fmt.Fprint(c.stdout, report.Text(*top, *steps), files)
 			return err
 		}
 	},

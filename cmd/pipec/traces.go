@@ -2,14 +2,19 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/charmbracelet/x/term"
 	"github.com/spf13/pflag"
 
+	"github.com/pipec-dev/pipec/internal/output"
 	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/traces"
 	"github.com/pipec-dev/pipec/traces/measured"
 )
 
@@ -25,6 +30,41 @@ func traceFlags(fs *pflag.FlagSet) func(c *call, paths []string) (*measured.Trac
 			c.warn(tr.Notes...)
 		}
 		return tr, err
+	}
+}
+
+// traceOutputFlags declares -o and --emit for a timeline that comes from a measured trace, and returns the
+// function that writes the files and lists them. Nothing is written unless one of the two is given.
+func traceOutputFlags(fs *pflag.FlagSet, what string) func(c *call, t *traces.Timeline, report any) (string, error) {
+	dir := fs.StringP("output", "o", output.DefaultDir, "write "+what+" into `DIR`; nothing is written without this or --emit")
+	emit := fs.String("emit", "report,chrome,pprof", "the files to write: a `LIST` of report, chrome, pprof, perfetto and svg")
+	return func(c *call, t *traces.Timeline, report any) (string, error) {
+		if !fs.Changed("output") && !fs.Changed("emit") {
+			return "", nil
+		}
+		kinds, err := output.Parse(*emit)
+		if err != nil {
+			return "", usageError{err}
+		}
+		n := len(kinds)
+		kinds = slices.DeleteFunc(slices.Clone(kinds), func(k output.Kind) bool { return k.Name == "job" || k.Name == "csv" })
+		if len(kinds) < n && *emit != "all" {
+			return "", usagef("a measured trace has no job and no csv to emit; --emit takes report, chrome, pprof, perfetto and svg")
+		}
+		contents := output.Contents{Timeline: t, Report: func(w io.Writer) error { return (&call{stdout: w}).printJSON(report) }}
+		for _, path := range c.args {
+			contents.Inputs = append(contents.Inputs, path, filepath.Join(path, output.TraceFile), filepath.Join(path, output.ReportFile))
+		}
+		result, err := output.Write(c.ctx, *dir, kinds, contents)
+		if err != nil {
+			return "", err
+		}
+		c.warn(result.Notes...)
+		list := "\n"
+		for _, f := range result.Files {
+			list += fmt.Sprintf("wrote %s (%s): %s\n", f.Path, units.Bytes(f.Bytes), f.Open)
+		}
+		return list, nil
 	}
 }
 

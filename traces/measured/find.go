@@ -19,8 +19,8 @@ import (
 const maxFiles = 200_000
 
 const formatsHint = "pipec reads the traces of torch.profiler (export_chrome_trace), the Ascend profiler's kernel_details.csv, " +
-	"op_summary and trace_view.json,\n  the tables of StragglerAnalysis and Primus, and a CSV of your own timers with the columns " +
-	"rank, phase, microbatch, start_ms and end_ms.\n  docs/traces.md says how to record each."
+	"op_summary and trace_view.json,\nthe tables of StragglerAnalysis and Primus, and a CSV of your own timers with the columns " +
+	"rank, phase, microbatch, start_ms and end_ms.\ndocs/traces.md says how to record each."
 
 // found is the traces among some paths.
 type found struct {
@@ -69,7 +69,7 @@ func (f *found) addFile(path string) error {
 
 var (
 	// Files that profilers write beside their traces, and that nobody expects to be read as one.
-	companion = regexp.MustCompile(`(?i)^(\.|licen[cs]e|readme|config\.json|steps\.json|profiler_|meta-|result-)|\.(ya?ml|md|py|sh)$`)
+	companion = regexp.MustCompile(`(?i)^(\.|licen[cs]e|readme|config\.json|steps\.json|profiler_|meta-|result-|report\.json|schedule\.csv|profile\.pb)|\.(ya?ml|md|py|sh|svg|pftrace|old)$`)
 	ascendRun = regexp.MustCompile(`(?i)(_ascend_(pt|ms)|^PROF_\d.*)$`)
 )
 

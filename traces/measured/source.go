@@ -15,6 +15,7 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/text"
 	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/traces/chrome"
 	"github.com/pipec-dev/pipec/traces/internal/events"
 	"github.com/pipec-dev/pipec/traces/internal/record"
 	"github.com/pipec-dev/pipec/traces/internal/tables"
@@ -52,7 +53,7 @@ func sniff(path string) (source, error) {
 		switch {
 		case tables.IsParquet(head):
 			s.syntax = parquet
-		case isOwn(head):
+		case chrome.IsOwn(head):
 			s.syntax = ownJSON
 		case events.Is(head):
 			s.syntax = eventJSON

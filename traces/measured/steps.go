@@ -121,6 +121,7 @@ func widen(windows map[int32]window, step int32, start, end time.Duration) {
 }
 
 // separateSteps lays the steps end to end if the clock starts again at each.
+// The time between them is not recorded, so it is in no figure.
 func (a *assembler) separateSteps() {
 	if !slices.ContainsFunc(a.parts, restarts) {
 		return
@@ -145,7 +146,6 @@ func (a *assembler) separateSteps() {
 			action.Start, action.End = action.Start+shifts[action.Step], action.End+shifts[action.Step]
 		}
 	}
-	a.note("the clock starts again at each step, so the steps are laid end to end")
 }
 
 // restarts reports whether a rank's step begins before the middle of the one before it.

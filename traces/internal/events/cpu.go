@@ -11,6 +11,7 @@ import (
 )
 
 // addMarkedCPU makes a span of each marker of a pipeline that ran on CPUs.
+// Its communication is the time to post sends and receives; a wait for input is idle time.
 func (r *reader) addMarkedCPU(rank *record.Rank, marks *marks) {
 	// A gloo:recv lasts until the rank has waited for it, which it does first thing in the action that reads it.
 	var arrivals []time.Duration
@@ -40,7 +41,6 @@ func (r *reader) addMarkedCPU(rank *record.Rank, marks *marks) {
 			Action: traces.Action{Start: e.Start, End: e.End, Work: e.Work, With: a.with}, Step: e.Step,
 		})
 	}
-	r.file.Notef("on CPUs an action computes from the arrival of its input to the end of its marker, and communication is the time to post sends and receives")
 }
 
 // addOperators makes a span of each outermost operator and each call of gloo, for a run on CPUs with no markers.

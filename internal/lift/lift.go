@@ -1,0 +1,256 @@
+// Package lift turns a measured pipeline into a program, replays it, and answers what-if questions.
+//
+// Each action keeps its measured time and its place in its rank's order. When it starts is never
+// copied: that follows from its input and the action before it, as it does in a compiled program.
+package lift
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/schedule"
+	"github.com/pipec-dev/pipec/traces"
+	"github.com/pipec-dev/pipec/traces/measured"
+)
+
+// Pipeline is a measured run as the work that it did.
+type Pipeline struct {
+	trace  *measured.Trace
+	stages int
+	empty  map[int32]bool // stages of a simulated run that compute nothing
+	ranks  int            // in one copy of the pipeline
+	copies int
+	kind   schedule.Kind // of its schedule, if that is known
+	steps  []*step
+
+	recorded  bool // the trace times its transfers
+	blocking  bool // a rank asks for an input only when it has nothing else to do
+	overheads overheads
+	aligned   time.Duration // the most that a clock was moved
+
+	assumptions, warnings []string
+}
+
+// step is one training step of every worker, copy by copy and within a copy in pipeline order.
+type step struct {
+	number       int
+	microbatches int
+	measured     time.Duration
+	warmUp       bool
+	overlapped   bool // see ir.Program
+	workers      []worker
+}
+
+// worker is what one rank does in a step.
+type worker struct {
+	rank          int      // index into the trace's ranks
+	window        interval // of the step in the trace
+	pieces        []piece
+	before, after []chore
+	transfers     map[message]time.Duration // of the inputs that cross ranks, without the waiting
+
+	sends, receives map[message]interval // as recorded
+	offset          time.Duration        // added to its recorded times, to align its clock
+}
+
+// piece is an action, or a stretch of one that has its input or its output in its middle.
+type piece struct {
+	traces.Action                // as recorded
+	time, recorded time.Duration // recorded is time before any what-if
+	sends          bool          // the output leaves at its end, though more of the action follows
+}
+
+// works yields the one or two works of a piece.
+func (p *piece) works(yield func(traces.Work) bool) {
+	if yield(p.Work) && p.With.Phase != traces.Other {
+		yield(p.With)
+	}
+}
+
+// chore is work done once a step: gradient sync, the optimizer.
+type chore struct {
+	interval // as recorded
+	name     string
+	computes bool
+	meets    scope
+	time     time.Duration // without the wait for the other members
+}
+
+// scope says which workers meet in a chore.
+type scope uint8
+
+const (
+	alone scope = iota
+	sameStage
+	samePipeline
+	everyone
+)
+
+type interval struct{ start, end time.Duration }
+
+// message names the work that sends or reads an activation or its gradient.
+type message struct {
+	backward          bool
+	stage, microbatch int32
+}
+
+// direction is 0 for an activation and 1 for a gradient.
+func direction(m message) int {
+	if m.backward {
+		return 1
+	}
+	return 0
+}
+
+func messageOf(w traces.Work) message {
+	return message{w.Phase != traces.Forward, w.Stage, w.Microbatch}
+}
+
+// source returns the work whose output w reads, if it is of another stage.
+func (p *Pipeline) source(w traces.Work) (message, bool) {
+	m := messageOf(w)
+	for {
+		if m.backward {
+			m.stage++
+		} else {
+			m.stage--
+		}
+		if !p.empty[m.stage] {
+			return m, w.Phase != traces.Dw && m.stage >= 0 && int(m.stage) < p.stages
+		}
+	}
+}
+
+const recordHint = "Mark each forward and backward with its stage and micro-batch. In PyTorch, the schedules that run on the CSV runtime\n" +
+	"do so by themselves and Schedule1F1B does not; elsewhere wrap each in torch.profiler.record_function(\"PP:2F5\") for stage 2's\n" +
+	"forward of micro-batch 5, or write your own timers as a CSV. docs/traces.md shows each; pipec analyze reads the trace as it is."
+
+// New lifts a trace.
+func New(tr *measured.Trace) (*Pipeline, error) {
+	p := &Pipeline{trace: tr, stages: tr.Stages}
+	ranks, err := p.arrange()
+	if err != nil {
+		return nil, err
+	}
+	if err := p.collect(ranks); err != nil {
+		return nil, err
+	}
+	if !tr.Measured && (p.ranks == 1 || len(p.steps[0].workers[0].sends) > 0) {
+		p.liftSimulated(p.steps[0])
+		return p, nil
+	}
+	for _, s := range p.steps {
+		p.align(s)
+		s.measured = s.span()
+		p.timeChores(s)
+	}
+	p.noteAlignment()
+	p.markWarmUp()
+	if p.timeTransfers(); !p.recorded {
+		p.fit()
+	}
+	return p, nil
+}
+
+func (p *Pipeline) assume(format string, args ...any) {
+	if s := fmt.Sprintf(format, args...); !slices.Contains(p.assumptions, s) {
+		p.assumptions = append(p.assumptions, s)
+	}
+}
+
+func (p *Pipeline) warn(format string, args ...any) {
+	if s := fmt.Sprintf(format, args...); !slices.Contains(p.warnings, s) {
+		p.warnings = append(p.warnings, s)
+	}
+}
+
+// arrange sorts the ranks into copies of the pipeline. Ranks that begin with
+// the same forward hold the same place, each in a copy of its own, in order of rank.
+func (p *Pipeline) arrange() ([]int, error) {
+	places, held := map[message][]int{}, map[int32]bool{}
+	for i, rank := range p.trace.Ranks {
+		first := message{stage: -1}
+		for _, a := range rank.Actions {
+			if m := messageOf(a.Work); !m.backward && (first.stage < 0 || m.compare(first) < 0) {
+				first = m
+			}
+			if a.Stage >= 0 {
+				held[a.Stage] = true
+			}
+		}
+		if first.stage >= 0 {
+			places[first] = append(places[first], i)
+		} else if p.trace.Measured {
+			p.warn("rank %d is left out: it has no forward", rank.ID)
+		}
+	}
+	if len(places) == 0 {
+		return nil, &text.Diagnostic{File: p.trace.Name, Message: "the trace has no pipeline markers, so its actions cannot be told apart", Hint: recordHint}
+	}
+	if err := p.checkStages(held); err != nil {
+		return nil, err
+	}
+	order := slices.SortedFunc(maps.Keys(places), message.compare)
+	p.ranks, p.copies = len(order), len(p.trace.Ranks)
+	for _, list := range places {
+		p.copies = min(p.copies, len(list))
+	}
+	ranks := make([]int, p.ranks*p.copies)
+	for place, first := range order {
+		for n, i := range places[first] {
+			if n < p.copies {
+				ranks[n*p.ranks+place] = i
+			} else if p.trace.Measured {
+				p.warn("rank %d is left out: another stage has only %d ranks recorded, so a rank of its pipeline is missing", p.trace.Ranks[i].ID, p.copies)
+			}
+		}
+	}
+	if p.copies > 1 {
+		p.assume("the ranks of each stage form %d pipelines, in order of rank", p.copies)
+	}
+	return ranks, nil
+}
+
+func (m message) compare(n message) int {
+	return cmp.Or(cmp.Compare(m.stage, n.stage), cmp.Compare(m.microbatch, n.microbatch))
+}
+
+func (p *Pipeline) checkStages(held map[int32]bool) error {
+	var missing []string
+	p.empty = map[int32]bool{}
+	for s := range int32(p.stages) {
+		if !held[s] && !p.trace.Measured {
+			p.empty[s] = true
+		} else if !held[s] && len(missing) < 8 {
+			missing = append(missing, strconv.Itoa(int(s)))
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	return &text.Diagnostic{
+		File:    p.trace.Name,
+		Message: fmt.Sprintf("a rank is missing: the pipeline has at least %d stages, and none of the files holds stage %s", p.stages, text.List(missing, "or")),
+		Hint:    "Record every rank of one pipeline, and name all their files or their folder. Stages count from 0.",
+	}
+}
+
+func median[T ~int64 | ~float64](values []T) T {
+	if len(values) == 0 {
+		return 0
+	}
+	sorted, n := slices.Sorted(slices.Values(values)), len(values)
+	return (sorted[(n-1)/2] + sorted[n/2]) / 2
+}
+
+func mean(values []time.Duration) (sum time.Duration) {
+	for _, v := range values {
+		sum += v
+	}
+	return sum / time.Duration(max(len(values), 1))
+}

@@ -1,0 +1,290 @@
+package lift
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/schedule"
+	"github.com/pipec-dev/pipec/traces"
+)
+
+// table is what one copy of the pipeline took in one step: by phase, micro-batch and stage.
+type table [traces.Dw + 1][][]time.Duration
+
+// tabulate gathers a pipeline's times. A whole backward of a split schedule is the sum of its parts.
+func (p *Pipeline) tabulate(pipeline []worker) *table {
+	sums, numbers := map[traces.Work]time.Duration{}, map[int32]int{}
+	for i := range pipeline {
+		maps.Copy(sums, pipeline[i].workTimes())
+	}
+	for work := range sums {
+		numbers[work.Microbatch] = 0
+	}
+	t := &table{}
+	for i, mb := range slices.Sorted(maps.Keys(numbers)) {
+		numbers[mb] = i
+		for phase := traces.Forward; phase <= traces.Dw; phase++ {
+			t[phase] = append(t[phase], make([]time.Duration, p.stages))
+		}
+	}
+	for work, d := range sums {
+		row := numbers[work.Microbatch]
+		if t[work.Phase][row][work.Stage] += d; work.Phase == traces.Dx || work.Phase == traces.Dw {
+			t[traces.Backward][row][work.Stage] += d
+		}
+	}
+	return t
+}
+
+// stageMeans returns each stage's mean time for a micro-batch, by phase, over the steady steps.
+func (p *Pipeline) stageMeans() (means [traces.Dw + 1][]time.Duration) {
+	rows := 0
+	for phase := range means {
+		means[phase] = make([]time.Duration, p.stages)
+	}
+	for _, s := range p.steady() {
+		for pipeline := range slices.Chunk(s.workers, p.ranks) {
+			t := p.tabulate(pipeline)
+			rows += len(t[traces.Forward])
+			for phase := range t {
+				for _, row := range t[phase] {
+					for stage, d := range row {
+						means[phase][stage] += d
+					}
+				}
+			}
+		}
+	}
+	for _, sums := range means {
+		for stage := range sums {
+			sums[stage] /= time.Duration(rows)
+		}
+	}
+	return means
+}
+
+// recordedKind returns the kind of schedule that the trace ran, or "".
+func (p *Pipeline) recordedKind() schedule.Kind {
+	s := p.steady()[0]
+	order := &schedule.Schedule{Stages: p.stages, Microbatches: s.microbatches}
+	for _, w := range s.workers[:p.ranks] {
+		var actions []schedule.Action
+		for _, a := range p.gather(w.rank, w.window).pieces {
+			actions = append(actions, scheduleAction(a.Action))
+		}
+		order.Ranks = append(order.Ranks, actions)
+	}
+	if order.Check() != nil {
+		return ""
+	}
+	kind, _ := order.Recognize()
+	return kind
+}
+
+// target resolves the schedule that a what-if asks for.
+func (p *Pipeline) target(w *WhatIf) (schedule.Kind, schedule.Shape) {
+	chunks := max(p.stages/p.ranks, 1)
+	kind, shape := w.Schedule, schedule.Shape{Ranks: p.ranks, Chunks: w.VPP, Microbatches: cmp.Or(w.Microbatches, p.steady()[0].microbatches)}
+	if kind == "" {
+		shape.Chunks = cmp.Or(w.VPP, chunks)
+		if kind = p.recordedKind(); kind == "" || kind.Chunks() > 0 && kind.Chunks() != shape.Chunks || shape.Chunks == 1 && kind == schedule.Interleaved {
+			if kind = schedule.Interleaved; shape.Chunks == 1 {
+				kind = schedule.OneFOneB
+			}
+			p.assume("the schedule is %s; --schedule picks another", kind)
+		}
+	} else if w.VPP == 0 && kind.Chunks() == 0 && (chunks > 1 || !kind.Grouped()) {
+		shape.Chunks = chunks
+	} else if w.VPP == 0 && kind.Chunks() == 0 {
+		shape.Chunks = 2 // interleaving one stage a rank would change nothing
+	}
+	return kind, shape
+}
+
+// converter turns the times of the recorded stages into those of another schedule's.
+type converter struct {
+	stages int
+	// ends is the share of the first and of the last stage that is not layers, by phase.
+	ends [traces.Backward + 1][2]float64
+	// dx and dw are shares of a whole backward. They are 0 if the recorded ones still hold.
+	dx, dw float64
+	// lazyFirst says that the first stage's dw does its whole backward, as in PyTorch.
+	lazyFirst bool
+}
+
+func (p *Pipeline) newConverter(w *WhatIf, stages int, splits bool) *converter {
+	means := p.stageMeans()
+	c := &converter{stages: stages, lazyFirst: strings.Contains(p.trace.Format, "Kineto")}
+	if stages != p.stages {
+		var extra [2]time.Duration
+		for _, phase := range []traces.Phase{traces.Forward, traces.Backward} {
+			m := means[phase]
+			layers := slices.Min(m)
+			if len(m) > 2 {
+				layers = median(m[1 : len(m)-1])
+			}
+			for end, d := range []time.Duration{m[0], m[len(m)-1]} {
+				if d > layers {
+					c.ends[phase][end], extra[end] = float64(d-layers)/float64(d), extra[end]+d-layers
+				}
+			}
+		}
+		p.assume("%d stages become %d: the layers' time is cut evenly, at no cost for a smaller stage. What the first and the last took beyond the "+
+			"others, %s and %s a micro-batch, stays with them as the embedding and the head", p.stages, stages, units.Duration(extra[0]), units.Duration(extra[1]))
+	}
+	inner := min(1, p.stages-1) // the first stage's dx may be empty
+	dx, dw := mean(means[traces.Dx][inner:]), mean(means[traces.Dw][inner:])
+	switch {
+	case !splits && dw > 0:
+		p.assume("a whole backward takes as long as its dx and dw together")
+	case !splits, w.Dx+w.Dw == 0 && dw > 0 && stages == p.stages:
+	case w.Dx+w.Dw == 0 && dw > 0:
+		c.dx, c.dw = float64(dx)/float64(dx+dw), float64(dw)/float64(dx+dw)
+		p.assume("dx takes %s of a backward and dw the rest, as they did in the trace", units.Percent(c.dx))
+	default:
+		if c.dx, c.dw = w.Dx, w.Dw; c.dx+c.dw == 0 {
+			c.dx, c.dw = 0.5, 0.5
+		}
+		p.assume("dx takes %s of a whole backward's time and dw %s; --split gives other shares", units.Percent(c.dx), units.Percent(c.dw))
+	}
+	if c.dx+c.dw > 0 && c.lazyFirst {
+		p.assume("the first stage's dx is empty and its dw is its whole backward, as in PyTorch")
+	}
+	return c
+}
+
+func (c *converter) convert(t *table) {
+	for mb := range t[traces.Forward] {
+		for _, phase := range []traces.Phase{traces.Forward, traces.Backward} {
+			t[phase][mb] = recut(t[phase][mb], c.stages, c.ends[phase])
+		}
+		if c.dx+c.dw == 0 {
+			continue
+		}
+		whole := t[traces.Backward][mb]
+		dx, dw := make([]time.Duration, c.stages), make([]time.Duration, c.stages)
+		for stage, d := range whole {
+			dx[stage], dw[stage] = times(d, c.dx), times(d, c.dw)
+		}
+		if c.lazyFirst {
+			dx[0], dw[0] = 0, whole[0]
+		}
+		t[traces.Dx][mb], t[traces.Dw][mb] = dx, dw
+	}
+}
+
+// recut cuts a model into n stages of equally many layers. ends is the share of
+// the first and of the last old stage that belongs to no layer.
+func recut(old []time.Duration, n int, ends [2]float64) []time.Duration {
+	m := len(old)
+	if m == n {
+		return old
+	}
+	layers, cut := slices.Clone(old), make([]time.Duration, n)
+	embedding, head := times(old[0], ends[0]), times(old[m-1], ends[1])
+	layers[0] -= embedding
+	layers[m-1] -= head
+	// In units of 1/(m×n) of the model, an old stage is n long and a new one m.
+	for at := 0; at < m*n; {
+		next := min((at/n+1)*n, (at/m+1)*m)
+		cut[at/m] += times(layers[at/n], float64(next-at)/float64(n))
+		at = next
+	}
+	cut[0] += embedding
+	cut[n-1] += head
+	return cut
+}
+
+// reorder gives every step the order of another schedule.
+func (p *Pipeline) reorder(w *WhatIf) error {
+	kind, shape := p.target(w)
+	order, err := schedule.Build(kind, shape, &schedule.Costs{Effort: schedule.LowEffort})
+	if err != nil {
+		return err
+	}
+	if n := order.Stages * order.Microbatches * p.copies * len(p.steps); n > maxWorks {
+		return tooLarge(n)
+	}
+	splits := kind.Searches() || slices.ContainsFunc(order.Ranks[0], func(a schedule.Action) bool { return a.Phase == schedule.Dw })
+	c := p.newConverter(w, order.Stages, splits)
+	if kind.Searches() {
+		if order, err = schedule.Build(kind, shape, p.costs(c)); err != nil {
+			return err
+		}
+	}
+	p.noteReorder(order)
+	for _, s := range p.steps {
+		for pipeline := range slices.Chunk(s.workers, p.ranks) {
+			t := p.tabulate(pipeline)
+			c.convert(t)
+			transfers := typicalTransfers(pipeline)
+			for rank := range pipeline {
+				pipeline[rank].follow(order.Ranks[rank], t, transfers)
+			}
+		}
+		s.microbatches = order.Microbatches
+	}
+	p.stages, p.empty, p.kind = order.Stages, nil, kind
+	return nil
+}
+
+func (p *Pipeline) noteReorder(order *schedule.Schedule) {
+	if recorded := p.steady()[0].microbatches; order.Microbatches > recorded {
+		p.assume("the %d micro-batches are as large as the %d recorded, and repeat their times", order.Microbatches, recorded)
+	} else if order.Microbatches < recorded {
+		p.assume("the %d micro-batches are the first of the %d recorded", order.Microbatches, recorded)
+	}
+	if order.Kind.Pairs() {
+		p.assume("a forward paired with a backward takes as long as both: nothing is known of what they would hide")
+	}
+	if p.recorded {
+		p.assume("each transfer takes the median of its direction in its step")
+	}
+	p.assume("memory is not checked; pipec compile says whether a plan fits")
+}
+
+// costs returns the mean times of the new stages, for a schedule that searches.
+func (p *Pipeline) costs(c *converter) *schedule.Costs {
+	t := &table{}
+	for phase, means := range p.stageMeans() {
+		t[phase] = [][]time.Duration{means}
+	}
+	c.convert(t)
+	return &schedule.Costs{
+		Forward: t[traces.Forward][0], Backward: t[traces.Backward][0], Dx: t[traces.Dx][0], Dw: t[traces.Dw][0],
+		Latency: mean(p.overheads.latency[:]) + typicalTransfers(p.steady()[0].workers)[0],
+	}
+}
+
+func typicalTransfers(workers []worker) [2]time.Duration {
+	var samples [2][]time.Duration
+	for _, w := range workers {
+		for m, d := range w.transfers {
+			samples[direction(m)] = append(samples[direction(m)], d)
+		}
+	}
+	return [2]time.Duration{median(samples[0]), median(samples[1])}
+}
+
+// follow replaces a worker's pieces with actions, timed from a table.
+func (w *worker) follow(actions []schedule.Action, t *table, transfers [2]time.Duration) {
+	work := func(w schedule.Work) traces.Work {
+		return traces.Work{Phase: tracePhases[w.Phase], Stage: w.Stage, Microbatch: w.Microbatch}
+	}
+	w.pieces, w.transfers = make([]piece, len(actions)), make(map[message]time.Duration, len(actions))
+	for i, a := range actions {
+		piece := &w.pieces[i]
+		if piece.Work = work(a.Work); a.Paired {
+			piece.With = work(a.With)
+		}
+		for work := range piece.works {
+			rows := t[work.Phase]
+			piece.time += rows[int(work.Microbatch)%len(rows)][work.Stage]
+			w.transfers[messageOf(work)] = transfers[direction(messageOf(work))]
+		}
+	}
+}
