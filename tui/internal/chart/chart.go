@@ -13,6 +13,8 @@ import (
 type Chart struct {
 	Ranks      []*Rank
 	End        time.Duration // of the last span, or of the step if that is later
+	Spans      int
+	MeanOp     time.Duration // the mean length of a compute op
 	meanAction time.Duration
 }
 
@@ -30,7 +32,7 @@ type Rank struct {
 // New indexes a timeline in one pass over its compute spans.
 func New(t *traces.Timeline) *Chart {
 	c := &Chart{End: 1}
-	var inActions, count time.Duration
+	var inActions, count, inOps, ops time.Duration
 	for i := range t.Ranks {
 		src := &t.Ranks[i]
 		r := &Rank{Name: src.Name, ops: t.Ops, actions: src.Actions, source: src.Lanes, lanes: make([]*spans, len(src.Lanes))}
@@ -40,28 +42,26 @@ func New(t *traces.Timeline) *Chart {
 		var compute [][]traces.Span
 		for _, lane := range src.Lanes {
 			if n := len(lane.Spans); n > 0 {
-				c.End = max(c.End, lane.Spans[n-1].End)
+				c.End, c.Spans = max(c.End, lane.Spans[n-1].End), c.Spans+n
 				if lane.Kind == traces.Compute {
 					compute = append(compute, lane.Spans)
 				}
 			}
 		}
 		r.compute = newSpans(r, traces.Compute, merge(compute))
+		inOps, ops = inOps+r.compute.busy, ops+time.Duration(r.compute.Len())
 		for _, a := range src.Actions {
 			inActions, count = inActions+a.End-a.Start, count+1
 			if at, found := slices.BinarySearch(r.stages, a.Stage); !found && a.Stage >= 0 {
 				r.stages = slices.Insert(r.stages, at, a.Stage)
 			}
 		}
-		c.End = max(c.End, t.Step)
+		c.End = max(c.End, src.Begin+t.Step)
 		c.Ranks = append(c.Ranks, r)
 	}
-	c.meanAction = inActions / max(count, 1)
+	c.meanAction, c.MeanOp = inActions/max(count, 1), inOps/max(ops, 1)
 	return c
 }
-
-// Lane returns the track of one of the rank's lanes.
-func (r *Rank) Lane(i int) Track { return r.lane(i) }
 
 func (r *Rank) lane(i int) *spans {
 	if r.lanes[i] == nil {
@@ -69,12 +69,6 @@ func (r *Rank) lane(i int) *spans {
 	}
 	return r.lanes[i]
 }
-
-// Actions returns the track of the rank's actions.
-func (r *Rank) Actions() Track { return actions{r} }
-
-// Compute returns the track of the rank's compute ops, whichever lanes they are on.
-func (r *Rank) Compute() Track { return r.compute }
 
 // ShowsOps reports whether a rank's own row shows ops at this zoom, and not actions.
 func (c *Chart) ShowsOps(r *Rank, w Window) bool {

@@ -44,9 +44,9 @@ func (p *Pen) Rank(row paint.Row, c *Chart, r *Rank, open bool, gaps Gaps) {
 	case len(r.actions) == 0 || !open && c.ShowsOps(r, p.Window):
 		p.spans(row, r.compute, gaps)
 	case c.meanAction >= 2*p.Cell():
-		p.boxes(row, r.Actions(), gaps)
+		p.boxes(row, actions{r}, gaps)
 	default:
-		p.load(row, r.compute, r.Actions(), gaps)
+		p.load(row, r.compute, actions{r}, gaps)
 	}
 }
 
@@ -54,8 +54,8 @@ func (p *Pen) Rank(row paint.Row, c *Chart, r *Rank, open bool, gaps Gaps) {
 func (p *Pen) Lane(row paint.Row, r *Rank, lane int, gaps Gaps) { p.spans(row, r.lane(lane), gaps) }
 
 func (p *Pen) spans(row paint.Row, s *spans, gaps Gaps) {
-	first := Seek(s, 0, p.Start)
-	if Seek(s, first, p.End())-first <= len(row) && s.busy >= time.Duration(s.Len())*p.Cell()/2 {
+	first := seek(s, 0, p.Start)
+	if seek(s, first, p.End())-first <= len(row) && s.busy >= time.Duration(s.Len())*p.Cell()/2 {
 		p.boxes(row, s, gaps)
 	} else {
 		p.load(row, s, s, gaps)
@@ -73,14 +73,14 @@ func (p *Pen) idle(gaps Gaps, at time.Duration) paint.Cell {
 
 // load draws items too small to tell apart as bars: the height is the share of the
 // cell that s is busy, and the colour comes from the items of k.
-func (p *Pen) load(row paint.Row, s *spans, k Track, gaps Gaps) {
+func (p *Pen) load(row paint.Row, s *spans, k track, gaps Gaps) {
 	var mix mixer
-	i, item := Seek(s, 0, p.Start), 0
+	i, item := seek(s, 0, p.Start), 0
 	before := s.busyUntil(i, p.Start)
 	for x := range row {
 		from, to := p.Bounds(x)
 		first := i
-		i = Seek(s, i, to)
+		i = seek(s, i, to)
 		until := s.busyUntil(i, to)
 		share := float64(until-before) / float64(to-from)
 		before = until
@@ -89,7 +89,7 @@ func (p *Pen) load(row paint.Row, s *spans, k Track, gaps Gaps) {
 			row[x] = p.idle(gaps, (from+to)/2)
 			continue
 		}
-		item = Seek(k, item, from)
+		item = seek(k, item, from)
 		ink := mix.pick(k, item, from, to)
 		if ink == paint.Plain {
 			ink = mix.pick(s, first, from, to)
@@ -117,9 +117,9 @@ func (p *Pen) bar(ink paint.Ink, share float64) paint.Cell {
 type mixer struct{ owed [paint.Inks]float64 }
 
 // pick looks at a few of the items between from and to, of which first is the first.
-func (m *mixer) pick(k Track, first int, from, to time.Duration) paint.Ink {
+func (m *mixer) pick(k track, first int, from, to time.Duration) paint.Ink {
 	const sample = 6
-	first = max(first, (first+Seek(k, first, to)-sample)/2)
+	first = max(first, (first+seek(k, first, to)-sample)/2)
 	var inks [sample]paint.Ink
 	var times [sample]float64
 	n, total := 0, 0.0
@@ -148,11 +148,11 @@ func (m *mixer) pick(k Track, first int, from, to time.Duration) paint.Ink {
 }
 
 // boxes draws each item as a labelled box, whose edges are placed to an eighth of a cell.
-func (p *Pen) boxes(row paint.Row, k Track, gaps Gaps) {
+func (p *Pen) boxes(row paint.Row, k track, gaps Gaps) {
 	first, left, owner := 0, 0, -1 // the cells from left on have owner in their middle
 	for x := range row {
 		from, to := p.Bounds(x)
-		first = Seek(k, first, from)
+		first = seek(k, first, from)
 		i := p.owner(k, first, (from+to)/2)
 		if i != owner {
 			p.box(row, left, x, k, owner)
@@ -167,8 +167,8 @@ func (p *Pen) boxes(row paint.Row, k Track, gaps Gaps) {
 
 // owner returns the item at a cell's middle, or -1. A gap of under a third of a cell
 // goes to the item after it, or else it would show as a whole idle cell.
-func (p *Pen) owner(k Track, first int, middle time.Duration) int {
-	i := Seek(k, first, middle)
+func (p *Pen) owner(k track, first int, middle time.Duration) int {
+	i := seek(k, first, middle)
 	if i == k.Len() {
 		return -1
 	}
@@ -184,7 +184,7 @@ func (p *Pen) eighths(t time.Duration, x int) int {
 }
 
 // between draws a cell whose middle is idle, given the first item that ends after its start.
-func (p *Pen) between(k Track, i, x int, gaps Gaps) paint.Cell {
+func (p *Pen) between(k track, i, x int, gaps Gaps) paint.Cell {
 	from, to := p.Bounds(x)
 	if i < k.Len() {
 		start, end := k.Bounds(i)
@@ -203,7 +203,7 @@ func (p *Pen) between(k Track, i, x int, gaps Gaps) paint.Cell {
 }
 
 // box draws item i over the cells from left up to right.
-func (p *Pen) box(row paint.Row, left, right int, k Track, i int) {
+func (p *Pen) box(row paint.Row, left, right int, k track, i int) {
 	if i < 0 || left == right {
 		return
 	}
@@ -228,7 +228,7 @@ func (p *Pen) box(row paint.Row, left, right int, k Track, i int) {
 }
 
 // leftEdge returns the cell in which item i starts, unless the item may fill it.
-func (p *Pen) leftEdge(k Track, i, x int) (paint.Cell, bool) {
+func (p *Pen) leftEdge(k track, i, x int) (paint.Cell, bool) {
 	start, _ := k.Bounds(i)
 	if start < p.Start {
 		return paint.Cell{}, false
@@ -246,14 +246,14 @@ func (p *Pen) leftEdge(k Track, i, x int) (paint.Cell, bool) {
 }
 
 // rightEdge returns the cell in which item i ends, unless the item may fill it.
-func (p *Pen) rightEdge(k Track, i, x int) (paint.Cell, bool) {
+func (p *Pen) rightEdge(k track, i, x int) (paint.Cell, bool) {
 	_, end := k.Bounds(i)
 	ink, after, n := k.ink(i), p.neighbour(k, i+1, i), p.eighths(end, x)
 	return paint.Cell{Glyph: lefts[n], Style: paint.Style{Ink: ink, On: after}}, n < 7 && after != ink
 }
 
 // neighbour returns the ink of item j if it all but touches item i.
-func (p *Pen) neighbour(k Track, j, i int) paint.Ink {
+func (p *Pen) neighbour(k track, j, i int) paint.Ink {
 	if j < 0 || j >= k.Len() {
 		return paint.Plain
 	}

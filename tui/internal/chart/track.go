@@ -12,32 +12,22 @@ import (
 	"github.com/pipec-dev/pipec/tui/internal/paint"
 )
 
-// Track is things in time order that do not overlap: a rank's actions, or a lane's spans.
-type Track interface {
+// track is things in time order that do not overlap: a rank's actions, or a lane's spans.
+type track interface {
 	Len() int
 	Bounds(i int) (start, end time.Duration)
 	ink(i int) paint.Ink
 	labels(i int) []string // longest first
 }
 
-// Seek returns the first item from index from on that ends after t, or Len.
-func Seek(k Track, from int, t time.Duration) int {
+// seek returns the first item from index from on that ends after t, or Len.
+func seek(k track, from int, t time.Duration) int {
 	after := func(i int) bool { _, end := k.Bounds(i); return end > t }
 	n, stride := k.Len(), 1
 	for from+stride <= n && !after(from+stride-1) {
 		from, stride = from+stride, stride*4
 	}
 	return from + sort.Search(min(stride, n-from), func(i int) bool { return after(from + i) })
-}
-
-// At returns the item that runs at t, or -1.
-func At(k Track, t time.Duration) int {
-	if i := Seek(k, 0, t); i < k.Len() {
-		if start, _ := k.Bounds(i); start <= t {
-			return i
-		}
-	}
-	return -1
 }
 
 // spans is a lane with running totals, so that its busy time between any two moments is a look-up.

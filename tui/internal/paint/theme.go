@@ -140,3 +140,6 @@ func (t *Theme) open(s Style) string {
 	}
 	return seq
 }
+
+// Light reports whether the theme is for a light background.
+func (t *Theme) Light() bool { return t.light }
