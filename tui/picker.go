@@ -82,7 +82,7 @@ func (m *model) pickerLines() []paint.Line {
 		}
 		lines = append(lines, line)
 	}
-	room := (m.height-chrome)*2/3 - 1
+	room := max((m.height-chrome)*2/3-1, 1)
 	first := max(min(p.row-room/2, len(lines)-room), 0)
 	return append([]paint.Line{paint.Bold("What if")}, lines[first:min(first+room, len(lines))]...)
 }

@@ -186,7 +186,7 @@ func (m *model) goTo(ref traces.Ref) {
 
 // extent writes when a stretch is, with enough digits to tell its ends apart.
 func (s stretch) extent() string {
-	w := chart.Window{Start: s.start, Length: max(s.end-s.start, 1), Cols: 50}
+	w := chart.Window{Start: s.start, Length: max(s.end-s.start, 1), Cols: 300}
 	return w.Instant(s.start) + " to " + w.Instant(s.end)
 }
 
