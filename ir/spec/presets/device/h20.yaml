@@ -1,0 +1,9 @@
+# NVIDIA H20: Hopper's memory and links with 15% of the H100's matrix rate
+from: h100
+name: h20
+memory: 96GiB               # alibaba/InferSim's hardware file
+memory_bandwidth: 4000GB/s  # the same
+tflops: 148                 # the same
+fp8_tflops: 296             # the same
+vector_tflops: 44           # assumed
+cores: 78                   # assumed

@@ -1,0 +1,2 @@
+# No limit between nodes but each device's NIC
+name: ideal

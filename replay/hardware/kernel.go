@@ -1,0 +1,105 @@
+package hardware
+
+import (
+	"math"
+
+	"github.com/pipec-dev/pipec/ir"
+)
+
+const (
+	tera  = 1e12
+	micro = 1e-6
+
+	queryBlock   = 128 // queries that fused attention gives to one core
+	smallestTile = 16  // rows or columns of one matrix instruction
+	// backwardWork is attention's backward FLOPs over its forward ones: five matmuls against two.
+	backwardWork = 2.5
+)
+
+// Peak returns the device's matrix rate, in FLOP/s, on operands of width bytes.
+func (m *Model) Peak(width int) float64 {
+	switch {
+	case width == 1 && m.device.FP8TFLOPS > 0:
+		return m.device.FP8TFLOPS * tera
+	case width == 4:
+		return m.device.TFLOPS * tera / 2 // as TF32
+	}
+	return m.device.TFLOPS * tera
+}
+
+// kernel returns the seconds that one of an op's pieces takes.
+func (m *Model) kernel(op *ir.Op, pieces float64) float64 {
+	flops := float64(op.FLOPs) / pieces
+	stream := float64(op.Bytes) / pieces / float64(m.device.MemoryBandwidth)
+	var work float64
+	switch op.Kind {
+	case ir.Matmul, ir.GroupedMatmul, ir.BatchMatmul:
+		work = max(m.matmul(op, flops), stream/m.c[memoryEfficiency])
+	case ir.Attention:
+		work = max(m.attention(op, flops), stream/m.c[memoryEfficiency])
+	default:
+		work = max(flops/(m.device.VectorTFLOPS*tera), stream/m.c[vectorEfficiency])
+	}
+	return m.c[kernelMicros]*micro + work
+}
+
+// matmul returns the time on the matrix cores. They work on whole tiles, a wave of one
+// tile each at a time, so padding and a part-filled last wave both cost.
+func (m *Model) matmul(op *ir.Op, flops float64) float64 {
+	rate := m.Peak(op.Width) * m.c[matmulEfficiency]
+	overhead := m.c[tileOverhead]
+	if op.Width == 1 && m.device.FP8TFLOPS > 0 {
+		rate = m.Peak(1) * m.c[fp8Efficiency]
+		overhead *= 2 // the same time, in steps that are twice as quick
+	}
+	if op.Kind == ir.GroupedMatmul {
+		rate *= m.c[groupedEfficiency]
+	}
+	s, tile := op.Shape, m.device.Tile
+	if s.M <= 0 || s.N <= 0 || s.K <= 0 {
+		return flops / rate
+	}
+	rows, fillM := tiles(s.M, tile.M)
+	cols, fillN := tiles(s.N, tile.N)
+	_, fillK := tiles(s.K, tile.K)
+	waves := float64(max(s.Batch, 1)) * rows * cols / float64(m.device.Cores)
+	paid := waves + m.c[waveLoss]*(math.Ceil(waves)-waves)
+	depth := 1/fillK + overhead/float64(s.K)
+	return flops * depth * paid / (rate * fillM * fillN * waves)
+}
+
+// tiles returns how many tiles cover n, and how full they are. Below one tile a kernel takes a smaller one.
+func tiles(n, tile int) (count, fill float64) {
+	size, step := float64(n), float64(tile)
+	if n < tile {
+		return 1, size / min(step, math.Ceil(size/smallestTile)*smallestTile)
+	}
+	count = math.Ceil(size / step)
+	return count, size / (count * step)
+}
+
+// attention returns the time on the matrix cores. Each block of queries pays to start and
+// end, which hurts short sequences; and the block that sees the most keys finishes last,
+// which hurts when there are few blocks for each core.
+func (m *Model) attention(op *ir.Op, flops float64) float64 {
+	rate := m.Peak(2) * m.c[attentionEfficiency]
+	perKey := 4.0 // FLOPs for each query, key and element of the head
+	if op.Phase == ir.Dx || op.Phase == ir.Backward {
+		rate *= m.c[attentionBackward]
+		perKey *= backwardWork
+	}
+	s := op.Shape
+	if s.M <= 0 || s.N <= 0 || s.K <= 0 || flops <= 0 {
+		return flops / rate
+	}
+	batch := float64(max(s.Batch, 1))
+	keys := flops / (perKey * batch * float64(s.M) * float64(s.K)) // that the mean query sees
+	mostKeys := max(keys, min(2*keys, float64(s.N)))
+	blocks, fill := tiles(s.M, queryBlock)
+	waves := batch * blocks / float64(m.device.Cores)
+
+	keyTime := flops / (rate * fill * keys * waves) // of one block
+	even := waves * (keys + m.c[attentionOverhead]) * keyTime
+	longest := (mostKeys + m.c[attentionOverhead]) * keyTime
+	return max(even, longest) + m.c[waveLoss]*min(even, longest)/2
+}

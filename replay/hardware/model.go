@@ -1,0 +1,101 @@
+// Package hardware says what an op costs: a kernel on a device, or a transfer on the
+// links of a node and of the fabric between nodes.
+//
+// A Model prices the ops of one job. The replay runs one device for each pipeline rank,
+// so the price of a transfer is that of all the groups of its kind on the rank running at
+// once, at the pace of the slowest.
+package hardware
+
+import (
+	"time"
+
+	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/ir/spec"
+)
+
+// syncRoundTrip is the time to copy a few counts to the host and wake the thread that
+// waits for them. It is assumed: a small copy over PCIe and a stream synchronization.
+const syncRoundTrip = 20 * time.Microsecond
+
+// Model prices ops for one job. It is safe to use from several goroutines.
+type Model struct {
+	device  spec.Device
+	c       constants
+	nic     float64 // bytes a second
+	mesh    bool
+	mapping *mapping
+	rules   []rule
+	moe     *spec.MoE // which layers the rules for moe and dense match
+}
+
+// New returns the model of a job's cluster, with the job's groups laid out on it.
+func New(job *spec.Job) (*Model, error) {
+	c, err := constantsOf(job)
+	if err != nil {
+		return nil, err
+	}
+	cluster := &job.Cluster
+	m := &Model{device: cluster.Device, c: c, nic: float64(cluster.NIC), mesh: cluster.Device.Topology == "mesh"}
+	m.mapping = newMapping(&job.Parallel, megatronOrder, cluster.FastDomain())
+	m.moe = job.Model.MoE
+	if m.rules, err = rulesOf(job); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// Price returns what an op costs on a pipeline rank.
+func (m *Model) Price(op *ir.Op, rank int) ir.Cost {
+	pieces := float64(max(op.Pieces, 1))
+	launch := duration(pieces * m.c[launchMicros] * micro)
+	switch {
+	case op.Kind == ir.Opaque || op.Kind == ir.Receive:
+		return ir.Cost{}
+	case op.Kind == ir.Sync:
+		return ir.Cost{Launch: syncRoundTrip}
+	case op.Kind.Computes():
+		seconds, r := m.kernel(op, pieces), m.ruleFor(op, "")
+		if r != nil {
+			seconds = r.apply(0, seconds)
+		}
+		return ir.Cost{Time: duration(pieces * seconds), Launch: launch, Measured: r != nil}
+	}
+	t := m.transfer(op, rank, float64(op.Bytes)/pieces)
+	seconds := t.latency + t.moving
+	if seconds == 0 { // a group of one
+		return ir.Cost{Lane: t.lane}
+	}
+	r := m.ruleFor(op, t.span)
+	if r != nil {
+		seconds = r.apply(t.latency, t.moving)
+	}
+	return ir.Cost{
+		Lane: t.lane, Time: duration(pieces * seconds), Launch: launch, Drag: t.drag, Load: ownLoad(&t, seconds),
+		IntraNodeBytes: int64(pieces*t.intraBytes + 0.5), InterNodeBytes: int64(pieces*t.interBytes + 0.5),
+		Measured: r != nil,
+	}
+}
+
+// Terms splits the model's time for a transfer, before any costs file, into the part that
+// does not grow with its size and the part that does. A costs file scales each.
+func (m *Model) Terms(op *ir.Op, rank int) (latency, moving time.Duration) {
+	pieces := float64(max(op.Pieces, 1))
+	t := m.transfer(op, rank, float64(op.Bytes)/pieces)
+	return duration(pieces * t.latency), duration(pieces * t.moving)
+}
+
+// Span says how the groups of one kind lie on the fast domains (nodes, or supernodes):
+// perNode members on each of nodes domains, whose product is the group's size. Where
+// groups straddle domains unevenly, perNode is the largest run that none of them splits.
+func (m *Model) Span(g ir.Group, rank int) (perNode, nodes int) {
+	s := m.mapping.spread(g, rank, (rank+1)%m.mapping.pp)
+	return s.run, s.size / s.run
+}
+
+// Slowdown returns how many times longer compute takes on a pipeline rank, whose slowest device sets its pace.
+func (m *Model) Slowdown(rank int) float64 { return 1 }
+
+// duration rounds seconds to nanoseconds, and stops at a day so that sums cannot overflow.
+func duration(seconds float64) time.Duration {
+	return time.Duration(min(seconds, 86400)*1e9 + 0.5)
+}
