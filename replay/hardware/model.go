@@ -35,6 +35,12 @@ func New(job *spec.Job) (*Model, error) {
 		return nil, err
 	}
 	cluster := &job.Cluster
+	d := &cluster.Device
+	if min(d.TFLOPS, d.VectorTFLOPS, float64(min(d.MemoryBandwidth, d.ScaleUp, d.HostLink, cluster.NIC))) <= 0 ||
+		min(d.Cores, d.Tile.M, d.Tile.N, d.Tile.K, cluster.DevicesPerNode) <= 0 {
+		return nil, job.Errorf("cluster.device", "Start from a preset, as in {from: h100, tflops: 800}.",
+			"a device needs tflops, vector_tflops, cores, tile, memory_bandwidth, per_node, scale_up, nic and host_link")
+	}
 	m := &Model{device: cluster.Device, c: c, nic: float64(cluster.NIC), mesh: cluster.Device.Topology == "mesh"}
 	m.mapping = newMapping(&job.Parallel, megatronOrder, cluster.FastDomain())
 	m.moe = job.Model.MoE
@@ -43,6 +49,10 @@ func New(job *spec.Job) (*Model, error) {
 	}
 	return m, nil
 }
+
+// Uniform reports whether a layer's transfers cost the same on every pipeline rank, and
+// would with any other pp and dp that keep groups aligned to nodes.
+func (m *Model) Uniform() bool { return m.mapping.aligned }
 
 // Price returns what an op costs on a pipeline rank.
 func (m *Model) Price(op *ir.Op, rank int) ir.Cost {

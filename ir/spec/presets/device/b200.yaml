@@ -16,3 +16,4 @@ scale_up: 900GB/s           # aiconfigurator
 switch_reduce: 1.15         # coreweave/nccl-tests on GB200: 839 GB/s, against 81% of 900
 nic: 400Gb/s                # stas00/ml-engineering's tables
 host_link: 64GB/s           # assumed: PCIe 5.0 x16
+deepep: true

@@ -16,3 +16,4 @@ scale_up: 450GB/s           # aiconfigurator
 switch_reduce: 1.32         # xxrjun/nccl-tests-cluster at 16 GiB: 482 GB/s against 365
 nic: 400Gb/s                # aiconfigurator
 host_link: 64GB/s           # aiconfigurator: PCIe 5.0 x16
+deepep: true

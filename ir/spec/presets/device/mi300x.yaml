@@ -16,3 +16,4 @@ topology: mesh              # stas00
 scale_up: 448GB/s           # stas00: 7 links of 64 GB/s
 nic: 400Gb/s                # assumed
 host_link: 64GB/s           # assumed: PCIe 5.0 x16
+deepep: true
