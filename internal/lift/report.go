@@ -77,6 +77,7 @@ type StageTimes struct {
 	Stage    int     `json:"stage"`
 	Forward  float64 `json:"forward_s"`
 	Backward float64 `json:"backward_s"`
+	Dw       float64 `json:"dw_s"` // the part of Backward, if the schedule splits it
 }
 
 // Outlier is a stage or a rank that takes longer than its like.
@@ -202,7 +203,7 @@ func (r *Report) addOutliers(p *Pipeline, typical int, length time.Duration) {
 	totals := make([]time.Duration, p.stages)
 	for stage := range totals {
 		f, b := means[traces.Forward][stage], means[traces.Backward][stage]
-		r.Stages, totals[stage] = append(r.Stages, StageTimes{stage, f.Seconds(), b.Seconds()}), f+b
+		r.Stages, totals[stage] = append(r.Stages, StageTimes{stage, f.Seconds(), b.Seconds(), means[traces.Dw][stage].Seconds()}), f+b
 	}
 	if stage, over := excess(totals); over > noticeable {
 		r.HeaviestStage = outlier(stage, over, Scale{stage: stage, rank: -1})
