@@ -2,6 +2,7 @@
 package spec
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/pipec-dev/pipec/schedule"
@@ -42,6 +43,7 @@ type Model struct {
 	MoE            *MoE   `key:"moe" doc:"Mixture of experts."`
 	MTPLayers      int    `key:"mtp_layers" max:"64" doc:"Multi-token-prediction layers, each of the last decoder layer's type."`
 
+	VocabMultiple  int      `key:"vocab_multiple" default:"128" min:"1" max:"1M" doc:"The vocabulary is padded to a multiple of this × tp."`
 	Norm           string   `key:"norm" enum:"rms,layer" default:"rms" doc:"A layer norm has a bias."`
 	Positions      int      `key:"positions" max:"64M" doc:"Rows of a learned position table; 0 for rotary positions."`
 	QKVBias        bool     `key:"qkv_bias" doc:"Biases on the query, key and value projections."`
@@ -149,9 +151,9 @@ func (j *Job) Stages() int {
 	return j.Parallel.PP * j.Parallel.VPP // DualPipe's vpp is 1
 }
 
-// PaddedVocab is the vocabulary as Megatron pads it, to a multiple of 128 × tp.
+// PaddedVocab is the vocabulary as Megatron pads it, to a multiple of VocabMultiple × tp.
 func (j *Job) PaddedVocab() int {
-	multiple := 128 * j.Parallel.TP
+	multiple := cmp.Or(j.Model.VocabMultiple, 128) * j.Parallel.TP
 	return (j.Model.Vocab + multiple - 1) / multiple * multiple
 }
 

@@ -95,8 +95,8 @@ func expandLayout(s string) (string, error) {
 	return s, nil
 }
 
-// parseLayout reads a Megatron layout string, and checks all that does not depend on the job.
-func parseLayout(s string) (Layout, error) {
+// ParseLayout reads a Megatron layout string, and checks all that does not depend on the job.
+func ParseLayout(s string) (Layout, error) {
 	s, err := expandLayout(s)
 	if err != nil {
 		return nil, err
@@ -139,7 +139,7 @@ func (b *Balance) decode(d *decoder, key string, _ *field, n *tree.Node) {
 	case n.Kind != tree.Scalar || !strings.ContainsAny(n.Text, "|*") && !strings.HasSuffix(n.Text, "L"):
 		d.refuse(key, n, `It is auto, even, a list such as [8, 8, 7, 7], or a layout such as "Et*3|(tt|)*29m|L".`, "unknown value: %s", describe(n))
 	default:
-		if b.Layout, err = parseLayout(n.Text); err != nil {
+		if b.Layout, err = ParseLayout(n.Text); err != nil {
 			d.refuse(key, n, `E is the embedding, t a layer, m an MTP layer, L the head, and a bar ends a stage: "Et*3|(tt|)*29m|L".`, "%v", err)
 		} else if last := len(b.Layout) - 1; !b.Layout[0].Embedding || !b.Layout[last].Head {
 			// Megatron accepts empty stages outside E and L, but builds both on the end stages.

@@ -1,0 +1,65 @@
+package framework
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/pipec-dev/pipec/ir/spec"
+)
+
+const deepseek = `
+model: {from: deepseek-v3, layers: 16}
+training: {seq: 4096, global_batch: 64}
+parallel: {tp: 2, pp: 4, ep: 8, etp: 1, dp: 8}
+cluster: {device: {name: npu, memory: 64GiB}}
+`
+
+func TestObjections(t *testing.T) {
+	const woven = "parallel.vpp=2 passes.schedule=interleaved-fb passes.overlap=[fb,p2p] "
+	// Each case gives the first key that Megatron, MindSpeed and PyTorch object to.
+	for sets, want := range map[string]string{
+		"": "- - -",
+		"passes.schedule=1f1b passes.overlap=[tp,dp] passes.recompute=full passes.balance=even": "- - -",
+		"passes.schedule=1f1b passes.overlap=[p2p]":                                             "overlap overlap -",
+		"passes.schedule=1f1b passes.split_backward=true":                                       "split_backward split_backward -",
+		"passes.schedule=zb-h1":                                                                 "schedule schedule -",
+		"passes.schedule=dualpipe":                                                              "schedule schedule schedule",
+		"passes.schedule=dualpipe-v":                                                            "schedule - -",
+		"passes.schedule=dualpipe-v model.tied_embeddings=true":                                 "schedule schedule -",
+		"parallel.vpp=2 passes.schedule=interleaved training.global_batch=80 passes.group=4":    "schedule schedule -",
+		"parallel.vpp=2 passes.schedule=interleaved training.global_batch=80 passes.group=5":    "- - -",
+		woven + "passes.split_backward=true passes.dispatch=alltoall":                           "- - overlap",
+		woven + "passes.overlap=[fb,dp,p2p]":                                                    "- overlap overlap",
+		woven + "passes.recompute=full":                                                         "recompute - overlap",
+		woven + "passes.dispatch=hierarchical":                                                  "dispatch dispatch overlap",
+		woven + "passes.balance=[3,3,2,2,2,2,2,0]":                                              "- balance overlap",
+		woven + "passes.swap=[probs] passes.recompute=[permute]":                                "recompute - overlap",
+		"parallel.ep=16 passes.dispatch=hierarchical":                                           "dispatch - dispatch",
+		"passes.dispatch=deepep":                                                                "- dispatch -",
+		"passes.recompute=[mla_kv]":                                                             "recompute recompute -",
+		"passes.recompute=[{layers:\t0-3,modules:\tnorm}]":                                      "recompute recompute -",
+		"passes.balance=even passes.recompute=[{layers:\t0-15/4,modules:\tfull}]":               "- - -",
+		"passes.balance=even passes.recompute=[{layers:\t0-3,modules:\tfull}]":                  "recompute recompute -",
+		"passes.balance=Et*8|t*8|m|||||L":                                                       "balance balance -",
+		"training.optimizer_sync=post-validate":                                                 "optimizer_sync optimizer_sync optimizer_sync",
+	} {
+		job, err := spec.Parse("job", []byte(deepseek), strings.FieldsFunc(sets, func(r rune) bool { return r == ' ' })...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		for _, name := range Names {
+			key := "-"
+			if found := Objections(name, job); len(found) > 0 {
+				_, key, _ = strings.Cut(found[0].Key, ".")
+				if _, err := job.With(found[0].Fix); err != nil {
+					t.Error(err)
+				}
+			}
+			got = append(got, key)
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s: got %v, want %s", sets, got, want)
+		}
+	}
+}
