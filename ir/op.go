@@ -20,11 +20,20 @@ type Op struct {
 	// stands for (tiles, ring steps), if above 1. Shape describes one; FLOPs and Bytes, all.
 	Pieces int
 
-	Group Group // who takes part in a transfer
+	Group Group // who takes part in a transfer; for a kernel, who sum its input gradient
 	Peer  int   // the other pipeline rank, where Group is Pipeline or Twin
 
 	Reads, Writes []TensorID
 	Cost          Cost
+
+	// The rest is for the passes; the replay does not read it.
+
+	Place      int     // of its unit among those of the stage
+	Modules    uint16  // the modules of the job file that it is part of
+	Async      bool    // a transfer that later ops do not wait for unless they read from it
+	Params     int64   // the weights that it uses, on this device
+	ModelFLOPs float64 // its part of the model's FLOPs: no padding, copies, recompute or vector work
+	BackBytes  int64   // the Bytes of its backward, where its kind's rule does not give them
 }
 
 // Path is the op's full module path, such as layer17/moe/experts/up.

@@ -22,8 +22,9 @@ type TensorID int32
 // Tensor is a value with one writer. It takes memory from the start of that op
 // to the end of the last op that reads it.
 type Tensor struct {
-	Bytes int64
-	Class Class
+	Bytes    int64
+	Class    Class
+	Constant bool // it has no gradient: a mask, an index, a count
 }
 
 // Class says what a tensor holds, and so where.
@@ -48,6 +49,12 @@ type Graph struct {
 	Stage   int // -1 for work that belongs to no stage
 	Ops     []Op
 	Tensors []Tensor
+}
+
+// NewTensor adds t to g.
+func (g *Graph) NewTensor(t Tensor) TensorID {
+	g.Tensors = append(g.Tensors, t)
+	return TensorID(len(g.Tensors) - 1)
 }
 
 // Run is one use of a graph. Each of its ops is issued exactly once.

@@ -1,0 +1,242 @@
+package lower
+
+import (
+	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/ir/spec"
+)
+
+// rule is how the backward of a kind of kernel follows from its forward. It reads the
+// output's gradient, what the rule saves, and any masks, indices and statistics.
+type rule struct {
+	savesInputs, savesOutput bool
+	work                     float64 // its FLOPs over the forward's
+}
+
+var rules = [...]rule{
+	ir.Attention:  {savesInputs: true, savesOutput: true, work: 2.5}, // it computes the scores again
+	ir.Softmax:    {savesOutput: true, work: 1},
+	ir.Dropout:    {work: 1},
+	ir.Norm:       {savesInputs: true, work: 2},
+	ir.Activation: {savesInputs: true, work: 2},
+	ir.Rope:       {work: 1},
+	ir.Route:      {savesInputs: true, work: 1},
+	ir.Permute:    {work: 1},
+	ir.Unpermute:  {savesInputs: true, work: 2},
+	ir.Loss:       {work: 0.2},
+}
+
+// reverse is the transfer that carries a transfer's gradient.
+var reverse = map[ir.Kind]ir.Kind{
+	ir.AllGather: ir.ReduceScatter, ir.ReduceScatter: ir.AllGather, ir.AllToAll: ir.AllToAll, ir.Ring: ir.Ring,
+}
+
+// deriver appends to a graph the backward of its ops.
+type deriver struct {
+	g *ir.Graph
+	t *spec.Training
+	// The parts of each forward tensor's gradient so far, one from each op that reads it.
+	parts [][]ir.TensorID
+}
+
+// Backward appends to g, which holds forward ops only, the ops that compute its gradients.
+func Backward(job *spec.Job, g *ir.Graph) {
+	d := deriver{g: g, t: &job.Training, parts: make([][]ir.TensorID, len(g.Tensors))}
+	for i := len(g.Ops) - 1; i >= 0; i-- {
+		op := g.Ops[i]
+		d.derive(&op)
+	}
+}
+
+func (d *deriver) derive(op *ir.Op) {
+	if op.Kind == ir.Send {
+		d.emit(op, ir.Receive, "pipeline/receive", nil, d.inputGradients(op)).Bytes = 0
+		return
+	}
+	var dy []ir.TensorID
+	for _, t := range op.Writes {
+		dy = append(dy, d.gradient(op, t)...)
+	}
+	if len(dy) == 0 && op.Kind != ir.Loss {
+		return
+	}
+	switch op.Kind {
+	case ir.Receive:
+		d.emit(op, ir.Send, "pipeline/send", dy, nil).Bytes = op.BackBytes
+	case ir.Add, ir.Cast, ir.AllReduce: // the gradient passes through
+		for _, t := range op.Reads {
+			d.parts[t] = append(d.parts[t], dy...)
+		}
+	case ir.Matmul, ir.GroupedMatmul:
+		d.matmul(op, dy)
+	case ir.BatchMatmul:
+		d.batchMatmul(op, dy)
+	case ir.Lookup:
+		// PyTorch builds the table's whole gradient, zeros included, and adds it to the sum.
+		dw := d.emit(op, ir.Lookup, op.Name, dy, nil)
+		dw.Phase, dw.Bytes = ir.Dw, op.Bytes+op.Params*int64(2*half+2*Width(d.t.GradDType))
+	case ir.AllGather, ir.ReduceScatter, ir.AllToAll, ir.Ring:
+		d.transfer(op, dy)
+	default:
+		d.kernel(op, dy)
+	}
+}
+
+// emit appends a dx op like op. The pointer it returns holds until the next call.
+func (d *deriver) emit(op *ir.Op, kind ir.Kind, name string, reads, writes []ir.TensorID) *ir.Op {
+	d.g.Ops = append(d.g.Ops, *op)
+	b := &d.g.Ops[len(d.g.Ops)-1]
+	b.Kind, b.Name, b.Phase, b.Reads, b.Writes = kind, name, ir.Dx, reads, writes
+	if kind.Computes() {
+		b.Group = ir.NoGroup
+	}
+	return b
+}
+
+// helper appends a vector op that serves op's backward, and has no weights or model FLOPs.
+func (d *deriver) helper(op *ir.Op, kind ir.Kind, name string, reads, writes []ir.TensorID) *ir.Op {
+	bytes := d.bytes(reads) + d.bytes(writes)
+	like := ir.Op{Unit: op.Unit, Place: op.Place, Modules: op.Modules, Width: half, Bytes: bytes, Shape: ir.Shape{M: 1, N: int(d.bytes(reads[:1]) / half)}}
+	return d.emit(&like, kind, name, reads, writes)
+}
+
+func (d *deriver) bytes(ids []ir.TensorID) (n int64) {
+	for _, t := range ids {
+		n += d.g.Tensors[t].Bytes
+	}
+	return n
+}
+
+// gradient returns the gradient of t, summing its parts if need be. Parts of no size only order ops.
+func (d *deriver) gradient(op *ir.Op, t ir.TensorID) []ir.TensorID {
+	parts, sized, bytes := d.parts[t], 0, int64(0)
+	for _, p := range parts {
+		if n := d.g.Tensors[p].Bytes; n > 0 {
+			sized, bytes = sized+1, max(bytes, n)
+		}
+	}
+	if sized < 2 {
+		return parts
+	}
+	sum := []ir.TensorID{d.g.NewTensor(ir.Tensor{Bytes: bytes})}
+	name := op.Name + "_grad_sum"
+	if op.Kind == ir.Receive {
+		name = "pipeline/grad_sum"
+	}
+	d.helper(op, ir.Add, name, parts, sum)
+	return sum
+}
+
+// inputGradients makes a part of the gradient of each input of op that has one.
+func (d *deriver) inputGradients(op *ir.Op) []ir.TensorID {
+	var dx []ir.TensorID
+	for _, t := range op.Reads {
+		if !d.g.Tensors[t].Constant {
+			dx = append(dx, d.part(t, d.g.Tensors[t].Bytes))
+		}
+	}
+	return dx
+}
+
+func (d *deriver) part(of ir.TensorID, bytes int64) ir.TensorID {
+	p := d.g.NewTensor(ir.Tensor{Bytes: bytes})
+	d.parts[of] = append(d.parts[of], p)
+	return p
+}
+
+// sumOver adds up the input gradient of op across its Group, if it has one.
+func (d *deriver) sumOver(op *ir.Op) {
+	if op.Group == ir.NoGroup {
+		return
+	}
+	parts := d.parts[op.Reads[0]]
+	partial := parts[len(parts)-1]
+	parts[len(parts)-1] = d.g.NewTensor(d.g.Tensors[partial])
+	sum := d.helper(op, ir.AllReduce, op.Name+"_reduce", []ir.TensorID{partial}, []ir.TensorID{parts[len(parts)-1]})
+	sum.Group, sum.Shape, sum.Bytes = op.Group, ir.Shape{}, d.g.Tensors[partial].Bytes
+}
+
+func (d *deriver) matmul(op *ir.Op, dy []ir.TensorID) {
+	s, x := op.Shape, op.Reads[0]
+	if op.Width == 1 {
+		small := []ir.TensorID{d.g.NewTensor(ir.Tensor{Bytes: d.bytes(dy) / half})}
+		d.helper(op, ir.Cast, op.Name+"_cast", dy, small)
+		dy = small
+	}
+	grad := d.part(x, d.g.Tensors[x].Bytes*half/int64(op.Width))
+	d.emit(op, op.Kind, op.Name, dy, []ir.TensorID{grad}).Shape = ir.Shape{Batch: s.Batch, M: s.M, N: s.K, K: s.N}
+	d.sumOver(op)
+
+	// Fused, the product is added straight to the sum over micro-batches, which is read and written.
+	weights := int64(s.Batch) * int64(s.N) * int64(s.K)
+	sumBytes := weights * int64(2*Width(d.t.GradDType))
+	dw := d.emit(op, op.Kind, op.Name, append(dy[:len(dy):len(dy)], x), nil)
+	dw.Phase, dw.Shape = ir.Dw, ir.Shape{Batch: s.Batch, M: s.K, N: s.N, K: s.M}
+	if d.t.FusedKernels {
+		dw.Bytes = d.bytes(dw.Reads) + sumBytes
+		return
+	}
+	product := []ir.TensorID{d.g.NewTensor(ir.Tensor{Bytes: weights * half, Class: ir.Gradients})}
+	dw.Writes, dw.Bytes = product, d.bytes(dw.Reads)+weights*half
+	add := d.helper(op, ir.Add, op.Name+"_accumulate", product, nil)
+	add.Phase, add.Bytes = ir.Dw, add.Bytes+sumBytes
+}
+
+// batchMatmul has a product for each operand, of the gradient by the other operand.
+func (d *deriver) batchMatmul(op *ir.Op, dy []ir.TensorID) {
+	s := op.Shape
+	shapes := [2]ir.Shape{{Batch: s.Batch, M: s.M, N: s.K, K: s.N}, {Batch: s.Batch, M: s.K, N: s.N, K: s.M}}
+	for i, t := range op.Reads {
+		grad := d.part(t, d.g.Tensors[t].Bytes)
+		d.emit(op, op.Kind, op.Name, append(dy[:len(dy):len(dy)], op.Reads[1-i]), []ir.TensorID{grad}).Shape = shapes[i]
+	}
+}
+
+func (d *deriver) transfer(op *ir.Op, dy []ir.TensorID) {
+	var dx []ir.TensorID
+	if d.bytes(op.Writes) > 0 {
+		dx = d.inputGradients(op)
+	} else { // one of two hops that carry a tensor between them
+		dx = append(dx, d.part(op.Reads[0], 0))
+	}
+	b := d.emit(op, reverse[op.Kind], op.Name, dy, dx)
+	if op.BackBytes > 0 {
+		b.Bytes = op.BackBytes
+	}
+	// Ops are derived last first. A transfer that was issued ahead of its partner must be again.
+	if n := len(d.g.Ops) - 1; op.Async && d.g.Ops[n-1].Phase == ir.Dx && !feeds(&d.g.Ops[n-1], b) {
+		d.g.Ops[n-1], d.g.Ops[n] = d.g.Ops[n], d.g.Ops[n-1]
+	}
+}
+
+func feeds(from, to *ir.Op) bool {
+	for _, w := range from.Writes {
+		for _, r := range to.Reads {
+			if r == w {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (d *deriver) kernel(op *ir.Op, dy []ir.TensorID) {
+	r, reads := rules[op.Kind], dy[:len(dy):len(dy)]
+	save := func(ids []ir.TensorID, all bool) {
+		for _, t := range ids {
+			if x := d.g.Tensors[t]; x.Bytes > 0 && (all || x.Constant) {
+				reads = append(reads, t)
+			}
+		}
+	}
+	save(op.Reads, r.savesInputs)
+	save(op.Writes, r.savesOutput)
+	b := d.emit(op, op.Kind, op.Name, reads, d.inputGradients(op))
+	b.FLOPs, b.ModelFLOPs = int64(float64(op.FLOPs)*r.work), 2*op.ModelFLOPs
+	switch {
+	case op.BackBytes > 0:
+		b.Bytes = op.BackBytes
+	case r.savesInputs || r.savesOutput:
+		b.Bytes = int64(max(op.Pieces, 1)) * (d.bytes(b.Reads) + d.bytes(b.Writes))
+	}
+	d.sumOver(op)
+}
