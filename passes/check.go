@@ -1,0 +1,97 @@
+package passes
+
+import (
+	"errors"
+	"math/bits"
+	"slices"
+
+	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/plan"
+	"github.com/pipec-dev/pipec/schedule"
+)
+
+// maxLayerRuns bounds layers × micro-batches, and so the ops of a step: a layer is 30 to 200 of them.
+// The largest published run has a tenth as many.
+const maxLayerRuns = 1 << 19
+
+// checkPasses refuses choices that cannot work together, or that have nothing to act on.
+func checkPasses(job *spec.Job) error {
+	return errors.Join(checkSize(job), checkSchedule(job), checkLayout(job), checkModules(job))
+}
+
+func checkSize(job *spec.Job) error {
+	layers, microbatches := max(job.Model.Layers+job.Model.MTPLayers, job.Stages()), job.Microbatches()
+	if layers*microbatches <= maxLayerRuns {
+		return nil
+	}
+	return job.Errorf("training.global_batch", "Raise dp or micro_batch, or lower global_batch.",
+		"%s layers × %s micro-batches is more than the %s that a step may have", units.Int(layers), units.Int(microbatches), units.Int(maxLayerRuns))
+}
+
+func checkSchedule(job *spec.Job) error {
+	passes := &job.Passes
+	if !passes.Schedule.Set {
+		return nil
+	}
+	s := passes.Schedule.Value
+	name, splits, pairs := string(s.Kind), s.Kind.Splits(), s.Kind.Pairs()
+	if s.Order != nil {
+		name = "the order"
+		for _, actions := range s.Order.Ranks {
+			splits = splits || slices.ContainsFunc(actions, func(a schedule.Action) bool { return a.Phase == schedule.Dw })
+			pairs = pairs || slices.ContainsFunc(actions, func(a schedule.Action) bool { return a.Paired })
+		}
+	}
+	switch {
+	case splits && passes.SplitBackward.Set && !passes.SplitBackward.Value:
+		return job.Errorf("passes.split_backward", "Set it to true, or use a schedule with whole backwards, such as 1f1b or interleaved.",
+			"%s runs dw apart from dx, so it needs split_backward", name)
+	case !pairs && passes.Overlap.Value.FB:
+		return job.Errorf("passes.overlap", "Leave fb out, or use interleaved-fb, dualpipe or dualpipe-v.",
+			"overlap fb weaves a forward with a backward, and %s pairs none", name)
+	}
+	return nil
+}
+
+func checkLayout(job *spec.Job) error {
+	layout := job.Passes.Balance.Value.Layout
+	if len(layout) > 0 && (!layout[0].Embedding || !layout[len(layout)-1].Head) {
+		return job.Errorf("passes.balance", "Move the empty stages between them.",
+			"the embedding must be in the first stage and the loss in the last: a stage outside them has nothing to pass on")
+	}
+	return nil
+}
+
+func checkModules(job *spec.Job) error {
+	m, passes := &job.Model, &job.Passes
+	var has, recomputed, swapped spec.Modules
+	for layer := range m.Layers + m.MTPLayers {
+		moe := m.IsMoE(min(layer, m.Layers-1))
+		own := plan.Modules(m, moe)
+		recompute, swap := at(passes.Recompute.Value, layer), at(passes.Swap.Value, layer)
+		has, recomputed, swapped = has|own, recomputed|recompute, swapped|swap
+		for left := swap & own; left != 0; left &= left - 1 {
+			module := spec.Modules(1) << bits.TrailingZeros16(uint16(left))
+			if spoilers := recompute & plan.Spoilers(module, moe); spoilers != 0 {
+				return job.Errorf("passes.swap", "Leave one of the two out for that layer.",
+					"layer %d recomputes %v, which leaves nothing of %v to swap", layer, spoilers, module)
+			}
+		}
+	}
+	const hint = "Leave it out. mla_kv and mla_qkv need MLA; permute, moe and probs need experts; mlp needs a dense layer."
+	if missing := recomputed &^ has; missing != 0 {
+		return job.Errorf("passes.recompute", hint, "no layer of the model has %v to recompute", missing)
+	}
+	if missing := swapped &^ has; missing != 0 {
+		return job.Errorf("passes.swap", hint, "no layer of the model has %v to swap", missing)
+	}
+	return nil
+}
+
+func at(rules spec.Rules, layer int) spec.Modules {
+	if layer < len(rules) {
+		return rules[layer]
+	}
+	return 0
+}

@@ -1,0 +1,229 @@
+// Package passes compiles a job: it makes the choices left on auto, turns the job and
+// those choices into a program, and replays that.
+//
+// Choosing is apart from doing. The planner searches, on tables that it has the
+// passes and the replay measure one layer at a time. The passes only carry out a
+// plan. The full replay then confirms the planner's best few, and has the last word.
+package passes
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/plan"
+	"github.com/pipec-dev/pipec/passes/internal/weave"
+	"github.com/pipec-dev/pipec/replay"
+	"github.com/pipec-dev/pipec/replay/hardware"
+	"github.com/pipec-dev/pipec/schedule"
+	"github.com/pipec-dev/pipec/traces"
+)
+
+// Result is a compiled job and its replay.
+type Result struct {
+	Job      *spec.Job // with every auto resolved: compiling it gives the same result
+	Schedule *schedule.Schedule
+	Program  *ir.Program
+	Timeline *traces.Timeline
+	Summary  *traces.Summary
+
+	// Fits says that every device's tensors leave its reserve free, and that the host has room for what is swapped.
+	Fits       bool
+	HostMemory int64   // the most bytes that one device keeps on its host
+	Params     []int64 // that a device of each rank works with, before ZeRO shards them
+	ModelFLOPs float64 // of a step: three times the forward's matmuls and causal attention, MTP included
+	MFU        float64 // ModelFLOPs over what the devices could do in the step
+
+	// Runners are the best plans of the other schedules that auto weighed, best first, as the planner estimates them.
+	Runners []Runner
+	// Gap is how far an optimiser's order is above its lower bound, as a share of that.
+	Gap float64
+	// What recompute frees on the fullest rank, and what swap frees after that, as the planner estimates them.
+	RecomputeFrees, SwapFrees int64
+	Routing                   Routing
+
+	plan *plan.Plan
+	hw   *hardware.Model
+}
+
+// Runner is a schedule that auto did not choose.
+type Runner struct {
+	Schedule string
+	Estimate
+}
+
+// Routing is what uneven routing does to the busiest device. It is zero for a dense model.
+type Routing struct {
+	Skew    float64 // its tokens over the mean, with the experts dealt in order
+	Placed  float64 // the same, under the job's placement
+	Load    float64 // the rows that its experts work on, over the mean: Placed, or the capacity
+	Dropped float64 // the share of routed tokens that find their expert full
+	Assumed bool    // the tokens of each expert were needed, and were drawn to give the job's skew
+}
+
+// How much the full replay confirms. They are counts, so that results repeat.
+const (
+	replayBudget = 1_200_000 // ops replayed, beyond which no further plan is
+	mostReplays  = 12
+	closeBehind  = 1.03 // how much slower than the best a plan may look, and still be replayed
+	mostRefits   = 4
+)
+
+// Compile plans job, builds its program and replays it. A job that does not fit is
+// no error: the result says so, and has the plan that needs the least memory.
+func Compile(job *spec.Job) (*Result, error) { return new(Planner).Compile(job) }
+
+// Compile is the package's Compile, with the planner's tables.
+func (p *Planner) Compile(job *spec.Job) (*Result, error) {
+	planner, hw, err := p.planner(job)
+	if err != nil {
+		return nil, err
+	}
+	plans, others, err := planner.Plans()
+	if err != nil {
+		return nil, err
+	}
+	finalists := slices.Concat(plans, others)
+	slices.SortStableFunc(finalists[1:], func(a, b *plan.Plan) int { return int(a.Time - b.Time) })
+	j := judge{job: job, hw: hw}
+	for _, f := range finalists {
+		if j.best != nil && !j.worthReplaying(f) {
+			continue
+		}
+		if err := j.confirm(f); err != nil {
+			return nil, err
+		}
+	}
+	j.best.describe(job, plans)
+	return j.best, nil
+}
+
+// judge replays plans and keeps the best.
+type judge struct {
+	job          *spec.Job
+	hw           *hardware.Model
+	best         *Result
+	ops, replays int
+}
+
+func (j *judge) affords() bool {
+	return j.replays < mostReplays && j.ops+j.ops/j.replays <= replayBudget
+}
+
+func (j *judge) worthReplaying(p *plan.Plan) bool {
+	if !j.best.Fits {
+		return p.Excess == 0 && j.replays < mostReplays
+	}
+	// The tables' error is much the same for plans of one job, so estimates are compared with each other.
+	return j.affords() && p.Excess == 0 && float64(p.Time) <= closeBehind*float64(j.best.plan.Time)
+}
+
+// confirm replays p. Where the true peaks differ from the planner's, it has recompute and swap chosen again.
+func (j *judge) confirm(p *plan.Plan) error {
+	for range mostRefits {
+		if err := p.Complete(); err != nil {
+			return err
+		}
+		r, err := build(j.job, j.hw, p)
+		if err != nil {
+			return err
+		}
+		j.ops, j.replays = j.ops+r.Ops(), j.replays+1
+		if j.best == nil || r.before(j.best) {
+			j.best = r
+		}
+		if j.job.Passes.Recompute.Set && j.job.Passes.Swap.Set || r.Fits && !j.affords() {
+			break
+		}
+		peaks := make([]int64, len(r.Summary.Ranks))
+		for i, rank := range r.Summary.Ranks {
+			peaks[i] = rank.PeakMemory
+		}
+		next := p.Refit(peaks)
+		if same := slices.Equal(next.Recompute, p.Recompute) && slices.Equal(next.Swap, p.Swap); same || r.Fits && next.Time >= p.Time {
+			break
+		}
+		p = next
+	}
+	return nil
+}
+
+func (r *Result) before(other *Result) bool {
+	switch {
+	case r.Fits != other.Fits:
+		return r.Fits
+	case !r.Fits:
+		return r.Summary.PeakMemory < other.Summary.PeakMemory
+	}
+	return r.Timeline.Step < other.Timeline.Step
+}
+
+// build runs the passes on a plan, and replays the program.
+func build(job *spec.Job, hw *hardware.Model, p *plan.Plan) (*Result, error) {
+	c := newCompilation(job, hw, p, weave.Effort)
+	if err := c.run("", nil); err != nil {
+		return nil, err
+	}
+	timeline, err := replay.Run(c.program)
+	if err != nil {
+		return nil, err
+	}
+	r := &Result{
+		Schedule: p.Schedule, Program: c.program, Timeline: timeline, Summary: traces.Summarize(timeline),
+		HostMemory: p.HostPeak, Params: make([]int64, len(timeline.Ranks)), Gap: p.Gap, plan: p, hw: hw,
+	}
+	host := int64(job.Cluster.Device.HostMemory)
+	r.Fits = r.Summary.PeakMemory <= plan.Limit(job) && (host == 0 || r.HostMemory <= host)
+	for _, s := range c.stages {
+		for _, b := range s.buckets {
+			r.Params[s.rank] += b.Params
+		}
+	}
+	if job.Model.MoE != nil {
+		r.Routing = Routing(c.target.Routing)
+	}
+	return r, nil
+}
+
+// describe adds to the winner what the report says of it.
+func (r *Result) describe(job *spec.Job, plans []*plan.Plan) {
+	p := r.plan
+	r.Job = p.Apply(job)
+	r.ModelFLOPs, r.MFU = utilisation(job, r.hw, &p.Estimate, r.Timeline.Step)
+	for _, other := range plans {
+		if name := other.Name(); name != p.Name() {
+			r.Runners = append(r.Runners, Runner{name, newEstimate(job, r.hw, &other.Estimate)})
+		}
+	}
+	none := make(spec.Rules, len(p.Recompute))
+	if rank := r.Summary.PeakRank; !slices.Equal(p.Recompute, none) || !slices.Equal(p.Swap, none) {
+		recomputed := p.Under(p.Recompute, none).Peaks[rank]
+		r.RecomputeFrees, r.SwapFrees = p.Under(none, none).Peaks[rank]-recomputed, recomputed-p.Under(p.Recompute, p.Swap).Peaks[rank]
+	}
+}
+
+func utilisation(job *spec.Job, hw *hardware.Model, e *plan.Estimate, step time.Duration) (flops, mfu float64) {
+	devices := float64(job.Cluster.Devices)
+	flops = e.ModelFLOPs * devices / float64(job.Parallel.PP)
+	return flops, flops / (devices * hw.Peak(2) * step.Seconds())
+}
+
+// Ops is how many ops the replay ran.
+func (r *Result) Ops() (n int) {
+	for _, run := range r.Program.Runs {
+		n += len(run.Graph.Ops)
+	}
+	return n
+}
+
+// Dump writes the IR as it stood after a pass, for people to read. The form may change.
+func (r *Result) Dump(w io.Writer, pass string) error {
+	if !slices.Contains(Names(), pass) {
+		return fmt.Errorf("there is no pass %q; the passes are %s", pass, strings.Join(Names(), ", "))
+	}
+	return newCompilation(r.Job, r.hw, r.plan, weave.Effort).run(pass, w)
+}

@@ -1,0 +1,217 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/lower"
+)
+
+// cuts is a layout: stage s holds the units from cuts[s] up to cuts[s+1].
+type cuts []int
+
+func cutsOf(layout spec.Layout) cuts {
+	c := cuts{0}
+	for _, units := range lower.Units(layout) {
+		c = append(c, c[len(c)-1]+len(units))
+	}
+	return c
+}
+
+func (p *Planner) layout(c cuts) spec.Layout {
+	layout := make(spec.Layout, len(c)-1)
+	layout[0].Embedding, layout[len(layout)-1].Head = true, true
+	for s := range layout {
+		for _, u := range p.units[c[s]:c[s+1]] {
+			switch u.Kind {
+			case lower.Layer:
+				layout[s].Layers++
+			case lower.MTP:
+				layout[s].MTP++
+			}
+		}
+	}
+	return layout
+}
+
+// canCut reports whether a stage may start at a unit: the embedding is in the first
+// stage, the head in the last, and the MTP layers stay together, as Megatron keeps them.
+func (p *Planner) canCut(at int) bool {
+	return at >= 1 && at < len(p.units) && (p.units[at].Kind != lower.MTP || p.units[at-1].Kind != lower.MTP)
+}
+
+// even returns the layout whose slowest stage is fastest, and whose others are as even as that allows.
+func (t *trial) even() cuts {
+	stages, n := len(t.sends), len(t.units)
+	sums := make([]time.Duration, n+1)
+	for i, class := range t.classOf {
+		sums[i+1] = sums[i] + max(1, t.base[class].cost)
+	}
+	// earliest[s] is the first unit at which stage s can start, if no stage from it on is to pass the bound.
+	earliest := make(cuts, stages+1)
+	feasible := func(bound time.Duration) bool {
+		earliest[stages] = n
+		for s := stages - 1; s > 0; s-- {
+			at := earliest[s+1]
+			for i := at - 1; i >= 1 && sums[earliest[s+1]]-sums[i] <= bound; i-- {
+				if t.canCut(i) {
+					at = i
+				}
+			}
+			earliest[s] = at
+		}
+		return sums[earliest[1]] <= bound && earliest[stages-1] < n
+	}
+	const grain = 1 << 12
+	unit := sums[n]/grain + 1
+	bound := unit * time.Duration(sort.Search(grain, func(k int) bool { return feasible(unit * time.Duration(k)) }))
+	feasible(bound)
+
+	c := make(cuts, stages+1)
+	c[stages] = n
+	for s := 1; s < stages; s++ {
+		// A head that fills a stage alone is no reason for the others to take more.
+		left := time.Duration(stages - s + 1)
+		share := min((sums[n]-sums[c[s-1]])/left, (sums[n-1]-sums[c[s-1]])/(left-1))
+		miss := func(at int) time.Duration { return (sums[at] - sums[c[s-1]] - share).Abs() }
+		c[s] = max(earliest[s], c[s-1], 1)
+		for at := c[s] + 1; at < n && sums[at]-sums[c[s-1]] <= bound; at++ {
+			if t.canCut(at) && miss(at) < miss(c[s]) {
+				c[s] = at
+			}
+		}
+	}
+	return c
+}
+
+// slotted gives every stage the same number of slots and fills them in order, as --noop-layers at the end does.
+func (t *trial) slotted() cuts {
+	stages, layers := len(t.sends), t.job.Model.Layers
+	c := make(cuts, stages+1)
+	for s := 1; s < stages; s++ {
+		c[s] = 1 + min(layers, s*((layers+stages-1)/stages))
+	}
+	c[stages] = len(t.units)
+	return c
+}
+
+// ranking is the best few outcomes so far.
+type ranking struct {
+	best  []*outcome
+	size  int
+	tried int
+	allow func(*outcome) bool
+}
+
+// offer reports whether o is the best yet.
+func (r *ranking) offer(o *outcome) bool {
+	r.tried++
+	at := sort.Search(len(r.best), func(i int) bool { return o.before(r.best[i]) })
+	if at >= r.size || slices.ContainsFunc(r.best, func(x *outcome) bool { return slices.Equal(x.cuts, o.cuts) }) || !r.allow(o) {
+		return false
+	}
+	r.best = slices.Insert(r.best, at, o)
+	r.best = r.best[:min(len(r.best), r.size)]
+	return at == 0
+}
+
+// layouts counts the ways to place the units, up to a limit.
+func (t *trial) layouts(limit int) int {
+	items, count := t.job.Model.Layers+min(t.job.Model.MTPLayers, 1), 1
+	for s := 1; s < len(t.sends) && count <= limit; s++ {
+		count = count * (items + s) / s
+	}
+	return count
+}
+
+// everyLayout offers r each way of placing the stages from s on.
+func (t *trial) everyLayout(r *ranking, c cuts, s int) {
+	if s == len(c)-1 {
+		r.offer(t.try(slices.Clone(c)))
+		return
+	}
+	for c[s] = max(c[s-1], 1); c[s] < len(t.units); c[s]++ {
+		if t.canCut(c[s]) {
+			t.everyLayout(r, c, s+1)
+		}
+	}
+}
+
+// improve moves one layer at a time, from a stage that is slow or short of memory
+// to one that is not, until no move helps or it has tried as many layouts as budget.
+func (t *trial) improve(r *ranking, budget int) {
+	for improved := len(r.best) > 0; improved; {
+		improved = false
+		from := r.best[0]
+		heavy := t.byBurden(from)
+		for _, pair := range pairsInwards(len(heavy)) {
+			if r.tried >= budget {
+				return
+			}
+			if c := t.move(from.cuts, heavy[pair[0]], heavy[pair[1]]); c != nil && r.offer(t.try(c)) {
+				improved = true
+				break
+			}
+		}
+	}
+}
+
+// pairsInwards lists the ordered pairs of n places, those nearest to (first, last) first.
+func pairsInwards(n int) [][2]int {
+	const farthest = 64
+	var pairs [][2]int
+	for distance := range min(2*n-1, farthest) {
+		for i := max(0, distance-n+1); i <= min(distance, n-1); i++ {
+			if j := n - 1 - (distance - i); i != j {
+				pairs = append(pairs, [2]int{i, j})
+			}
+		}
+	}
+	return pairs
+}
+
+// byBurden lists the stages, from the one that would best lose a layer to the one that could best take it.
+func (t *trial) byBurden(o *outcome) []int {
+	burden, stages := make([]float64, len(t.sends)), make([]int, len(t.sends))
+	for rank, l := range o.loads {
+		held, total := t.order.ranks[rank].stages, 0.0
+		for _, g := range l.groups {
+			work := float64(g.count) * float64(g.price.cost)
+			burden[held[g.stage]] += work
+			total += work
+		}
+		for _, stage := range held {
+			if burden[stage] += total; o.Excess > 0 {
+				burden[stage] = float64(o.Peaks[rank])
+			}
+		}
+	}
+	for s := range stages {
+		stages[s] = s
+	}
+	slices.SortStableFunc(stages, func(a, b int) int { return cmp.Compare(burden[b], burden[a]) })
+	return stages
+}
+
+// move returns c with one unit fewer in stage from and one more in stage to, or nil if that is no layout.
+func (t *trial) move(c cuts, from, to int) cuts {
+	step, first, last := -1, from+1, to
+	if to < from {
+		step, first, last = 1, to+1, from
+	}
+	c = slices.Clone(c)
+	for s := first; s <= last; s++ {
+		for c[s] += step; !t.canCut(c[s]); c[s] += step {
+			if c[s] < 1 || c[s] >= len(t.units) {
+				return nil
+			}
+		}
+	}
+	if !slices.IsSorted(c) {
+		return nil
+	}
+	return c
+}

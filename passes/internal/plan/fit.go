@@ -1,0 +1,220 @@
+package plan
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sort"
+	"time"
+)
+
+// group is units of one class in one stage that have the same option.
+type group struct {
+	stage int // an index into the rank's stages
+	class int
+	count int
+	price *price
+}
+
+// load is what a rank holds, and the options chosen for it.
+type load struct {
+	order   *rankOrder
+	groups  []group // by stage, then in forward order
+	weights weights
+	memory  []stageMemory // scratch for peak
+	peak    int64
+	host    int64
+}
+
+type stageMemory struct {
+	kept, keptForDw, host int64
+	rise                  [2]int64 // above what was alive when its forward began, and its backward
+	unitRise              int64    // the same for a weave: its largest unit's, in both directions at once
+}
+
+// weigh sets l's peaks from its groups.
+func (l *load) weigh(woven, splits bool) int64 {
+	clear(l.memory)
+	for _, g := range l.groups {
+		if g.count == 0 {
+			continue
+		}
+		m, p, n := &l.memory[g.stage], g.price, int64(g.count)
+		// Backward reaches earlier units once later ones have freed what they kept.
+		freed := p.kept
+		if splits {
+			freed -= p.keptForDw
+		}
+		m.rise[0] = max(m.rise[0], m.kept+(n-1)*p.kept+p.rise[0])
+		m.rise[1] = max(m.rise[1]-n*freed, p.rise[1], p.rise[1]-(n-1)*freed)
+		m.kept, m.keptForDw, m.host = m.kept+n*p.kept, m.keptForDw+n*p.keptForDw, m.host+n*p.hostBytes
+		m.unitRise = max(m.unitRise, p.rise[0])
+	}
+	l.peak, l.host = 2*l.weights.largest, 0
+	for _, at := range l.order.moments {
+		var held, host int64
+		for i := range l.memory {
+			m, alive := &l.memory[i], int64(at.alive[i])
+			held += alive*m.kept + int64(at.alive[len(l.memory)+i])*m.keptForDw
+			host += alive * m.host
+		}
+		if at.forward >= 0 {
+			host += l.memory[at.forward].host
+		}
+		l.peak, l.host = max(l.peak, held+l.rise(at, woven)), max(l.host, host)
+	}
+	l.peak += l.weights.resident
+	l.host += l.weights.host
+	return l.peak
+}
+
+func (l *load) rise(at moment, woven bool) int64 {
+	switch {
+	case at.backward < 0:
+		return l.memory[at.forward].rise[0]
+	case at.forward < 0:
+		return l.memory[at.backward].rise[1]
+	}
+	f, b := &l.memory[at.forward], &l.memory[at.backward]
+	if woven { // the halves keep pace, so one frees about as the other fills
+		return max(f.unitRise, f.rise[0]-b.kept/2) + b.rise[1]
+	}
+	return max(f.rise[0], f.kept+b.rise[1])
+}
+
+// fit chooses the cheapest options under which l is within limit, or else those that need the least memory.
+func (t *trial) fit(l *load, limit int64) {
+	if t.weigh(l) <= limit || t.job.Passes.Recompute.Set && t.job.Passes.Swap.Set {
+		return
+	}
+	given := slices.Clone(l.groups)
+	for _, swaps := range [...]bool{true, false} {
+		l.groups = append(l.groups[:0], given...)
+		t.climb(l, limit, swaps)
+		if t.thorough && l.peak <= limit {
+			for t.cheapen(l, limit, swaps) {
+			}
+		}
+		if t.weigh(l); !t.overHost(l) {
+			return
+		}
+	}
+}
+
+func (t *trial) weigh(l *load) int64 { return l.weigh(t.mode.Overlap.FB, t.mode.Splits) }
+
+func (t *trial) overHost(l *load) bool {
+	host := int64(t.job.Cluster.Device.HostMemory)
+	return host > 0 && l.host > host
+}
+
+// climb moves groups along their menus' hulls, always where a byte costs least, until l fits.
+func (t *trial) climb(l *load, limit int64, swaps bool) {
+	alive := make([]int32, len(l.memory))
+	for _, at := range l.order.moments {
+		for i := range alive {
+			alive[i] = max(alive[i], at.alive[i], 1)
+		}
+	}
+	steps := make([]int, len(l.groups))
+	least, leastPeak := slices.Clone(l.groups), t.weigh(l)
+	for {
+		best, bestRate, next := -1, math.Inf(1), (*price)(nil)
+		for i, g := range l.groups {
+			if m := t.menuOf(g.class, swaps); steps[i]+1 < len(m.hull) {
+				to := m.prices[m.hull[steps[i]+1]]
+				if r := rate(g.price, to) / float64(alive[g.stage]); r < bestRate {
+					best, bestRate, next = i, r, to
+				}
+			}
+		}
+		if best < 0 {
+			l.groups = least
+			t.weigh(l)
+			return
+		}
+		from := l.groups[best]
+		l.groups[best].price = next
+		if steps[best]++; t.weigh(l) < leastPeak {
+			least, leastPeak = append(least[:0], l.groups...), l.peak
+		}
+		if l.peak <= limit { // only as many of the group as must
+			l.groups = slices.Insert(l.groups, best+1, from)
+			move := func(n int) bool {
+				l.groups[best].count, l.groups[best+1].count = n, from.count-n
+				return t.weigh(l) <= limit
+			}
+			move(sort.Search(from.count, move))
+			l.groups = tidy(l.groups)
+			return
+		}
+	}
+}
+
+// change gives one unit of a group another option.
+type change struct {
+	group int
+	to    *price
+	gain  time.Duration
+	grows int64
+}
+
+// cheapen makes the best change, of one unit's option or of two units', that saves time and still fits.
+func (t *trial) cheapen(l *load, limit int64, swaps bool) bool {
+	changes := []change{{group: -1}}
+	for i, g := range l.groups {
+		for _, to := range t.menuOf(g.class, swaps).prices {
+			if to != g.price {
+				changes = append(changes, change{i, to, g.price.cost - to.cost, to.kept - g.price.kept})
+			}
+		}
+	}
+	slices.SortStableFunc(changes, func(a, b change) int { return cmp.Compare(b.gain, a.gain) })
+	before, best, bestGain := l.groups, []group(nil), time.Duration(0)
+	var scratch []group
+	for i, a := range changes {
+		for _, b := range changes[i:] {
+			if a.gain+b.gain <= bestGain {
+				break
+			}
+			if a.group >= 0 && a.group == b.group && before[a.group].count < 2 {
+				continue
+			}
+			scratch = b.apply(a.apply(append(scratch[:0], before...)))
+			if l.groups = tidy(scratch); t.weigh(l) <= limit {
+				best, bestGain = slices.Clone(l.groups), a.gain+b.gain
+			}
+		}
+	}
+	if l.groups = before; best != nil {
+		l.groups = best
+	}
+	return best != nil
+}
+
+func (c change) apply(groups []group) []group {
+	if c.group < 0 {
+		return groups
+	}
+	g := groups[c.group]
+	groups[c.group].count--
+	g.count, g.price = 1, c.to
+	return append(groups, g)
+}
+
+// tidy merges equal groups and puts them in order. Within a class the units that keep
+// least come first: backward rebuilds theirs last, when the stage holds least.
+func tidy(groups []group) []group {
+	slices.SortFunc(groups, func(a, b group) int {
+		return cmp.Or(a.stage-b.stage, a.class-b.class, cmp.Compare(a.price.kept, b.price.kept))
+	})
+	merged := groups[:0]
+	for _, g := range groups {
+		if n := len(merged) - 1; n >= 0 && merged[n].stage == g.stage && merged[n].class == g.class && merged[n].price == g.price {
+			merged[n].count += g.count
+		} else if g.count > 0 {
+			merged = append(merged, g)
+		}
+	}
+	return merged
+}

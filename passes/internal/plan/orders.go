@@ -1,0 +1,162 @@
+package plan
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/pipec-dev/pipec/schedule"
+)
+
+// Orders remembers schedules in the form that the planner times. It is safe for concurrent use.
+type Orders struct {
+	known   memo[orderKey, orderOrError]
+	actions atomic.Int64
+}
+
+// maxRemembered bounds the actions that Orders holds, at some 60 bytes each.
+const maxRemembered = 4 << 20
+
+type orderKey struct {
+	schedule.Kind
+	schedule.Shape
+}
+
+type orderOrError struct {
+	*order
+	err error
+}
+
+// order is a schedule, ready to be timed and to have its memory counted.
+type order struct {
+	schedule *schedule.Schedule
+	timer    *schedule.Timer
+	ranks    []rankOrder
+	splits   bool
+	pairs    bool
+}
+
+type rankOrder struct {
+	stages  []int
+	moments []moment // among which is the one at which memory peaks, whatever the stages hold
+	last    int      // the index in stages of that whose backward ends the rank's step
+}
+
+// moment is the start of an action.
+type moment struct {
+	forward, backward int // the indices in stages of what the action runs, or -1
+	// For each stage, the micro-batches between forward and backward; then those between dx and dw.
+	alive []int32
+}
+
+func (o *Orders) get(kind schedule.Kind, shape schedule.Shape) (*order, error) {
+	if o.actions.Load() > maxRemembered {
+		o.known.mu.Lock()
+		o.known.values = nil
+		o.actions.Store(0)
+		o.known.mu.Unlock()
+	}
+	r := o.known.get(orderKey{kind, shape}, func() orderOrError {
+		s, err := schedule.Build(kind, shape, &schedule.Costs{Effort: schedule.LowEffort})
+		if err != nil {
+			return orderOrError{err: err}
+		}
+		o.actions.Add(int64(len(s.Ranks) * len(s.Ranks[0])))
+		built, err := newOrder(s)
+		return orderOrError{built, err}
+	})
+	return r.order, r.err
+}
+
+func newOrder(s *schedule.Schedule) (*order, error) {
+	timer, err := schedule.NewTimer(s)
+	if err != nil {
+		return nil, err
+	}
+	o := &order{schedule: s, timer: timer, ranks: make([]rankOrder, len(s.Ranks))}
+	for _, b := range timer.Blocks() {
+		o.splits, o.pairs = o.splits || b.Phase == schedule.Dw, o.pairs || b.Paired
+	}
+	local := make([]int, s.Stages)
+	for r, actions := range s.Ranks {
+		o.ranks[r].stages = s.Held(r)
+		for i, stage := range o.ranks[r].stages {
+			local[stage] = i
+		}
+		o.ranks[r].walk(actions, local)
+	}
+	return o, nil
+}
+
+// walk finds the moments of a rank's actions. Memory is linear in the counts, so of the
+// moments of one kind of action it needs only those that are neither below another nor between two.
+func (r *rankOrder) walk(actions []schedule.Action, local []int) {
+	n := len(r.stages)
+	alive := make([]int32, 2*n)
+	byKind := make([][]moment, (n+1)*(n+1))
+	for _, a := range actions {
+		m, back := moment{-1, -1, alive}, a.Work
+		if a.Phase == schedule.Forward {
+			m.forward, back = local[a.Stage], a.With
+		}
+		backward := a.Paired || a.Phase != schedule.Forward
+		if backward && back.Phase != schedule.Dw {
+			m.backward = local[back.Stage]
+		}
+		if kind := &byKind[(m.forward+1)*(n+1)+m.backward+1]; m.forward >= 0 || m.backward >= 0 {
+			*kind = keep(*kind, m)
+		}
+		if m.forward >= 0 {
+			alive[m.forward]++
+		}
+		if !backward {
+			continue
+		}
+		switch r.last = local[back.Stage]; back.Phase {
+		case schedule.Dx:
+			alive[n+r.last]++
+			alive[r.last]--
+		case schedule.Dw:
+			alive[n+r.last]--
+		default:
+			alive[r.last]--
+		}
+	}
+	r.moments = slices.Concat(byKind...)
+}
+
+func keep(moments []moment, m moment) []moment {
+	for i := len(moments) - 1; i >= 0; i-- {
+		if atMost(m.alive, moments[i].alive) {
+			return moments
+		}
+	}
+	if n := len(moments); n >= 1 && atMost(moments[n-1].alive, m.alive) || n >= 2 && between(moments[n-2].alive, moments[n-1].alive, m.alive) {
+		copy(moments[n-1].alive, m.alive)
+		return moments
+	}
+	m.alive = slices.Clone(m.alive)
+	return append(moments, m)
+}
+
+func atMost(a, b []int32) bool {
+	for i, x := range a {
+		if x > b[i] {
+			return false
+		}
+	}
+	return true
+}
+
+// between reports whether b is on the straight line from a to c.
+func between(a, b, c []int32) bool {
+	var in, out int32 // the two steps, along the first axis on which either moves
+	for i := range a {
+		if in == 0 && out == 0 {
+			in, out = b[i]-a[i], c[i]-b[i]
+		}
+		if (b[i]-a[i])*out != (c[i]-b[i])*in {
+			return false
+		}
+	}
+	return in*out > 0
+}

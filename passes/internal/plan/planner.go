@@ -1,0 +1,138 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/replay/hardware"
+)
+
+// Planner makes the choices of one job.
+type Planner struct {
+	job    *spec.Job
+	hw     *hardware.Model
+	tables *Tables
+
+	units   []lower.Unit // the embedding, the layers, the MTP layers and the head
+	classOf []uint8      // for each unit
+	classes []class
+	before  [][]int32 // for each class, how many of its units come before each index
+	limit   int64     // bytes of tensors that a device can hold
+}
+
+// class is the units that cost the same, and for which the job has chosen the same.
+type class struct {
+	unit    lower.Unit
+	key     unitKey
+	modules spec.Modules // those that it has
+	fixed   Option
+	weights *weights // filled in on first use
+}
+
+// weights is what a unit's parameters cost once a step.
+type weights struct {
+	resident, host, twin int64
+	reduce, gather, step time.Duration
+	largest              int64 // optimizer state that is brought from the host at once
+}
+
+// New returns the planner of a job.
+func New(job *spec.Job, hw *hardware.Model, tables *Tables) *Planner {
+	m := &job.Model
+	p := &Planner{job: job, hw: hw, tables: tables, limit: Limit(job)}
+	p.units = lower.Units(spec.Layout{{Embedding: true, Layers: m.Layers, MTP: m.MTPLayers, Head: true}})[0]
+	p.classOf = make([]uint8, len(p.units))
+	parallel := job.Parallel
+	parallel.VPP = 0
+	if parallel.ZeRO < 2 && hw.Uniform() {
+		parallel.PP, parallel.DP = 0, 0
+	}
+	for i, u := range p.units {
+		c := class{unit: u, key: unitKey{kind: u.Kind}}
+		if u.Kind == lower.Layer || u.Kind == lower.MTP {
+			c.key.moe, c.key.windowed = m.IsMoE(u.Layer(m)), m.Windowed(u.Layer(m))
+			c.modules = Modules(m, c.key.moe)
+			c.fixed = Option{ruleFor(job.Passes.Recompute, u) & c.modules, ruleFor(job.Passes.Swap, u) & c.modules}
+		}
+		k := len(p.classes) - 1
+		for k >= 0 && !p.classes[k].same(&c) {
+			k--
+		}
+		if k < 0 {
+			c.key.parallel, c.key.microBatch = parallel, job.Training.MicroBatch
+			k, p.classes = len(p.classes), append(p.classes, c)
+			p.before = append(p.before, make([]int32, len(p.units)+1))
+		}
+		p.classOf[i] = uint8(k)
+		p.before[k][i+1] = 1
+	}
+	for _, counts := range p.before {
+		for i := range p.units {
+			counts[i+1] += counts[i]
+		}
+	}
+	return p
+}
+
+func (c *class) same(o *class) bool {
+	return c.key.kind == o.key.kind && c.key.moe == o.key.moe && c.key.windowed == o.key.windowed && c.fixed == o.fixed
+}
+
+// Limit is the bytes of tensors that one of a job's devices can hold.
+func Limit(job *spec.Job) int64 { return int64(job.Cluster.Device.Memory - job.Cluster.Device.Reserve) }
+
+// Modules returns those that a dense or a MoE layer of a model has.
+func Modules(m *spec.Model, moe bool) spec.Modules {
+	set := spec.Full | spec.Attention | spec.Norm | spec.Activation | spec.MLP
+	if moe {
+		set = set&^spec.MLP | spec.Experts | spec.Permute | spec.Probs
+	}
+	if m.MLA != nil {
+		set |= spec.MLAKV | spec.MLAQKV
+	}
+	return set
+}
+
+func ruleFor(rules spec.Choice[spec.Rules], u lower.Unit) spec.Modules {
+	if u.Index < len(rules.Value) {
+		return rules.Value[u.Index]
+	}
+	return 0
+}
+
+// update prices the ops that the update runs on buckets.
+func (p *Planner) update(buckets ...lower.Bucket) *weights {
+	w, zero := &weights{}, p.job.Parallel.ZeRO
+	time := func(op ir.Op) time.Duration { return p.hw.Price(&op, 0).Time }
+	for _, b := range buckets {
+		for _, t := range b.Resident(p.job) {
+			if t.Class == ir.HostCopy {
+				w.host, w.largest = w.host+t.Bytes, max(w.largest, t.Bytes)
+			} else {
+				w.resident += t.Bytes
+			}
+		}
+		w.twin += b.TwinBytes(p.job)
+		for _, op := range b.Step(p.job, &ir.Graph{}) {
+			if !op.Async {
+				w.step += time(op)
+			}
+		}
+		if b.Copies(p.job) > 1 && zero < 2 {
+			w.reduce += time(b.Reduce(p.job))
+		}
+		if b.Copies(p.job) > 1 && (zero == 1 || zero == 2) {
+			w.gather += time(b.Gather())
+		}
+	}
+	return w
+}
+
+func (w *weights) add(x *weights, count int) {
+	n, d := int64(count), time.Duration(count)
+	w.resident, w.host, w.twin = w.resident+n*x.resident, w.host+n*x.host, w.twin+n*x.twin
+	w.reduce, w.gather, w.step = w.reduce+d*x.reduce, w.gather+d*x.gather, w.step+d*x.step
+	w.largest = max(w.largest, x.largest)
+}

@@ -1,0 +1,223 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/schedule"
+)
+
+// stageTime is the sum of a stage's units.
+type stageTime struct {
+	phases         [Woven]span
+	compute, saved [2]time.Duration
+	lead           [2]time.Duration
+	units          int
+	// Of its weights: their sums and gathers, and those of its first unit and its slowest alone.
+	reduce, gather, firstReduce, firstGather time.Duration
+}
+
+func (s *stageTime) add(p *price, w *weights, count int) {
+	n := time.Duration(count)
+	if s.units == 0 { // backward ends with the stage's first unit
+		s.lead, s.firstReduce, s.firstGather = p.lead, w.reduce, w.gather
+		s.phases[schedule.Backward].lead = p.phases[schedule.Backward].lead
+	}
+	for i := range s.phases {
+		to, from := &s.phases[i], &p.phases[i]
+		to.each, to.host = to.each+n*from.each, to.host+n*from.host
+		if from.edge.Abs() > to.edge.Abs() {
+			to.edge = from.edge
+		}
+	}
+	for i := range s.saved {
+		s.compute[i] += n * p.compute[i]
+		s.saved[i] += n * p.saved[i]
+	}
+	s.reduce, s.gather, s.units = s.reduce+n*w.reduce, s.gather+n*w.gather, s.units+count
+}
+
+func (s *stageTime) length(phase schedule.Phase) time.Duration {
+	return max(s.phases[phase].each+s.phases[phase].edge, s.phases[phase].host)
+}
+
+// stageTimes adds up each stage of o. Two copies of a stage count as the later rank's.
+func (t *trial) stageTimes(o *outcome) []stageTime {
+	stages := make([]stageTime, len(t.sends))
+	o.ModelFLOPs = 0
+	for rank, l := range o.loads {
+		held := t.order.ranks[rank].stages
+		for _, stage := range held {
+			stages[stage] = stageTime{}
+		}
+		for _, g := range l.groups {
+			stages[held[g.stage]].add(g.price, t.classes[g.class].weights, g.count)
+		}
+	}
+	for class, before := range t.before {
+		o.ModelFLOPs += float64(before[len(t.units)]) * t.base[class].modelFLOPs * float64(t.job.Microbatches())
+	}
+	return stages
+}
+
+// time sets o's step time: that of its schedule on the stages' sums, and then the update.
+func (t *trial) time(o *outcome) {
+	stages := t.stageTimes(o)
+	for i := range stages {
+		work := float64(stages[i].length(schedule.Forward) + stages[i].length(schedule.Backward))
+		o.spread += work * work
+	}
+	timing := t.run(t.order, stages)
+	o.Time = t.step(o, stages, timing)
+	if t.shorter != nil {
+		have, less := t.order.schedule.Microbatches, t.shorter.schedule.Microbatches
+		slope := float64(timing.Makespan-t.run(t.shorter, stages).Makespan) / float64(have-less)
+		o.Time += time.Duration(max(slope, t.pace(stages)) * float64(t.job.Microbatches()-have))
+	}
+}
+
+func (t *trial) run(o *order, stages []stageTime) schedule.Timing {
+	blocks := o.timer.Blocks()
+	times := make([]schedule.BlockTime, len(blocks))
+	for i := range blocks {
+		times[i] = t.blockTime(&blocks[i], stages)
+	}
+	return o.timer.Run(times)
+}
+
+// pace is the work that one more micro-batch adds to the busiest rank, in nanoseconds.
+func (t *trial) pace(stages []stageTime) float64 {
+	added := make([]time.Duration, len(t.order.ranks))
+	for sign, o := range [...]*order{t.order, t.shorter} {
+		blocks := o.timer.Blocks()
+		for i := range blocks {
+			added[blocks[i].Rank] += time.Duration((1-2*sign)*blocks[i].Count) * t.blockTime(&blocks[i], stages).Length
+		}
+	}
+	busiest := time.Duration(0)
+	for _, d := range added {
+		busiest = max(busiest, d)
+	}
+	return float64(busiest) / float64(t.order.schedule.Microbatches-t.shorter.schedule.Microbatches)
+}
+
+func (t *trial) blockTime(b *schedule.Block, stages []stageTime) schedule.BlockTime {
+	first := t.half(b.Rank, b.Phase, b.Stage, stages)
+	if !b.Paired {
+		return first
+	}
+	second := t.half(b.Rank, b.WithPhase, b.WithStage, stages)
+	both := schedule.BlockTime{Length: first.Length + second.Length}
+	if !t.mode.Overlap.FB || b.Chained {
+		both.Need[1], both.Ready = first.Length, [2]time.Duration{first.Ready[0], first.Length + second.Ready[0]}
+		return both
+	}
+	// Each half's transfers hide behind the other's kernels, as far as those go.
+	f, back := &stages[b.Stage], &stages[b.WithStage]
+	both.Length -= min(f.saved[0], back.compute[1]) + min(back.saved[1], f.compute[0])
+	sends := [2]time.Duration{t.send(schedule.Forward, b.Stage), t.send(b.WithPhase, b.WithStage)}
+	both.Ready = [2]time.Duration{both.Length, both.Length}
+	if t.mode.Overlap.P2P {
+		both.Ready[0] += sends[0] - min(f.lead[0], back.compute[1])
+		both.Ready[1] += sends[1] - min(back.lead[1], back.compute[1])
+	}
+	return both
+}
+
+func (t *trial) half(rank int, phase schedule.Phase, stage int, stages []stageTime) schedule.BlockTime {
+	s, send := &stages[stage], t.send(phase, stage)
+	length := s.length(phase)
+	if slowdown := t.hw.Slowdown(rank); slowdown > 1 {
+		share := float64(s.compute[0]+s.compute[1]) / float64(1+s.length(schedule.Forward)+s.length(schedule.Backward))
+		length += time.Duration(float64(length) * share * (slowdown - 1))
+	}
+	if !t.mode.Overlap.P2P {
+		return schedule.BlockTime{Length: length + send, Ready: [2]time.Duration{length + send}}
+	}
+	return schedule.BlockTime{Length: length, Ready: [2]time.Duration{length + send - min(s.phases[phase].lead, length)}}
+}
+
+func (t *trial) send(phase schedule.Phase, stage int) time.Duration {
+	switch {
+	case phase == schedule.Forward:
+		return t.sends[stage]
+	case phase == schedule.Dw || stage == 0:
+		return 0
+	}
+	return t.sends[stage-1]
+}
+
+// step adds to the pipeline's time what the update leaves exposed.
+func (t *trial) step(o *outcome, stages []stageTime, timing schedule.Timing) time.Duration {
+	overlapped := Overlapped(t.job)
+	ends := timing.End
+	var head, tail, step time.Duration
+	for rank := range o.loads {
+		ends[rank] += t.exposedSums(rank, stages)
+	}
+	t.meetTwins(o, ends)
+	for rank, l := range o.loads {
+		after := l.weights.step
+		if PrefetchesWeights(t.job, t.mode.Overlap) {
+			head = max(head, t.exposedGathers(rank, stages)-timing.Start[rank])
+		} else {
+			after += l.weights.gather
+		}
+		if overlapped {
+			step = max(step, ends[rank]+after-timing.Start[rank])
+		} else {
+			step, tail = max(step, ends[rank]), max(tail, after)
+		}
+	}
+	if norm := lower.GradNorm(); !overlapped && t.job.Cluster.Devices > 1 {
+		tail += t.hw.Price(&norm, 0).Time
+	}
+	return head + step + tail
+}
+
+// exposedSums is how long a rank's gradient sums go on after its last action.
+func (t *trial) exposedSums(rank int, stages []stageTime) (exposed time.Duration) {
+	r := &t.order.ranks[rank]
+	last := &stages[r.stages[r.last]]
+	var others, between time.Duration
+	for _, stage := range r.stages {
+		if s := &stages[stage]; s != last {
+			others += s.reduce
+			between += s.length(schedule.Backward) * time.Duration(max(1, t.order.schedule.Group))
+		}
+	}
+	if !t.mode.Overlap.DP {
+		return others + last.reduce
+	}
+	// The first sum starts after one unit's backward, and the last when all have ended.
+	backward := last.length(schedule.Backward)
+	if t.mode.Splits {
+		backward = last.length(schedule.Dw)
+	}
+	beside := backward - backward/time.Duration(max(1, last.units))
+	return max(last.firstReduce, last.reduce-beside, others+last.reduce-between)
+}
+
+// exposedGathers is how long after the step's start a rank's first forward can have run without a pause.
+func (t *trial) exposedGathers(rank int, stages []stageTime) time.Duration {
+	first := &stages[t.order.ranks[rank].stages[0]]
+	forward := first.length(schedule.Forward)
+	return max(first.firstGather, first.gather-forward+forward/time.Duration(max(1, first.units)))
+}
+
+// meetTwins adds the sums of gradients that two ranks both have.
+func (t *trial) meetTwins(o *outcome, ends []time.Duration) {
+	meet := func(a, b int, bytes int64) {
+		op := lower.Twin(bytes, b)
+		ends[a] = max(ends[a], ends[b]) + t.hw.Price(&op, a).Time
+		ends[b] = ends[a]
+	}
+	s := t.order.schedule
+	if s.Placement == schedule.Mirror {
+		for rank := range len(ends) / 2 {
+			meet(rank, len(ends)-1-rank, o.loads[rank].weights.twin)
+		}
+	} else if a, b := s.Rank(0, 0), s.Rank(s.Stages-1, 0); t.job.Model.TiedEmbeddings && a != b {
+		meet(a, b, lower.Table(t.job).TwinBytes(t.job))
+	}
+}

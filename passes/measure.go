@@ -1,0 +1,145 @@
+package passes
+
+import (
+	"time"
+
+	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/passes/internal/plan"
+	"github.com/pipec-dev/pipec/replay"
+	"github.com/pipec-dev/pipec/replay/hardware"
+	"github.com/pipec-dev/pipec/schedule"
+	"github.com/pipec-dev/pipec/traces"
+)
+
+// measure is how the planner learns what a unit costs: it runs the passes on a stage
+// that holds only copies of that unit, and replays the stage's blocks one at a time.
+func measure(job *spec.Job, hw *hardware.Model, units []lower.Unit, option plan.Option, mode plan.Mode) plan.Sample {
+	p := &plan.Plan{Mode: mode, Recompute: make(spec.Rules, units[0].Index+1), Swap: make(spec.Rules, units[0].Index+1)}
+	p.Recompute[units[0].Index], p.Swap[units[0].Index] = option.Recompute, option.Swap
+	c, s := newCompilation(job, hw, p, 0), &stage{units: units}
+	for _, pass := range pipeline {
+		if pass.each != nil {
+			pass.each(c, s)
+		}
+	}
+	b := newBench(c, s)
+	whole := b.forward()
+	b.add(int(schedule.Backward), part{s, schedule.Backward}, whole)
+	if mode.Splits {
+		run := b.forward()
+		b.add(int(schedule.Dx), part{s, schedule.Dx}, run)
+		b.add(int(schedule.Dw), part{s, schedule.Dw}, run)
+	}
+	if mode.Overlap.FB {
+		run, next := b.forward(), c.addRun(s.graph, 0, 0)
+		b.pause(run)
+		b.segments = append(b.segments, plan.Woven)
+		b.issue(c.block(blockKey{{s, schedule.Forward}, {s, schedule.Backward}}), next, run)
+		b.mark()
+		b.add(unmeasured, part{s, schedule.Backward}, next)
+	}
+	sample := b.read()
+	sample.Buckets = s.buckets
+	for i := range s.graph.Ops {
+		op := &s.graph.Ops[i]
+		sample.ModelFLOPs += op.ModelFLOPs
+		if op.Kind == ir.Offload {
+			sample.HostBytes += op.Bytes
+		}
+	}
+	return sample
+}
+
+const (
+	unmeasured = -1
+	// markTime is a wait between two blocks that is long enough for all transfers to end.
+	markTime = time.Hour
+)
+
+// bench is a one-device program whose blocks are set apart by marks.
+type bench struct {
+	*compilation
+	stage    *stage
+	marks    *ir.Graph
+	segments []int // what lies before each mark: an index into plan.Sample.Blocks, or unmeasured
+}
+
+func newBench(c *compilation, s *stage) *bench {
+	c.program = &ir.Program{Devices: make([]ir.Device, 1)}
+	b := &bench{compilation: c, stage: s, marks: &ir.Graph{Ops: []ir.Op{{Kind: ir.Opaque, Cost: ir.Cost{Time: markTime}}}}}
+	b.segments = append(b.segments, unmeasured)
+	b.mark()
+	return b
+}
+
+func (b *bench) issue(block *ir.Block, runs ...int32) {
+	d := &b.program.Devices[0]
+	d.Instances = append(d.Instances, ir.Instance{Block: block, Runs: [2]int32{runs[0], runs[len(runs)-1]}})
+}
+
+func (b *bench) mark() { b.issue(&ir.Block{Slots: []ir.Slot{{}}}, b.addRun(b.marks, 0, -1)) }
+
+func (b *bench) forward() int32 {
+	run := b.addRun(b.stage.graph, 0, 0)
+	b.add(int(schedule.Forward), part{b.stage, schedule.Forward}, run)
+	return run
+}
+
+// pause fetches what run's backward needs first, as the action before it would.
+func (b *bench) pause(run int32) {
+	if len(b.stage.early) > 0 {
+		b.issue(asyncBlock(b.stage.early), run)
+		b.segments = append(b.segments, unmeasured)
+		b.mark()
+	}
+}
+
+func (b *bench) add(segment int, p part, run int32) {
+	if p.phase == schedule.Backward || p.phase == schedule.Dx {
+		b.pause(run)
+	}
+	b.issue(b.block(blockKey{p}), run)
+	b.segments = append(b.segments, segment)
+	b.mark()
+}
+
+// read replays the bench, and reads each block's figures off the timeline.
+func (b *bench) read() (sample plan.Sample) {
+	t, err := replay.Run(b.program)
+	if err != nil {
+		panic(err) // one device with no edges has nothing to deadlock on
+	}
+	rank := &t.Ranks[0]
+	spans := rank.Lanes[0].Spans
+	moments, usage := rank.MemoryCurve()
+	var from time.Duration
+	var block plan.Block
+	var held int64
+	segments := b.segments
+	for _, s := range spans {
+		if op := &t.Ops[s.Op]; s.Microbatch >= 0 {
+			block.Compute += s.End - s.Start
+			if op.Phase != traces.Dw {
+				block.Output[min(op.Phase-traces.Forward, 1)] = s.End - from
+			}
+			continue
+		}
+		block.Length = s.Start - from
+		for ; len(moments) > 0 && moments[0] < s.End; moments, usage = moments[1:], usage[1:] {
+			held = usage[0].Total()
+			block.Peak = max(block.Peak, held)
+		}
+		if block.After = held; segments[0] != unmeasured {
+			sample.Blocks[segments[0]] = block
+		}
+		from, segments, block = s.End, segments[1:], plan.Block{}
+	}
+	for phase, ops := range b.stage.phases {
+		for _, i := range ops {
+			sample.Blocks[phase].Host += b.stage.graph.Ops[i].Cost.Launch
+		}
+	}
+	return sample
+}

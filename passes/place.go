@@ -1,0 +1,42 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/schedule"
+)
+
+// place gives each rank its stages, and each stage its units.
+func place(c *compilation) {
+	order, units := c.plan.Schedule, lower.Units(c.plan.Layout)
+	for rank, actions := range order.Ranks {
+		for _, index := range order.Held(rank) {
+			// Where two ranks hold a stage, its neighbours depend on the micro-batch.
+			first := slices.IndexFunc(actions, func(a schedule.Action) bool { return int(a.Stage) == index })
+			microbatch := int(actions[first].Microbatch)
+			c.stages = append(c.stages, &stage{
+				index: index, rank: rank, units: units[index],
+				prev: order.Rank(max(index-1, 0), microbatch), next: order.Rank(min(index+1, order.Stages-1), microbatch),
+			})
+		}
+	}
+}
+
+// holds reports whether a rank has a stage with a unit of a kind.
+func (c *compilation) holds(rank int, kind lower.UnitKind) bool {
+	return slices.ContainsFunc(c.stages, func(s *stage) bool {
+		return s.rank == rank && slices.ContainsFunc(s.units, func(u lower.Unit) bool { return u.Kind == kind })
+	})
+}
+
+// lowerStage writes a stage's forward ops.
+func lowerStage(c *compilation, s *stage) {
+	s.graph = c.target.Stage(s.index, s.units, s.prev, s.next)
+	if c.job.Model.TiedEmbeddings && c.holds(s.rank, lower.Embedding) {
+		lower.ShareTable(s.graph)
+	}
+	s.buckets = lower.Buckets(s.graph)
+}
+
+func deriveBackward(c *compilation, s *stage) { lower.Backward(c.job, s.graph) }

@@ -1,0 +1,97 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/ir/spec"
+)
+
+// checkpointed are the modules that run again whole, from their saved inputs, when backward
+// reaches them. The others drop their outputs, which are rebuilt just before they are read.
+const checkpointed = spec.Full | spec.MLP | spec.Experts | spec.Attention
+
+// recompute makes backward ops read copies of forward tensors, so that the originals die
+// sooner. It also repeats each gather of a sequence for the dw that reads it, as Megatron
+// does: only a rank's own share of a matmul's input is ever saved.
+func recompute(c *compilation, s *stage) {
+	g := s.graph
+	r := rebuilder{g: g, forward: forwardOps(g), writers: g.Writers(), copies: make([]ir.TensorID, len(g.Tensors))}
+	r.done = make([]bool, r.forward)
+	var replayed spec.Modules
+	for i := r.forward; i < len(g.Ops); i++ {
+		op := &g.Ops[i]
+		if i == r.forward || op.Place != g.Ops[i-1].Place {
+			r.chosen, replayed = s.modules(c.plan.Recompute, op.Place), 0
+		}
+		// A dw's inputs are rebuilt before its dx, so that a gather can run beside that.
+		if r.before = i; op.Phase == ir.Dw && op.Kind != ir.Add && op.Kind != ir.Lookup {
+			for r.before--; g.Ops[r.before].Kind != op.Kind; {
+				r.before--
+			}
+		}
+		if due := spec.Modules(op.Modules) & r.chosen & checkpointed &^ replayed; due != 0 {
+			r.replay(op.Place, due)
+			replayed |= due
+		}
+		r.rebuildInputs(op)
+	}
+	insert(g, r.added)
+}
+
+type rebuilder struct {
+	g       *ir.Graph
+	forward int
+	writers []int32
+	chosen  spec.Modules  // for the unit that backward has reached
+	before  int           // the backward op that the next copies precede
+	done    []bool        // for each forward op, whether it has been copied
+	copies  []ir.TensorID // of the tensors that those write
+	added   []insertion
+}
+
+// replay copies all of a unit's forward ops that are in modules.
+func (r *rebuilder) replay(place int, modules spec.Modules) {
+	for i := range r.forward {
+		if op := &r.g.Ops[i]; op.Place == place && spec.Modules(op.Modules)&modules != 0 {
+			r.copy(i, ir.Recompute)
+		}
+	}
+}
+
+func (r *rebuilder) rebuildInputs(reader *ir.Op) {
+	for _, t := range reader.Reads {
+		if int(t) >= len(r.writers) || int(r.writers[t]) >= r.forward {
+			continue
+		}
+		w := int(r.writers[t])
+		writer := &r.g.Ops[w]
+		modules := spec.Modules(writer.Modules) & r.chosen
+		switch {
+		case writer.Place != reader.Place:
+			continue
+		case modules&^checkpointed != 0, modules&spec.Modules(reader.Modules) != 0:
+			r.copy(w, ir.Recompute)
+		case writer.Kind == ir.AllGather && writer.Group == ir.TP && reader.Kind == ir.Matmul:
+			r.copy(w, reader.Phase)
+		default:
+			continue
+		}
+		redirect(reader, t, r.copies[t])
+	}
+}
+
+func (r *rebuilder) copy(i int, phase ir.Phase) {
+	if r.done[i] {
+		return
+	}
+	r.done[i] = true
+	op := r.g.Ops[i]
+	op.Phase, op.ModelFLOPs, op.Writes = phase, 0, slices.Clone(op.Writes)
+	r.rebuildInputs(&op)
+	for k, t := range op.Writes {
+		r.copies[t] = r.g.NewTensor(r.g.Tensors[t])
+		op.Writes[k] = r.copies[t]
+	}
+	r.added = append(r.added, insertion{r.before, op})
+}

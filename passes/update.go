@@ -1,0 +1,207 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/passes/internal/plan"
+	"github.com/pipec-dev/pipec/schedule"
+)
+
+// addUpdates gives each rank its resident memory, and the work that it does once a step:
+// summing gradients over their copies, the optimizer, and gathering the new weights.
+func (c *compilation) addUpdates() {
+	var norms []ir.Ref
+	twins := map[int][]ir.Ref{}
+	for rank := range c.program.Devices {
+		u := updater{compilation: c, device: &c.program.Devices[rank], g: &ir.Graph{Stage: -1}}
+		u.run = c.addRun(u.g, rank, -1)
+		for _, s := range c.stages {
+			if s.rank == rank {
+				u.held = append(u.held, s)
+			}
+		}
+		u.reserve()
+		u.reduceGradients()
+		if bytes, peer := u.shared(); bytes > 0 {
+			twins[min(rank, peer)] = append(twins[min(rank, peer)], u.add(&u.end, lower.Twin(bytes, peer), false))
+		}
+		if c.job.Cluster.Devices > 1 && !plan.Overlapped(c.job) {
+			norms = append(norms, u.add(&u.end, lower.GradNorm(), false))
+		}
+		u.step()
+		u.gatherWeights()
+		u.device.Instances = append(u.device.Instances, u.instance(&u.end))
+		for i := range u.g.Ops {
+			u.g.Ops[i].Cost = c.hw.Price(&u.g.Ops[i], rank)
+		}
+	}
+	for rank := range c.program.Devices {
+		if pair := twins[rank]; pair != nil {
+			c.program.Meetings = append(c.program.Meetings, pair)
+		}
+	}
+	if norms != nil {
+		c.program.Meetings = append(c.program.Meetings, norms)
+	}
+}
+
+// updater builds one rank's update.
+type updater struct {
+	*compilation
+	device *ir.Device
+	held   []*stage
+	g      *ir.Graph
+	run    int32
+	end    ir.Block      // what follows the rank's last action
+	summed []ir.TensorID // written by gradient sums that the device did not wait for
+}
+
+func (u *updater) instance(b *ir.Block) ir.Instance {
+	return ir.Instance{Block: b, Runs: [2]int32{u.run}}
+}
+
+func (u *updater) add(to *ir.Block, op ir.Op, async bool) ir.Ref {
+	if to == &u.end && !async {
+		op.Reads, u.summed = with(op.Reads, u.summed...), nil
+	}
+	ref := ir.Ref{Run: u.run, Op: int32(len(u.g.Ops))}
+	u.g.Ops = append(u.g.Ops, op)
+	to.Slots = append(to.Slots, ir.Slot{Op: ref.Op, Async: async})
+	return ref
+}
+
+func (u *updater) reserve() {
+	for _, s := range u.held {
+		for _, b := range s.buckets {
+			for _, t := range b.Resident(u.job) {
+				u.device.Resident = append(u.device.Resident, ir.Resident{Name: b.Name(), Stage: s.index, Tensor: t})
+			}
+		}
+	}
+}
+
+// work returns the run of the work that instance i does on s in one of the phases, if it does any.
+func (u *updater) work(i int, s *stage, phases ...schedule.Phase) (int32, bool) {
+	in := u.device.Instances[i]
+	if a := in.Action; a != nil && int(a.Stage) == s.index && slices.Contains(phases, a.Phase) {
+		return in.Runs[0], true
+	} else if a != nil && a.Paired && int(a.With.Stage) == s.index && slices.Contains(phases, a.With.Phase) {
+		return in.Runs[1], true
+	}
+	return 0, false
+}
+
+// reduceGradients sums each bucket over its copies. With dp overlap a stage's sums are issued
+// with its last backward, and each starts when that has made the bucket's gradients.
+func (u *updater) reduceGradients() {
+	if u.job.Parallel.ZeRO >= 2 {
+		return // they were summed for each micro-batch
+	}
+	overlap := u.plan.Overlap.DP
+	for _, s := range u.held {
+		block, at, last := &u.end, len(u.device.Instances), int32(0)
+		for found := !overlap; !found; {
+			at--
+			last, found = u.work(at, s, schedule.Backward, schedule.Dw)
+			block = &ir.Block{}
+		}
+		for _, b := range slices.Backward(s.buckets) {
+			if b.Copies(u.job) == 1 {
+				continue
+			}
+			op := b.Reduce(u.job)
+			op.Writes = []ir.TensorID{u.g.NewTensor(ir.Tensor{})}
+			sum := u.add(block, op, overlap)
+			for i := range s.graph.Ops {
+				if x := &s.graph.Ops[i]; overlap && b.Holds(x) && makesWeightGradient(x) {
+					u.program.Edges = append(u.program.Edges, ir.Edge{From: ir.Ref{Run: last, Op: int32(i)}, To: sum})
+				}
+			}
+			u.summed = append(u.summed, op.Writes...)
+		}
+		if overlap {
+			u.device.Instances = slices.Insert(u.device.Instances, at, u.instance(block))
+		}
+	}
+}
+
+// shared returns the gradients that this rank and one other both have, and that rank.
+// In a mirror that is all of them; otherwise, tied embeddings on two ranks.
+func (u *updater) shared() (bytes int64, peer int) {
+	sched, rank := u.plan.Schedule, u.device.Rank
+	if sched.Placement == schedule.Mirror {
+		for _, s := range u.held {
+			for _, b := range s.buckets {
+				bytes += b.TwinBytes(u.job)
+			}
+		}
+		return bytes, len(sched.Ranks) - 1 - rank
+	}
+	var ends [2]int
+	for _, s := range u.stages {
+		for _, unit := range s.units {
+			if unit.Kind == lower.Embedding || unit.Kind == lower.Head {
+				ends[min(unit.Kind, 1)] = s.rank
+			}
+		}
+	}
+	if !u.job.Model.TiedEmbeddings || ends[0] == ends[1] || !slices.Contains(ends[:], rank) {
+		return 0, 0
+	}
+	return lower.Table(u.job).TwinBytes(u.job), ends[0] + ends[1] - rank
+}
+
+func (u *updater) step() {
+	for _, s := range u.held {
+		for _, b := range s.buckets {
+			for _, op := range b.Step(u.job, u.g) {
+				u.add(&u.end, op, op.Async)
+			}
+		}
+	}
+}
+
+// gatherWeights makes whole the weights that each device has stepped a shard of. With dp
+// overlap the gathers open the step, and each unit's first forward waits for its own.
+func (u *updater) gatherWeights() {
+	if zero := u.job.Parallel.ZeRO; zero == 0 || zero == 3 {
+		return
+	}
+	block, overlap := &u.end, plan.PrefetchesWeights(u.job, u.plan.Overlap)
+	if overlap {
+		block = &ir.Block{}
+	}
+	type use struct {
+		stage   *stage
+		at, run int32
+	}
+	var uses []use
+	for _, s := range u.held {
+		for at := 0; ; at++ {
+			if run, ok := u.work(at, s, schedule.Forward); ok {
+				uses = append(uses, use{s, int32(at), run})
+				break
+			}
+		}
+	}
+	slices.SortFunc(uses, func(a, b use) int { return int(a.at - b.at) })
+	for _, first := range uses {
+		for _, b := range first.stage.buckets {
+			if b.Copies(u.job) == 1 {
+				continue
+			}
+			gather := u.add(block, b.Gather(), overlap)
+			for i := 0; overlap; i++ {
+				if b.Holds(&first.stage.graph.Ops[i]) {
+					u.program.Edges = append(u.program.Edges, ir.Edge{From: gather, To: ir.Ref{Run: first.run, Op: int32(i)}})
+					break
+				}
+			}
+		}
+	}
+	if overlap {
+		u.device.Instances = slices.Insert(u.device.Instances, 0, u.instance(block))
+	}
+}
