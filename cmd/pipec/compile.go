@@ -1,0 +1,102 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/pipec-dev/pipec/internal/output"
+	"github.com/pipec-dev/pipec/internal/report"
+	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/passes"
+	"github.com/pipec-dev/pipec/tui"
+)
+
+func init() { commands = append(commands, compileCommand) }
+
+var compileCommand = command{
+	name: "compile", args: "JOB", min: 1, max: 1,
+	summary: "Compile a job, replay it, report, and write its traces",
+	help: `Makes each choice that the job leaves on auto, replays a training step on the model of its
+hardware, and says whether it fits, how fast it is and where the time goes. The exit status
+is 3, with the outputs written, if the job does not fit in memory.`,
+	examples: []string{
+		"pipec compile examples/pangu-ultra-moe.yaml",
+		"pipec compile examples/small.yaml --set passes.schedule=auto --emit none",
+		"pipec compile examples/small.yaml --dump-after weave",
+	},
+	flags: func(fs *pflag.FlagSet) func(*call) error {
+		f := compileFlags{
+			dir:  fs.StringP("output", "o", output.DefaultDir, "the `folder` to write into"),
+			emit: fs.String("emit", output.DefaultEmit, "the `list` of files to write; also perfetto, svg, all or none"),
+			dump: fs.String("dump-after", "", "print the IR after a `pass`, in place of the report: "+strings.Join(passes.Names(), ", ")),
+			sets: setFlag(fs), json: jsonFlag(fs),
+		}
+		return f.run
+	},
+}
+
+type compileFlags struct {
+	dir, emit, dump *string
+	sets            *[]string
+	json            *bool
+}
+
+func (f compileFlags) run(c *call) error {
+	emit, err := output.Parse(*f.emit)
+	if err != nil {
+		return usageError{err}
+	}
+	if *f.dump != "" && !slices.Contains(passes.Names(), *f.dump) {
+		return usagef("there is no pass %s. %s", text.Quote(*f.dump), text.Choices(*f.dump, passes.Names()))
+	}
+	job, err := loadJob(c.args[0], *f.sets)
+	if err != nil {
+		return err
+	}
+	result, err := passes.Compile(job)
+	if err != nil {
+		return err
+	}
+	r := report.New(job, result)
+	c.warn(r.Warnings...)
+	written, err := output.Write(c.ctx, *f.dir, emit, output.Contents{
+		Timeline: result.Timeline, CSV: result.Schedule.WriteCSV, Inputs: c.args,
+		Report: func(w io.Writer) error { return (&call{stdout: w}).printJSON(r) },
+		Job: func(w io.Writer) error {
+			_, err := w.Write(result.Job.YAML())
+			return err
+		},
+	})
+	if err != nil {
+		return err
+	}
+	c.warn(written.Notes...)
+	if err := f.print(c, r, result, written); err != nil || r.Fits {
+		return err
+	}
+	return errDoesNotFit
+}
+
+func (f compileFlags) print(c *call, r *report.Report, result *passes.Result, written *output.Result) error {
+	switch {
+	case *f.json && *f.dump != "": // standard output is for the JSON alone
+		if err := result.Dump(c.stderr, *f.dump); err != nil {
+			return err
+		}
+		return c.printJSON(r)
+	case *f.json:
+		return c.printJSON(r)
+	case *f.dump != "":
+		return result.Dump(c.stdout, *f.dump)
+	}
+	fmt.Fprintln(c.stdout, r.Text(tui.Width(c.stdout)))
+	if err := tui.Print(c.stdout, result.Timeline); err != nil {
+		return err
+	}
+	_, err := fmt.Fprint(c.stdout, "\n", r.Tables(), report.Files(written))
+	return err
+}
