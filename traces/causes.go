@@ -1,6 +1,9 @@
 package traces
 
 import (
+	"cmp"
+	"slices"
+	"sort"
 	"sync"
 	"time"
 )
@@ -8,13 +11,15 @@ import (
 // causes says what released each span, and infers it where the timeline does not say.
 type causes struct {
 	t *Timeline
-	// outputs lists, for each forward and backward, the actions that carried it out.
-	outputs func() map[Work][]place
+	// outputs lists, for each forward and backward, when and where it ended, in order of time.
+	outputs func() map[Work][]ending
 	spans   int // in all: a longer chain of causes is a loop
 }
 
-// place locates an action.
-type place struct{ rank, action int }
+type ending struct {
+	at   time.Duration
+	rank int
+}
 
 func newCauses(t *Timeline) *causes {
 	c := &causes{t: t}
@@ -23,16 +28,19 @@ func newCauses(t *Timeline) *causes {
 			c.spans += len(l.Spans)
 		}
 	}
-	c.outputs = sync.OnceValue(func() map[Work][]place {
-		outputs := map[Work][]place{}
+	c.outputs = sync.OnceValue(func() map[Work][]ending {
+		outputs := map[Work][]ending{}
 		for rank, r := range t.Ranks {
-			for i, a := range r.Actions {
+			for _, a := range r.Actions {
 				for _, w := range [...]Work{a.Work, a.With} {
 					if w = w.flow(); w.Phase != Other {
-						outputs[w] = append(outputs[w], place{rank, i})
+						outputs[w] = append(outputs[w], ending{a.End, rank})
 					}
 				}
 			}
+		}
+		for _, list := range outputs {
+			slices.SortStableFunc(list, func(a, b ending) int { return cmp.Compare(a.at, b.at) })
 		}
 		return outputs
 	})
@@ -85,10 +93,9 @@ func (c *causes) lateInput(ref Ref) Ref {
 		if w.Stage++; w.Phase == Forward {
 			w.Stage -= 2
 		}
-		for _, p := range c.outputs()[w] {
-			if end := c.t.Ranks[p.rank].Actions[p.action].End; end > free && end <= start {
-				from, free = p.rank, end
-			}
+		list := c.outputs()[w]
+		if n := sort.Search(len(list), func(k int) bool { return list[k].at > start }); n > 0 && list[n-1].at > free {
+			from, free = list[n-1].rank, list[n-1].at
 		}
 	}
 	if from < 0 {

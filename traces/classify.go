@@ -1,6 +1,9 @@
 package traces
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // classify gives every bubble its class, by where it stands in the rank's
 // schedule and by what the chain of causes behind it holds.
@@ -8,9 +11,8 @@ func classify(c *causes, ledgers []ledger) []Wait {
 	var all []Wait
 	b := newBlamer(c, ledgers)
 	last := c.last()
+	zones, starts := c.t.zones()
 	for rank := range ledgers {
-		r := &c.t.Ranks[rank]
-		zones := zonesOf(r.Actions)
 		for _, w := range ledgers[rank].bubbles {
 			w.Next, w.For = c.awaited(w, last)
 			gap := c.gapAround(w)
@@ -18,12 +20,31 @@ func classify(c *causes, ledgers []ledger) []Wait {
 			w.Class, w.Origin = v.class, v.origin
 			// A bubble while the pipeline fills or drains would be there with equal stages
 			// and free links too, unless one slow step accounts for half of it.
-			z, class := c.zoneOf(w, zones)
-			if z == edge || z == ramp && 2*v.worst < gap {
-				w.Class = class
+			p := c.positionOf(w, zones[rank])
+			if p.zone >= edge || p.zone == ramp && 2*v.worst < gap {
+				w.Class = p.class
 			}
-			all = append(all, w)
+			if p.zone == betweenSteps {
+				all = c.appendBetweenSteps(all, w, starts)
+			} else {
+				all = append(all, w)
+			}
 		}
+	}
+	return all
+}
+
+// appendBetweenSteps counts a bubble as cool-down until the next step starts on the first stage.
+func (c *causes) appendBetweenSteps(all []Wait, w Wait, starts []time.Duration) []Wait {
+	next := &c.t.Ranks[w.Rank].Actions[c.t.Ranks[w.Rank].actionAfter(w.Start)]
+	n, _ := slices.BinarySearch(starts, next.Start+1)
+	if n == 0 || starts[n-1] <= w.Start {
+		return append(all, w)
+	}
+	draining := w
+	draining.Class, draining.End = CoolDown, min(starts[n-1], w.End)
+	if all, w.Start = append(all, draining), draining.End; w.Start < w.End {
+		all = append(all, w)
 	}
 	return all
 }
@@ -58,9 +79,10 @@ func (c *causes) gapAround(w Wait) time.Duration {
 type zone uint8
 
 const (
-	steady zone = iota
-	ramp        // while the pipeline fills or drains
-	edge        // for a stage's first input, or after the rank's last action
+	steady       zone = iota
+	ramp              // while the pipeline fills or drains
+	edge              // for a stage's first input, or after the rank's last action
+	betweenSteps      // of a measured trace
 )
 
 // position is the zone of the wait before an action, and its class if that zone decides.
@@ -69,20 +91,20 @@ type position struct {
 	class WaitClass
 }
 
-func (c *causes) zoneOf(w Wait, zones []position) (zone, WaitClass) {
+func (c *causes) positionOf(w Wait, zones []position) position {
 	r := &c.t.Ranks[w.Rank]
 	i := r.actionAfter(w.Start)
 	switch {
 	case c.lastEnded(w.Rank, w.Start, func(k LaneKind) bool { return k == Compute }) == None:
-		return edge, WarmUp
+		return position{edge, WarmUp}
 	case !r.computesAfter(w.End), i == len(zones) && i > 0:
-		return edge, CoolDown
+		return position{edge, CoolDown}
 	case len(zones) == 0:
-		return steady, 0
+		return position{}
 	case r.Actions[i].Start < w.Start && r.Actions[i].Phase != Update && !c.awaitsInput(w):
-		return steady, 0 // at a collective inside the action
+		return position{} // at a collective inside the action
 	}
-	return zones[i].zone, zones[i].class
+	return zones[i]
 }
 
 // awaitsInput reports whether a bubble ends with an input from another stage.
@@ -99,25 +121,36 @@ func (r *Rank) computesAfter(at time.Duration) bool {
 	return false
 }
 
-// zonesOf returns the position of each action. A measured
-// trace may hold many steps: a forward that comes again begins a new one.
-func zonesOf(actions []Action) []position {
-	zones := make([]position, len(actions))
+// zones returns the position of each action of each rank, and the moments at which a new step
+// starts on the first stage. A measured trace may hold many: a forward that comes again begins one.
+func (t *Timeline) zones() (zones [][]position, starts []time.Duration) {
 	seen := map[Work]bool{}
-	first := 0
-	for i, a := range actions {
-		if a.Phase != Forward || a.Microbatch < 0 {
-			continue
-		}
-		if seen[a.Work] {
-			markStep(actions[first:i], zones[first:i])
+	for _, r := range t.Ranks {
+		list, first := make([]position, len(r.Actions)), 0
+		endStep := func(end int) {
+			markStep(r.Actions[first:end], list[first:end])
+			if first > 0 {
+				list[first] = position{betweenSteps, WarmUp}
+				if r.Actions[first].Stage == 0 {
+					starts = append(starts, r.Actions[first].Start)
+				}
+			}
 			clear(seen)
-			first = i
+			first = end
 		}
-		seen[a.Work] = true
+		for i, a := range r.Actions {
+			if a.Phase == Forward && a.Microbatch >= 0 {
+				if seen[a.Work] {
+					endStep(i)
+				}
+				seen[a.Work] = true
+			}
+		}
+		endStep(len(r.Actions))
+		zones = append(zones, list)
 	}
-	markStep(actions[first:], zones[first:])
-	return zones
+	slices.Sort(starts)
+	return zones, starts
 }
 
 // markStep places the actions of one step. The pipeline fills until each of the rank's

@@ -90,7 +90,9 @@ func (e *Explanation) Waits(rank int, from, to time.Duration) []Wait {
 	for s := t.sweep(rank, max(from, begin), min(to, begin+t.Step)); s.next(); {
 		switch s.state {
 		case idle:
-			waits = append(waits, e.bubbleAt(rank, s.start))
+			for at := s.start; at < s.end; at = waits[len(waits)-1].End {
+				waits = append(waits, e.bubbleAt(rank, at))
+			}
 		case exposed, awaitingHost:
 			w := e.ownWait(rank, s)
 			if n := len(waits) - 1; n >= 0 && waits[n].End == w.Start && waits[n].For == w.For && waits[n].Class == w.Class {

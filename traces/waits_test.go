@@ -180,3 +180,27 @@ func TestALoopOfCausesEnds(t *testing.T) {
 	l.Spans[0].Cause, l.Spans[1].Cause, l.Spans[2].Cause = traces.Ref{Index: 1}, traces.Ref{}, traces.Ref{Index: 1}
 	checkAccounts(t, "loop", &traces.Timeline{Step: 9, Ops: handOps, Ranks: []traces.Rank{{Lanes: []traces.Lane{l}}}})
 }
+
+func TestEachMeasuredStepFillsAndDrains(t *testing.T) {
+	p := sample.Pipeline{Kind: schedule.OneFOneB, Ranks: 4, Microbatches: 8}
+	one, two := forget(p.Timeline()), forget(p.Timeline())
+	for i := range two.Ranks {
+		r := &two.Ranks[i]
+		for _, s := range one.Ranks[i].Lanes[0].Spans {
+			s.Start, s.End = s.Start+one.Step, s.End+one.Step
+			r.Lanes[0].Spans = append(r.Lanes[0].Spans, s)
+		}
+		for _, a := range one.Ranks[i].Actions {
+			a.Start, a.End = a.Start+one.Step, a.End+one.Step
+			r.Actions = append(r.Actions, a)
+		}
+	}
+	two.Step *= 2
+	checkAccounts(t, "two steps", two)
+	want, got := traces.Summarize(one).Mean.Idle, traces.Summarize(two).Mean.Idle
+	for class := range want {
+		if got[class] != 2*want[class] {
+			t.Errorf("two steps have the idle times %v, and one has %v", got, want)
+		}
+	}
+}

@@ -37,6 +37,11 @@ func Write(ctx context.Context, dir string, kinds []Kind, c Contents) (*Result, 
 	if len(kinds) == 0 {
 		return &Result{}, nil
 	}
+	for _, k := range kinds {
+		if write, ofJob := map[string]func(io.Writer) error{"report": c.Report, "job": c.Job, "csv": c.CSV}[k.Name]; ofJob && write == nil {
+			return nil, fmt.Errorf("--emit %s needs a job; of a trace there are chrome, perfetto, pprof and svg", k.Name)
+		}
+	}
 	_, absent := os.Stat(dir)
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, explain(dir, err)

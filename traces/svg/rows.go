@@ -45,7 +45,7 @@ var phaseInks = [...]ink{
 }
 
 // actions draws a box for each action, and a woven pair as one above the other.
-func (p *picture) actions(r *traces.Rank, y float64) {
+func (p *picture) actions(r *traces.Rank, y float64, columns []column) {
 	var stages []int32
 	for _, a := range r.Actions {
 		if a.Stage >= 0 && !slices.Contains(stages, a.Stage) {
@@ -60,16 +60,26 @@ func (p *picture) actions(r *traces.Rank, y float64) {
 		}
 		return i
 	}
+	// A box breaks where the action waits for another rank.
+	box := func(w traces.Work, from, to, y, height float64) {
+		for x := int(from) + 1; float64(x) < to-1 && x < left+plotWidth; x++ {
+			if columns[x-left][idleInk] > 0.9 {
+				p.box(inkOf(w), from, float64(x), y, height)
+				from = float64(x + 1)
+			}
+		}
+		p.box(inkOf(w), from, to, y, height)
+	}
 	for _, a := range r.Actions {
 		from, to := p.x(a.Start), p.x(a.End)
 		to -= min(0.6, (to-from)/5) // sets it apart from the next
 		if a.With.Phase != traces.Other {
-			p.box(inkOf(a.Work), from, to, y, barHeight/2)
-			p.box(inkOf(a.With), from, to, y+barHeight/2, barHeight/2)
+			box(a.Work, from, to, y, barHeight/2)
+			box(a.With, from, to, y+barHeight/2, barHeight/2)
 			p.woven = true
 			continue
 		}
-		p.box(inkOf(a.Work), from, to, y, barHeight)
+		box(a.Work, from, to, y, barHeight)
 		if number := strconv.Itoa(int(a.Microbatch)); a.Microbatch >= 0 && to-from >= float64(6*len(number)+4) {
 			p.label((from+to)/2, y+12, "n", number)
 		}

@@ -110,7 +110,7 @@ func (p *picture) row(rank int, y float64, s *traces.RankSummary) {
 	p.box(idleInk, p.x(r.Begin), p.x(r.Begin+p.t.Step), y, barHeight)
 	columns := p.columns(rank)
 	if len(r.Actions) > 0 && len(r.Actions) <= plotWidth/2 {
-		p.actions(r, y)
+		p.actions(r, y, columns)
 	} else {
 		p.runs(y, barHeight, func(x int) ink { return columns[x].busiest() })
 	}

@@ -128,9 +128,10 @@ func (b *builder) half(rank int, w traces.Work, woven bool) {
 	forward := traces.Work{Phase: traces.Forward, Stage: w.Stage, Microbatch: w.Microbatch}
 	length := time.Duration(float64(time.Millisecond) * cmp.Or(b.SlowStage[w.Stage], 1) * cmp.Or(b.SlowRank[rank], 1))
 	phases := []traces.Phase{w.Phase}
-	if w.Phase == traces.Backward {
+	switch w.Phase {
+	case traces.Backward:
 		phases = []traces.Phase{traces.Dw, traces.Dx}
-	} else if w.Phase == traces.Forward {
+	case traces.Forward:
 		b.saved[w] = len(r.Tensors)
 	}
 	for l := range b.Layers {

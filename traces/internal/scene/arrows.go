@@ -3,6 +3,7 @@ package scene
 import (
 	"cmp"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/pipec-dev/pipec/traces"
@@ -32,6 +33,9 @@ func arrows(t *traces.Timeline) [][]Tip {
 			all, producers[p.work] = append(all, p), append(producers[p.work], p)
 		}
 	}
+	for _, list := range producers {
+		slices.SortStableFunc(list, func(a, b pass) int { return cmp.Compare(a.last, b.last) })
+	}
 	tips := make([][]Tip, len(t.Ranks))
 	id := 0
 	for _, to := range all {
@@ -39,13 +43,11 @@ func arrows(t *traces.Timeline) [][]Tip {
 		if input.Stage++; input.Phase == traces.Forward {
 			input.Stage -= 2
 		}
-		from := pass{rank: to.rank, last: -1}
-		for _, p := range producers[input] {
-			if p.last < to.first && p.last > from.last {
-				from = p
-			}
-		}
-		if from.rank != to.rank {
+		// A measured trace may hold many steps; the latest run of the input is this step's.
+		list := producers[input]
+		n := sort.Search(len(list), func(i int) bool { return list[i].last >= to.first })
+		if n > 0 && list[n-1].rank != to.rank {
+			from := list[n-1]
 			id++
 			tips[from.rank] = append(tips[from.rank], Tip{At: from.last, Arrow: id})
 			tips[to.rank] = append(tips[to.rank], Tip{At: to.first, Arrow: id, Head: true})
