@@ -58,7 +58,7 @@ func (p *Pen) spans(row paint.Row, s *spans, gaps Gaps) {
 	if seek(s, first, p.End())-first <= len(row) && s.busy >= time.Duration(s.Len())*p.Cell()/2 {
 		p.boxes(row, s, gaps)
 	} else {
-		p.load(row, s, s, gaps)
+		p.load(row, s, nil, gaps)
 	}
 }
 
@@ -72,7 +72,7 @@ func (p *Pen) idle(gaps Gaps, at time.Duration) paint.Cell {
 }
 
 // load draws items too small to tell apart as bars: the height is the share of the
-// cell that s is busy, and the colour comes from the items of k.
+// cell that s is busy, and the colour comes from the items of k, or else of s.
 func (p *Pen) load(row paint.Row, s *spans, k track, gaps Gaps) {
 	var mix mixer
 	i, item := seek(s, 0, p.Start), 0
@@ -89,10 +89,13 @@ func (p *Pen) load(row paint.Row, s *spans, k track, gaps Gaps) {
 			row[x] = p.idle(gaps, (from+to)/2)
 			continue
 		}
-		item = seek(k, item, from)
-		ink := mix.pick(k, item, from, to)
+		ink := paint.Plain
+		if k != nil {
+			item = seek(k, item, from)
+			ink = mix.pick(k, item, seek(k, item, to), from, to)
+		}
 		if ink == paint.Plain {
-			ink = mix.pick(s, first, from, to)
+			ink = mix.pick(s, first, i, from, to)
 		}
 		row[x] = p.bar(ink, share)
 	}
@@ -116,10 +119,10 @@ func (p *Pen) bar(ink paint.Ink, share float64) paint.Cell {
 // the next cell, so that a short phase keeps its share of the row beside a long one.
 type mixer struct{ owed [paint.Inks]float64 }
 
-// pick looks at a few of the items between from and to, of which first is the first.
-func (m *mixer) pick(k track, first int, from, to time.Duration) paint.Ink {
+// pick looks at a few of the items between from and to, which are those from first to last.
+func (m *mixer) pick(k track, first, last int, from, to time.Duration) paint.Ink {
 	const sample = 6
-	first = max(first, (first+seek(k, first, to)-sample)/2)
+	first = max(first, last-sample+1)
 	var inks [sample]paint.Ink
 	var times [sample]float64
 	n, total := 0, 0.0

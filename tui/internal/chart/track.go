@@ -16,6 +16,7 @@ import (
 type track interface {
 	Len() int
 	Bounds(i int) (start, end time.Duration)
+	near(t time.Duration) int // an item no later than the first that ends after t
 	ink(i int) paint.Ink
 	labels(i int) []string // longest first
 }
@@ -24,6 +25,7 @@ type track interface {
 func seek(k track, from int, t time.Duration) int {
 	after := func(i int) bool { _, end := k.Bounds(i); return end > t }
 	n, stride := k.Len(), 1
+	from = max(from, k.near(t))
 	for from+stride <= n && !after(from+stride-1) {
 		from, stride = from+stride, stride*4
 	}
@@ -37,19 +39,37 @@ type spans struct {
 	list   []traces.Span
 	totals []time.Duration // totals[i] is the length of the spans before span i×totalEvery
 	busy   time.Duration
+	// starts[i] is the first span to end after i×slot. It cuts a search
+	// to a few steps, however many spans there are.
+	starts []int32
+	slot   time.Duration
 }
 
 const totalEvery = 8
 
 func newSpans(r *Rank, kind traces.LaneKind, list []traces.Span) *spans {
 	s := &spans{rank: r, kind: kind, list: list, totals: make([]time.Duration, len(list)/totalEvery+1)}
+	if len(list) == 0 {
+		return s
+	}
+	s.slot, s.starts = list[len(list)-1].End/time.Duration(len(s.totals))+1, make([]int32, 0, len(s.totals)+1)
 	for i := range list {
+		for time.Duration(len(s.starts))*s.slot < list[i].End {
+			s.starts = append(s.starts, int32(i))
+		}
 		s.busy += list[i].End - list[i].Start
 		if (i+1)%totalEvery == 0 {
 			s.totals[(i+1)/totalEvery] = s.busy
 		}
 	}
 	return s
+}
+
+func (s *spans) near(t time.Duration) int {
+	if len(s.starts) == 0 || t < 0 {
+		return 0
+	}
+	return int(s.starts[min(t/s.slot, time.Duration(len(s.starts)-1))])
 }
 
 // merge lays the compute streams of a measured rank into one, cutting off what overlaps.
@@ -119,7 +139,8 @@ func (s *spans) labels(i int) []string {
 
 type actions struct{ rank *Rank }
 
-func (a actions) Len() int { return len(a.rank.actions) }
+func (a actions) Len() int               { return len(a.rank.actions) }
+func (a actions) near(time.Duration) int { return 0 }
 
 func (a actions) Bounds(i int) (start, end time.Duration) {
 	return a.rank.actions[i].Start, a.rank.actions[i].End
