@@ -141,10 +141,10 @@ func (m *model) idleTable(width int) []paint.Line {
 func (m *model) showDifferences() {
 	switch {
 	case !m.needTwo():
-	case m.viewer.Compare == nil:
+	case m.docs[1].Differences == nil:
 		m.notice = m.comparison()
 	default:
-		m.showText("Differences", "d", m.viewer.Compare(m.docs[0].Input, m.docs[1].Input))
+		m.showText("Differences", "d", m.docs[1].Differences())
 	}
 }
 

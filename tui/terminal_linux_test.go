@@ -42,7 +42,8 @@ func TestTheTerminalIsRestored(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			user, program := terminal(t)
 			before, _ := unix.IoctlGetTermios(int(program.Fd()), unix.TCGETS)
-			v := Viewer{Inputs: []Input{toyInput(2), toyInput(3)}, Compare: func(_, _ Input) string { panic("a failure, on purpose") }}
+			v := Viewer{Inputs: []Input{toyInput(2), toyInput(3)}}
+			v.Inputs[1].Differences = func() string { panic("a failure, on purpose") }
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			output := make(chan string)

@@ -18,8 +18,6 @@ type Viewer struct {
 	Inputs []Input
 	// WhatIf, if not nil, lets the user change the job behind a single input.
 	WhatIf *WhatIf
-	// Compare, if not nil, returns a table of how two inputs differ, as plain text.
-	Compare func(a, b Input) string
 	// Keys are pressed before the first frame: words such as "b", "enter" or "shift+left",
 	// with spaces between them. A word that names no key is typed letter by letter.
 	Keys string
@@ -33,6 +31,8 @@ type Input struct {
 	DoesNotFit bool      // in the devices' memory
 	Settings   []Setting // what a what-if can change
 	Notes      []string  // what a what-if changed besides what was asked
+	// Differences, if not nil, returns a table in plain text of how this input differs from the viewer's first.
+	Differences func() string
 }
 
 // Setting is one thing that a what-if can change.

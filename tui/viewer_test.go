@@ -162,9 +162,10 @@ func TestFailureUndoAndSave(t *testing.T) {
 }
 
 func TestTwoInputsShareOneAxis(t *testing.T) {
-	v := Viewer{Inputs: []Input{toyInput(6), toyInput(12)}, Compare: func(a, b Input) string { return fmt.Sprint(a.Tokens, " vs ", b.Tokens) }}
+	v := Viewer{Inputs: []Input{toyInput(6), toyInput(12)}}
+	v.Inputs[1].Differences = func() string { return "twice the batch" }
 	golden.RequireEqual(t, screen(started(t, v, "", 80, 24)))
-	expect(t, started(t, v, "d", 80, 24), "24576 vs 49152")
+	expect(t, started(t, v, "d", 80, 24), "twice the batch")
 }
 
 func TestBubblesComeLargestFirstAndAddUp(t *testing.T) {
