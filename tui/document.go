@@ -22,7 +22,7 @@ type document struct {
 
 	// These are made when first asked for.
 	largest map[waitKind]ranking
-	path    marks
+	path    *path
 	curves  []*curve
 }
 
@@ -147,17 +147,4 @@ func (m marks) add(rank, lane int, s stretch) {
 	} else {
 		m[key] = append(list, s)
 	}
-}
-
-func (d *document) criticalPath() marks {
-	if d.path == nil {
-		d.path = marks{}
-		for _, link := range d.why.CriticalPath() {
-			if link.Span != traces.None {
-				d.path.add(int(link.Span.Rank), ownRow, stretch{link.Start, link.End})
-				d.path.add(int(link.Span.Rank), int(link.Span.Lane), stretch{link.Start, link.End})
-			}
-		}
-	}
-	return d.path
 }

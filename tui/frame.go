@@ -106,10 +106,11 @@ func (m *model) drawTimeline(c paint.Canvas) paint.Canvas {
 	legend := c[1+height]
 	legend.Fill("─", paint.Style{Ink: paint.Faint})
 	if below := len(rows) - m.top - height; below > 0 {
-		legend[:gutter].Put(paint.Text(paint.Muted, fmt.Sprintf(" ↓ %d more ", below)))
+		legend = legend.Put(paint.Text(paint.Muted, fmt.Sprintf(" ↓ %d more ", below)))
 	}
-	if lines := chart.Flow(m.legend(pen), pen.Cols-1); len(lines) > 0 {
-		legend[gutter-1:].Put(paint.Text(paint.Plain, " ").Then(lines[0]).In(paint.Plain, " "))
+	if lines := chart.Flow(m.legend(pen), len(legend)-2); len(lines) > 0 {
+		line := paint.Text(paint.Plain, " ").Then(lines[0]).In(paint.Plain, " ")
+		legend[max(len(legend)-max(line.Width(), pen.Cols+1), 0):].Put(line)
 	}
 	return c[2+height:]
 }
@@ -142,7 +143,7 @@ func (m *model) legend(pen *chart.Pen) (entries []paint.Line) {
 		entries = append(entries, swatch(paint.Critical).In(paint.Plain, " the critical path: shorten it to shorten the step"))
 	}
 	if m.memory {
-		entries = append(entries, paint.Text(paint.Memory, "▂▅▇").In(paint.Muted, " 0 to "+units.Bytes(m.memoryScale())))
+		entries = append(entries, paint.Text(paint.Memory, "▂▅▇").In(paint.Muted, " memory, 0 to "+units.Bytes(m.memoryScale())))
 	}
 	if m.search != nil || m.critical {
 		return entries
@@ -186,7 +187,7 @@ func (m *model) drawRow(pen *chart.Pen, cells paint.Row, r row) {
 	if m.search != nil && r.doc == m.search.doc {
 		highlight(pen, cells, m.search.marks[[2]int{r.rank, r.lane}], paint.Found)
 	} else if m.critical {
-		highlight(pen, cells, d.criticalPath()[[2]int{r.rank, r.lane}], paint.Critical)
+		highlight(pen, cells, d.criticalPath().marks[[2]int{r.rank, r.lane}], paint.Critical)
 	}
 }
 

@@ -139,7 +139,7 @@ func (m *model) hints() paint.Line {
 		words = []string{"↑↓", "scroll", "Esc", "back", "q", "quit"}
 	case m.picker != nil:
 		words = []string{"↑↓", "setting", "←→", "value", "Enter", "recompile", ":", "any key=value", "Esc", "back"}
-	case m.pick.followed != nil || m.pick.wait != nil:
+	case m.pick.followed != nil || m.pointing && m.search == nil && m.selection().wait != nil:
 		words = []string{"Enter", "follow back", "f", "by rank", "F", "origin", "b", "next bubble", "Esc", "back", "c", "critical path", "z", "zoom to it"}
 	case m.search != nil:
 		words = []string{"n N", "next, previous", "z", "zoom to it", "Enter", "follow back", "Esc", "end search"}

@@ -19,6 +19,8 @@ func (m *model) panel() []paint.Line {
 		return m.notice
 	case m.picker != nil:
 		return m.pickerLines()
+	case !m.pointing && m.critical:
+		return m.describePath()
 	case !m.pointing && len(m.docs) == 2:
 		return m.comparison()
 	case !m.pointing:
@@ -51,24 +53,14 @@ func (d *document) share(part time.Duration) string {
 func (m *model) overview() []paint.Line {
 	d := m.doc()
 	mean := &d.summary.Mean
-	var classes []traces.WaitClass
+	times := tally{"compute": mean.Compute, "recompute": mean.Recompute, "exposed comm": mean.ExposedComm, "host wait": mean.HostWait, "bubble": mean.Bubble}
+	classes := tally{}
 	for c := range traces.WaitClasses {
-		if c.IsBubble() && mean.Idle[c] > 0 {
-			classes = append(classes, c)
+		if c.IsBubble() {
+			classes[c.String()] = mean.Idle[c]
 		}
 	}
-	slices.SortStableFunc(classes, func(a, b traces.WaitClass) int { return cmp.Compare(mean.Idle[b], mean.Idle[a]) })
-	var parts []string
-	for _, c := range classes {
-		parts = append(parts, c.String()+" "+d.share(mean.Idle[c]))
-	}
-	times := []string{"compute " + d.share(mean.Compute)}
-	for i, part := range []time.Duration{mean.Recompute, mean.ExposedComm, mean.HostWait} {
-		if part > 0 {
-			times = append(times, []string{"recompute ", "exposed comm ", "host wait "}[i]+d.share(part))
-		}
-	}
-	lines := []paint.Line{field("Time", m.fit(times)), field("Bubbles", cmp.Or(m.fit(parts), "none"))}
+	lines := []paint.Line{field("Time", m.fit(d.shares(times))), field("Bubbles", cmp.Or(m.fit(d.shares(classes)), "none to speak of"))}
 	if d.summary.PeakMemory > 0 {
 		lines = append(lines, field("Memory", d.peak(d.summary.PeakRank)+" on "+d.rankName(d.summary.PeakRank)))
 	}
@@ -84,7 +76,7 @@ func (m *model) fit(parts []string) string {
 	for n := len(parts); n > 1; n-- {
 		s := strings.Join(parts[:n], ", ")
 		if n < len(parts) {
-			s += fmt.Sprintf(", %d more (t)", len(parts)-n)
+			s += fmt.Sprintf(", %d more", len(parts)-n)
 		}
 		if len(s) <= m.width-2-labelWidth {
 			return s
@@ -104,6 +96,18 @@ var reasons = [traces.WaitClasses]string{
 	traces.HostWait:     "the host has not launched the next op",
 }
 
+// reason names the stage or the device at fault, where there is one.
+func (d *document) reason(w traces.Wait) string {
+	switch {
+	case w.Origin == traces.None:
+	case w.Class == traces.Straggler:
+		return d.rankName(int(w.Origin.Rank)) + " is slower than its like"
+	case w.Class == traces.Imbalance && d.op(w.Origin).Stage >= 0:
+		return fmt.Sprintf("stage %d on %s takes longer", d.op(w.Origin).Stage, d.rankName(int(w.Origin.Rank)))
+	}
+	return reasons[w.Class]
+}
+
 func (m *model) describeWait(w traces.Wait) []paint.Line {
 	d, kind := m.doc(), kindOf(w.Class)
 	title := string(kind)
@@ -113,7 +117,7 @@ func (m *model) describeWait(w traces.Wait) []paint.Line {
 	heading := paint.Bold(title + ": " + units.Duration(length(w)) + " on " + d.rankName(w.Rank))
 	lines := []paint.Line{
 		m.withPath(heading, w.Critical),
-		field("Class", "").Add(paint.Style{Ink: paint.Stall, Bold: true}, w.Class.String()).In(paint.Plain, ": "+reasons[w.Class]),
+		field("Class", "").Add(paint.Style{Ink: paint.Stall, Bold: true}, w.Class.String()).In(paint.Plain, ": "+d.reason(w)),
 	}
 	if w.For != traces.None {
 		label := "Waits for"

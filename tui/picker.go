@@ -106,7 +106,7 @@ func (p *picker) choices(width int) paint.Line {
 	}
 	for i := from; i < to; i++ {
 		if i == p.choice {
-			line = line.Add(paint.Style{Reverse: true, Bold: true}, "["+all[i]+"]")
+			line = line.Add(paint.Style{Reverse: true, Bold: true}, "▸"+all[i]+" ")
 		} else {
 			line = line.In(paint.Plain, " "+all[i]+" ")
 		}

@@ -112,12 +112,13 @@ func (m *model) stepWaits(kind waitKind, by int) {
 	m.pick = pick{wait: &w, kind: kind, nth: nth}
 }
 
-// followOp goes back one op, and zooms in far enough to read its name.
+// followOp goes back one op, and zooms to show it among its neighbours, with names.
 func (m *model) followOp() {
 	if m.follow(func(traces.Ref) bool { return true }) {
-		d, w := m.doc(), m.window()
-		if readable := d.chart.MeanOp * time.Duration(w.Cols) / 6; readable > 0 && readable < m.length {
-			m.centre(m.selection().stretch, readable)
+		s := m.selection().stretch
+		readable := max(m.doc().chart.MeanOp*time.Duration(m.window().Cols)/6, 3*(s.end-s.start))
+		if readable < m.length/2 || s.end-s.start > m.length/2 {
+			m.centre(s, readable)
 		}
 	}
 }

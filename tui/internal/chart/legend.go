@@ -14,7 +14,7 @@ var looks = [paint.Inks]look{
 	paint.Forward:   {"forward", "F", "─"},
 	paint.Backward:  {"backward", "B", "═"},
 	paint.Dw:        {"dw", "W", "┄"},
-	paint.Woven:     {"woven F+B", "X", "━"},
+	paint.Woven:     {"woven", "X", "━"},
 	paint.Recompute: {"recompute", "R", "─"},
 	paint.Update:    {"update", "U", "─"},
 	paint.Kernel:    {"compute", "K", "─"},
