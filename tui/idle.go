@@ -13,9 +13,12 @@ func (m *model) showIdleTable() {
 	m.page = &page{title: "Idle time by class and rank", key: "t", lines: m.idleTable}
 }
 
-var shortClasses = [traces.WaitClasses]string{
-	traces.WarmUp: "warm-up", traces.CoolDown: "cool-down", traces.Imbalance: "imbalance", traces.LateTransfer: "late xfer",
-	traces.Straggler: "straggler", traces.Unexplained: "unknown", traces.ExposedComm: "exposed", traces.HostWait: "host wait",
+// shortClasses holds a short heading for each class, and a shorter.
+var shortClasses = [traces.WaitClasses][2]string{
+	traces.WarmUp: {"warm-up", "warm"}, traces.CoolDown: {"cool-down", "cool"},
+	traces.Imbalance: {"imbalance", "imbal"}, traces.LateTransfer: {"late xfer", "late"},
+	traces.Straggler: {"straggler", "slow"}, traces.Unexplained: {"unknown", "other"},
+	traces.ExposedComm: {"exposed", "comm"}, traces.HostWait: {"host wait", "host"},
 }
 
 // idleColumn is one class of wait in the table.
@@ -41,7 +44,10 @@ func (d *document) idleColumns(width int) []idleColumn {
 		}
 	}
 	for i := 0; i < len(columns) && need > width; i++ {
-		columns[i].heading, columns[i].width = shortClasses[columns[i].class], max(min(width/len(columns), 11), 2)
+		c := &columns[i]
+		if c.width, c.heading = max(min(width/len(columns), 11), 2), shortClasses[c.class][0]; len(c.heading) >= c.width {
+			c.heading = shortClasses[c.class][1]
+		}
 	}
 	return columns
 }

@@ -112,6 +112,8 @@ func (t *Theme) color(i Ink) color.Color {
 		return nil
 	case t.profile == colorprofile.ANSI && i == Muted:
 		return nil // bright black is too dark to read in several common palettes
+	case t.profile == colorprofile.ANSI && i >= Accent && i <= Stall && !t.light:
+		return ansi.BasicColor(palette[i].basic + 8) // text needs the bright form on a dark background
 	case t.profile == colorprofile.ANSI:
 		return ansi.BasicColor(palette[i].basic)
 	case t.light:

@@ -1,0 +1,122 @@
+package whatif
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/pipec-dev/pipec/internal/input"
+	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/tui"
+)
+
+// pinned leaves little to the planner, as the job of an output folder does.
+const pinned = `
+model: {layers: 8, hidden: 512, heads: 8, ffn: 2048, vocab: 8192, moe: {experts: 4, top_k: 2, ffn: 512}}
+training: {seq: 512, global_batch: 16}
+parallel: {pp: 2, vpp: 2, ep: 2, dp: 2}
+cluster: {device: a100-80g}
+passes: {balance: [2, 2, 2, 2], schedule: interleaved-fb, overlap: [fb, p2p], split_backward: false, recompute: none, swap: none}
+measured: {step_time: 1s}
+`
+
+func open(t *testing.T) tui.Viewer {
+	path := filepath.Join(t.TempDir(), "job.yaml")
+	if err := os.WriteFile(path, []byte(pinned), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	in, err := input.Open(t.Context(), []string{path}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Viewer(in)
+}
+
+func valueOf(in tui.Input, key string) string {
+	for _, s := range in.Settings {
+		if s.Key == key {
+			return s.Value
+		}
+	}
+	return ""
+}
+
+func TestPinnedPassesGiveWay(t *testing.T) {
+	v := open(t)
+	for _, c := range []struct{ sets, notes, key, value string }{
+		{"parallel.vpp=4", "balance back auto", "passes.schedule", "interleaved-fb"},
+		{"passes.schedule=1f1b", "vpp 1 balance", "passes.recompute", "none"},
+		{"passes.schedule=1f1b parallel.vpp=2", "schedule", "parallel.vpp", "2"},
+		{"parallel.tp=2 parallel.ep=1", "", "parallel.vpp", "2"},
+		{"microbatches=16", "", "microbatches", "16"},
+		{"microbatches=4 training.micro_batch=2", "", "microbatches", "4"},
+	} {
+		in, err := v.WhatIf.Compile(strings.Fields(c.sets))
+		if err != nil {
+			t.Errorf("%s: %v", c.sets, err)
+			continue
+		}
+		for word := range strings.FieldsSeq(c.notes) {
+			if !strings.Contains(strings.Join(in.Notes, ""), word) {
+				t.Errorf("%s: no %q in the notes %q", c.sets, word, in.Notes)
+			}
+		}
+		if got := valueOf(in, c.key); got != c.value {
+			t.Errorf("%s: %s is %s, not %s", c.sets, c.key, got, c.value)
+		}
+	}
+}
+
+// Each value on offer either compiles to itself or is refused with a reason.
+func TestEveryOffer(t *testing.T) {
+	v := open(t)
+	for _, s := range v.Inputs[0].Settings {
+		for _, choice := range s.Choices {
+			in, err := v.WhatIf.Compile([]string{s.Key + "=" + choice})
+			if _, ok := errors.AsType[*spec.Diagnostic](err); ok && (s.Key != scheduleKey || choice == "dualpipe") {
+				t.Logf("%s=%s: %v", s.Key, choice, err)
+			} else if err != nil || valueOf(in, s.Key) != choice {
+				t.Errorf("%s=%s gave %q and the error %v", s.Key, choice, valueOf(in, s.Key), err)
+			}
+		}
+	}
+}
+
+func TestAFailureKeepsItsReason(t *testing.T) {
+	v := open(t)
+	for set, want := range map[string]string{
+		"passes.schedule=1f2b": "1f1b", "parallel.tpp=2": "tp", "microbatches=few": "whole number", "parallel.ep=3": "ep 3",
+	} {
+		if _, err := v.WhatIf.Compile([]string{set}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: no %q in %v", set, want, err)
+		}
+	}
+}
+
+func TestASavedJobIsTheOneShown(t *testing.T) {
+	v, sets, path := open(t), []string{"passes.schedule=1f1b", "microbatches=4"}, filepath.Join(t.TempDir(), "new.yaml")
+	shown, err := v.WhatIf.Compile(sets)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte("mine"), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	err = v.WhatIf.Save(sets, path, false)
+	if data, _ := os.ReadFile(path); !errors.Is(err, fs.ErrExist) || string(data) != "mine" {
+		t.Fatalf("saving over a file gave %v and left %q", err, data)
+	}
+	if err := v.WhatIf.Save(sets, path, true); err != nil {
+		t.Fatal(err)
+	}
+	saved, err := input.Open(t.Context(), []string{path}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if saved.Timeline.Step != shown.Timeline.Step || saved.Job.Measured.StepTime != 0 {
+		t.Errorf("the saved job takes %v against %v, and claims to have taken %v", saved.Timeline.Step, shown.Timeline.Step, saved.Job.Measured.StepTime)
+	}
+}
