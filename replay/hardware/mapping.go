@@ -1,6 +1,7 @@
 package hardware
 
 import (
+	"strings"
 	"sync"
 
 	"github.com/pipec-dev/pipec/ir"
@@ -8,12 +9,22 @@ import (
 )
 
 // megatronOrder is the mapping of Megatron-LM and MindSpeed.
-var megatronOrder = []string{"tp", "cp", "ep", "dp", "pp"}
+const megatronOrder = "tp-cp-ep-dp-pp"
+
+// orderOf returns the order to lay a job out in. One that is still auto starts from Megatron's.
+func orderOf(order string) string {
+	if order == "" || order == "auto" {
+		return megatronOrder
+	}
+	return order
+}
 
 // mapping lays a job's groups on its devices. The devices of a pipeline rank are its
 // places, numbered from 0. Dense layers divide the places by tp, cp and dp, and experts
 // divide the same places by etp, ep and expert dp. Ranks take turns every stripe places.
 type mapping struct {
+	order      string
+	parallel   spec.Parallel
 	pp, places int
 	stripe     int
 	domain     int // devices that scale-up links join
@@ -43,10 +54,10 @@ type groupKey struct {
 	rank, peer int
 }
 
-func newMapping(p *spec.Parallel, order []string, domain int) *mapping {
+func newMapping(p *spec.Parallel, order string, domain int) *mapping {
 	tp, cp, dp := max(p.TP, 1), max(p.CP, 1), max(p.DP, 1)
 	etp, ep := max(p.ETP, 1), max(p.ExpertRanks(), 1)
-	m := &mapping{pp: max(p.PP, 1), places: tp * cp * dp, domain: domain}
+	m := &mapping{order: order, parallel: *p, pp: max(p.PP, 1), places: tp * cp * dp, domain: domain}
 	if m.places%(etp*ep) != 0 { // only a dense model passes the job's checks so, and it has no expert groups
 		etp, ep = 1, 1
 	}
@@ -58,7 +69,7 @@ func newMapping(p *spec.Parallel, order []string, domain int) *mapping {
 		*stride *= size
 		return axis{*stride / size, size}
 	}
-	for _, name := range order {
+	for name := range strings.SplitSeq(order, "-") {
 		switch name {
 		case "tp":
 			m.axes[ir.TP][0], m.axes[ir.ETP][0] = next(&dense, tp), next(&expert, etp)
@@ -195,10 +206,7 @@ func (m *mapping) eachGroup(key groupKey, f func(members []int)) {
 	var members []int
 	switch key.group {
 	case ir.World:
-		for d := range m.devices() {
-			members = append(members, d)
-		}
-		f(members)
+		f(m.firstGroup(key))
 	case ir.Pipeline, ir.Twin:
 		for place := range m.places {
 			members = append(members[:0], m.device(key.rank, place), m.device(key.peer, place))
@@ -213,6 +221,19 @@ func (m *mapping) eachGroup(key groupKey, f func(members []int)) {
 			}
 		}
 	}
+}
+
+// firstGroup returns the members of the group at a rank's first place. It is not for pairs.
+func (m *mapping) firstGroup(key groupKey) []int {
+	if key.group == ir.World {
+		all := make([]int, m.devices())
+		for d := range all {
+			all[d] = d
+		}
+		return all
+	}
+	a, b := m.axesOf(key)
+	return m.appendMembers(nil, key.rank, 0, a, b)
 }
 
 func (m *mapping) appendMembers(members []int, rank, first int, a, b axis) []int {

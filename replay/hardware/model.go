@@ -24,8 +24,10 @@ type Model struct {
 	nic     float64 // bytes a second
 	mesh    bool
 	mapping *mapping
-	rules   []rule
-	moe     *spec.MoE // which layers the rules for moe and dense match
+	*network
+	slowdowns map[int]float64 // by pipeline rank
+	rules     []rule
+	moe       *spec.MoE // which layers the rules for moe and dense match
 }
 
 // New returns the model of a job's cluster, with the job's groups laid out on it.
@@ -42,7 +44,11 @@ func New(job *spec.Job) (*Model, error) {
 			"a device needs tflops, vector_tflops, cores, tile, memory_bandwidth, per_node, scale_up, nic and host_link")
 	}
 	m := &Model{device: cluster.Device, c: c, nic: float64(cluster.NIC), mesh: cluster.Device.Topology == "mesh"}
-	m.mapping = newMapping(&job.Parallel, megatronOrder, cluster.FastDomain())
+	m.mapping = newMapping(&job.Parallel, orderOf(cluster.Placement.Order), cluster.FastDomain())
+	if m.network, err = newNetwork(job, max(cluster.Devices, m.mapping.devices())); err != nil {
+		return nil, err
+	}
+	m.findSlowRanks(cluster.Faults)
 	m.moe = job.Model.MoE
 	if m.rules, err = rulesOf(job); err != nil {
 		return nil, err
@@ -52,7 +58,9 @@ func New(job *spec.Job) (*Model, error) {
 
 // Uniform reports whether a layer's transfers cost the same on every pipeline rank, and
 // would with any other pp and dp that keep groups aligned to nodes.
-func (m *Model) Uniform() bool { return m.mapping.aligned }
+func (m *Model) Uniform() bool {
+	return m.mapping.aligned && m.fabric == nil && len(m.slowdowns) == 0 && m.mapping.stripe == m.mapping.places
+}
 
 // Price returns what an op costs on a pipeline rank.
 func (m *Model) Price(op *ir.Op, rank int) ir.Cost {
@@ -71,6 +79,7 @@ func (m *Model) Price(op *ir.Op, rank int) ir.Cost {
 		return ir.Cost{Time: duration(pieces * seconds), Launch: launch, Measured: r != nil}
 	}
 	t := m.transfer(op, rank, float64(op.Bytes)/pieces)
+	classes := m.congest(&t, op, rank)
 	seconds := t.latency + t.moving
 	if seconds == 0 { // a group of one
 		return ir.Cost{Lane: t.lane}
@@ -80,7 +89,7 @@ func (m *Model) Price(op *ir.Op, rank int) ir.Cost {
 		seconds = r.apply(t.latency, t.moving)
 	}
 	return ir.Cost{
-		Lane: t.lane, Time: duration(pieces * seconds), Launch: launch, Drag: t.drag, Load: ownLoad(&t, seconds),
+		Lane: t.lane, Time: duration(pieces * seconds), Launch: launch, Drag: t.drag, Load: loadOf(&t, classes, seconds),
 		IntraNodeBytes: int64(pieces*t.intraBytes + 0.5), InterNodeBytes: int64(pieces*t.interBytes + 0.5),
 		Measured: r != nil,
 	}
@@ -91,6 +100,7 @@ func (m *Model) Price(op *ir.Op, rank int) ir.Cost {
 func (m *Model) Terms(op *ir.Op, rank int) (latency, moving time.Duration) {
 	pieces := float64(max(op.Pieces, 1))
 	t := m.transfer(op, rank, float64(op.Bytes)/pieces)
+	m.congest(&t, op, rank)
 	return duration(pieces * t.latency), duration(pieces * t.moving)
 }
 
@@ -103,7 +113,20 @@ func (m *Model) Span(g ir.Group, rank int) (perNode, nodes int) {
 }
 
 // Slowdown returns how many times longer compute takes on a pipeline rank, whose slowest device sets its pace.
-func (m *Model) Slowdown(rank int) float64 { return 1 }
+func (m *Model) Slowdown(rank int) float64 { return max(m.slowdowns[rank], 1) }
+
+func (m *Model) findSlowRanks(faults []spec.Fault) {
+	for _, f := range faults {
+		if f.Device == nil || *f.Device >= m.mapping.devices() {
+			continue
+		}
+		if m.slowdowns == nil {
+			m.slowdowns = map[int]float64{}
+		}
+		rank, _ := m.mapping.locate(*f.Device)
+		m.slowdowns[rank] = max(m.slowdowns[rank], f.Slowdown)
+	}
+}
 
 // duration rounds seconds to nanoseconds, and stops at a day so that sums cannot overflow.
 func duration(seconds float64) time.Duration {

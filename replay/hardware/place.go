@@ -1,0 +1,79 @@
+package hardware
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/pipec-dev/pipec/ir"
+)
+
+// BestOrder returns the order of the kinds of parallelism, for cluster.placement.order,
+// that sends the least of a program's traffic across segments and pods. A byte counts for as
+// much as the tiers that it crosses are oversubscribed. No order is taken that spreads a group
+// over more nodes than the model's own does, and the model's own wins a tie.
+func (m *Model) BestOrder(p *ir.Program) string {
+	best := m.mapping.order
+	if m.fabric == nil {
+		return best
+	}
+	least := m.crossingCost(p, math.Inf(1))
+	tried := []*mapping{m.mapping}
+	for _, order := range orders([]string{"tp", "cp", "ep", "dp", "pp"}) {
+		other := *m
+		other.mapping = newMapping(&m.mapping.parallel, order, m.mapping.domain)
+		if slices.ContainsFunc(tried, other.mapping.sameAs) || !other.mapping.asCompactAs(m.mapping) {
+			continue
+		}
+		tried = append(tried, other.mapping)
+		if cost := other.crossingCost(p, least); cost < least*(1-negligible) {
+			best, least = order, cost
+		}
+	}
+	return best
+}
+
+// orders returns every order of names, those that keep the first names in place first.
+func orders(names []string) []string {
+	if len(names) == 1 {
+		return names
+	}
+	var all []string
+	for i, first := range names {
+		for _, rest := range orders(slices.Delete(slices.Clone(names), i, i+1)) {
+			all = append(all, strings.Join([]string{first, rest}, "-"))
+		}
+	}
+	return all
+}
+
+// crossingCost returns the weighted bytes across segments and pods, or something above limit.
+func (m *Model) crossingCost(p *ir.Program, limit float64) (cost float64) {
+	for _, d := range m.demands(p) {
+		if d.inter > 0 && cost < limit {
+			c, _ := m.fabric.Survey(m.flows(d.routeKey))
+			cost += d.inter / c.All * m.fabric.Oversubscription * (c.Segments + c.Pods*m.fabric.CoreOversubscription)
+		}
+	}
+	return cost
+}
+
+func (m *mapping) sameAs(other *mapping) bool {
+	for g := range m.axes {
+		for i, a := range m.axes[g] {
+			if b := other.axes[g][i]; a != b && max(a.size, b.size) > 1 {
+				return false
+			}
+		}
+	}
+	return m.stripe == other.stripe || m.pp == 1
+}
+
+func (m *mapping) asCompactAs(other *mapping) bool {
+	for _, g := range [...]ir.Group{ir.TP, ir.CP, ir.EP, ir.ETP, ir.DP, ir.ExpertDP} {
+		if m.spread(g, 0, 0).nodes > other.spread(g, 0, 0).nodes {
+			return false
+		}
+	}
+	return true
+}
