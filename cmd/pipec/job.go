@@ -1,8 +1,12 @@
 package main
 
-import "github.com/pipec-dev/pipec/ir/spec"
+import (
+	"github.com/pipec-dev/pipec/internal/megatron"
+	"github.com/pipec-dev/pipec/ir/spec"
+)
 
-// loadJob reads the job that a command was given, with its --set values.
+// loadJob reads the job that a command was given, with its --set values: a job file,
+// or anything that pipec import takes.
 func loadJob(path string, sets []string) (*spec.Job, error) {
-	return spec.Load(path, sets...)
+	return megatron.Load(path, sets...)
 }

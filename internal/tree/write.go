@@ -61,7 +61,7 @@ func (n *Node) Flow() string {
 		return "[" + strings.Join(parts, ", ") + "]"
 	case n.Kind == Map:
 		return "{" + strings.Join(parts, ", ") + "}"
-	case n.Quoted:
+	case n.Quoted || n.Source != nil && strings.ContainsAny(n.Text, ",[]{}#:\n"):
 		return quoted(n.Text)
 	}
 	return n.Text
@@ -74,6 +74,9 @@ var (
 
 // quoted writes text so that any YAML reader takes it as that text. Go's escapes are all YAML's too.
 func quoted(s string) string {
+	if s == Shorthand {
+		return "from"
+	}
 	if bareWord.MatchString(s) && !slices.Contains(keywords, strings.ToLower(s)) {
 		return s
 	}

@@ -73,6 +73,11 @@ func (s *LayerSet) decode(d *decoder, key string, _ *field, n *tree.Node) {
 	*s = d.layers(key, n, d.job.Model.Layers)
 }
 
+// String writes the set as a job file does: "0-3,7,10-34/2".
+func (s LayerSet) String() string {
+	return strings.NewReplacer("[", "", "]", "", " ", "").Replace(s.encode(nil).Flow())
+}
+
 func (s *LayerSet) encode(*field) *tree.Node {
 	list := tree.ListOf()
 	for rest := *s; len(rest) > 0; {

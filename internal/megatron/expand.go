@@ -1,0 +1,236 @@
+package megatron
+
+import (
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"mvdan.cc/sh/v3/expand"
+	"mvdan.cc/sh/v3/syntax"
+)
+
+func scalar(value string) expand.Variable {
+	return expand.Variable{Set: true, Kind: expand.String, Str: value}
+}
+
+// positional returns $1 and on: a function's arguments, or those that the user gave the script.
+func (s *shell) positional() (params []string) {
+	if s.inCall {
+		return s.params
+	}
+	for i := s.shifted + 1; ; i++ {
+		value, ok := s.given[strconv.Itoa(i)]
+		if !ok {
+			return params
+		}
+		params = append(params, value)
+	}
+}
+
+// variables lets the expand package read and write the shell's variables.
+type variables struct{ *shell }
+
+func (v variables) Get(name string) expand.Variable {
+	value := v.vars[name]
+	v.looked[name] = true
+	n, err := strconv.Atoi(name)
+	if err == nil && n > 0 && !v.inCall {
+		name = strconv.Itoa(n + v.shifted)
+	}
+	switch given, ok := v.given[name]; {
+	case name == "@" || name == "*":
+		value = expand.Variable{Set: true, Kind: expand.Indexed, List: v.positional()}
+	case name == "#" && len(v.positional()) > 0:
+		value = scalar(strconv.Itoa(len(v.positional())))
+	case err == nil && v.inCall:
+		if n > 0 && n <= len(v.params) {
+			value = scalar(v.params[n-1])
+		}
+	case ok:
+		value = scalar(given)
+	}
+	if !v.spend(len(value.Str) + 32*len(value.List)) {
+		return expand.Variable{}
+	}
+	return value
+}
+
+func (v variables) Set(name string, value expand.Variable) error {
+	v.setVariable(name, value)
+	return nil
+}
+
+func (variables) Each(func(string, expand.Variable) bool) {}
+
+func (s *shell) setVariable(name string, value expand.Variable) {
+	if strings.Contains(value.Str, unknownOpen+"(") { // the user can give this variable, but not a command's output
+		value.Str = strings.NewReplacer(unknown(commandOutput), unknown(name), unknown(commandStatus), unknown(name)).Replace(value.Str)
+	}
+	s.vars[name] = value
+}
+
+func (s *shell) assign(a *syntax.Assign) {
+	if a.Name == nil || a.Naked {
+		return
+	}
+	old := variables{s}.Get(a.Name.Value)
+	if !a.Append {
+		old = expand.Variable{}
+	}
+	if a.Array == nil && a.Index == nil && old.Kind != expand.Indexed {
+		s.setVariable(a.Name.Value, scalar(old.Str+s.literal(a.Value)))
+		return
+	}
+	list := slices.Clone(old.List)
+	switch {
+	case a.Array != nil:
+		for _, e := range a.Array.Elems {
+			list = append(list, s.fields(e.Value)...)
+		}
+	case a.Index == nil:
+		list = append(list, s.literal(a.Value))
+	default:
+		list = []string{unknown(a.Name.Value)}
+	}
+	s.setVariable(a.Name.Value, expand.Variable{Set: true, Kind: expand.Indexed, List: list})
+}
+
+// config expands with no access to files, so a * stays a *.
+func (s *shell) config() *expand.Config {
+	return &expand.Config{
+		Env: variables{s},
+		CmdSubst: func(w io.Writer, c *syntax.CmdSubst) error {
+			_, err := io.WriteString(w, s.output(c))
+			return err
+		},
+		ProcSubst: func(*syntax.ProcSubst) (string, error) { return unknown(commandOutput), nil },
+	}
+}
+
+// fields expands words into a command's arguments.
+func (s *shell) fields(words ...*syntax.Word) (fields []string) {
+	for _, w := range words {
+		if w == nil {
+			continue
+		}
+		for field, err := range expand.FieldsSeq(s.config(), s.marked(w)) {
+			if err != nil {
+				field = unknown(commandOutput)
+			}
+			if fields = append(fields, field); !s.spend(100+len(field)) || err != nil {
+				break
+			}
+		}
+	}
+	return fields
+}
+
+// literal expands a word without splitting it.
+func (s *shell) literal(w *syntax.Word) string {
+	if w == nil {
+		return ""
+	}
+	value, err := expand.Literal(s.config(), s.marked(w))
+	if err != nil {
+		return unknown(commandOutput)
+	}
+	s.spend(len(value))
+	return value
+}
+
+// marked returns w with the parts that cannot be known replaced by their marks.
+func (s *shell) marked(w *syntax.Word) *syntax.Word {
+	return &syntax.Word{Parts: s.markedParts(w.Parts)}
+}
+
+func (s *shell) markedParts(parts []syntax.WordPart) []syntax.WordPart {
+	out := slices.Clone(parts)
+	for i, part := range out {
+		switch p := part.(type) {
+		case *syntax.Lit:
+			if strings.HasPrefix(p.Value, "~") { // ~name would look up a user
+				out[i] = &syntax.Lit{Value: unknown("HOME") + p.Value[1:]}
+			}
+		case *syntax.DblQuoted:
+			out[i] = &syntax.DblQuoted{Parts: s.markedParts(p.Parts)}
+		case *syntax.ArithmExp:
+			out[i] = &syntax.Lit{Value: s.arithmetic(p.X)}
+		case *syntax.ParamExp:
+			out[i] = s.markedParam(p)
+		}
+	}
+	return out
+}
+
+func (s *shell) markedParam(p *syntax.ParamExp) syntax.WordPart {
+	if p.Param == nil || p.Repl != nil && len(variables{s}.Get(p.Param.Value).Str) > 1<<12 {
+		return &syntax.Lit{Value: unknown(commandOutput)}
+	}
+	name := p.Param.Value
+	value := variables{s}.Get(name)
+	if p.Exp != nil && strings.ContainsAny(p.Exp.Op.String(), "-=+") { // it says what an unset variable means
+		if cause, whole := unknownIn(value.Str); whole && cause != name { // X=$1, then ${X:-8}
+			s.vars[name] = expand.Variable{}
+		}
+		withDefault := *p
+		if p.Exp.Word != nil {
+			withDefault.Exp = &syntax.Expansion{Op: p.Exp.Op, Word: s.marked(p.Exp.Word)}
+		}
+		return &withDefault
+	}
+	if n, err := strconv.Atoi(name); err == nil && !s.inCall {
+		name = strconv.Itoa(n + s.shifted)
+	} else if name == "#" {
+		name = "1"
+	}
+	if cause, _ := unknownIn(value.Str); cause != "" && (p.Length || p.Slice != nil || p.Repl != nil || p.Exp != nil) {
+		name = cause
+	} else if value.IsSet() {
+		return p
+	}
+	return &syntax.Lit{Value: unknown(name)}
+}
+
+// arithmetic returns an expression's value, or the mark of the first variable in it that is unknown.
+func (s *shell) arithmetic(x syntax.ArithmExpr) string {
+	cause := ""
+	var assigned syntax.Node
+	if b, ok := x.(*syntax.BinaryArithm); ok && b.Op == syntax.Assgn {
+		assigned = b.X
+	}
+	syntax.Walk(x, func(n syntax.Node) bool {
+		w, ok := n.(*syntax.Word)
+		if !ok || cause != "" || n == assigned {
+			return cause == ""
+		}
+		value := strings.TrimSpace(s.literal(w))
+		for hops := 0; syntax.ValidName(value); hops++ {
+			if v := (variables{s}).Get(value); v.IsSet() && hops < 8 {
+				value = strings.TrimSpace(v.String())
+			} else {
+				value = unknown(value)
+			}
+		}
+		if _, err := strconv.ParseInt(value, 0, 64); err != nil && value != "" {
+			if cause, _ = unknownIn(value); cause == "" {
+				cause = commandOutput
+			}
+		}
+		return false
+	})
+	if cause != "" {
+		if w, ok := assigned.(*syntax.Word); ok {
+			s.setVariable(w.Lit(), scalar(unknown(cause)))
+		}
+		return unknown(cause)
+	}
+	if !s.spend(1000) {
+		return unknown(commandOutput)
+	}
+	n, err := expand.Arithm(s.config(), x)
+	if err != nil {
+		return unknown(commandOutput)
+	}
+	return strconv.Itoa(n)
+}

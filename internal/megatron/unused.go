@@ -1,0 +1,61 @@
+package megatron
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pipec-dev/pipec/internal/text"
+)
+
+// unmodelled lists the arguments that change speed or memory, and that a job has no key for.
+var unmodelled = strings.Fields(`
+	rampup_batch_size distribute_saved_activations distribute_checkpointed_activations partition_activations checkpoint_in_cpu
+	cpu_offloading cpu_offloading_num_layers fp8_param_gather fp4 fp4_format first_last_layers_bf16 fp32_residual_connection
+	cuda_graph_impl enable_cuda_graph external_cuda_graph deterministic_mode defer_embedding_wgrad_compute use_tp_pp_dp_mapping
+	moe_shared_expert_overlap moe_alltoall_overlap_comm moe_allgather_overlap_comm moe_latent_size moe_router_padding_for_fp8
+	moe_router_group_topk topk_group moe_zerc moe_unperm2_mem_optim use_pipe_experts mla_up_proj_tp_overlap mtp_mem_efficient_logits
+	recompute_mtp_layer recompute_mtp_norm recompute_in_bubble recompute_in_advance adaptive_recompute_device_swap smart_swap
+	reuse_fp32_param virtual_optimizer optimize_send_recv_comm optimize_vpp_send_recv_comm use_nanopipe tp_2d
+	reset_attention_mask variable_seq_lengths lora_r lora_target_modules hybrid_override_pattern linear_attention_freq
+	experimental_attention_variant enable_dsa_indexer attention_output_gate interleave_sliding_window swap_modules
+	overlap_param_gather_with_optimizer_step delta_offload_bytes_across_pp_ranks empty_unused_memory_level`)
+
+// harmless matches the arguments that leave a step's time and memory as a job models
+// them: data, schedules of the learning rate, logging, checkpoints, and the usual fusions.
+var harmless = regexp.MustCompile(`(^|_)(` + strings.Join(strings.Fields(`
+	lr adam decay clip init seed eps epsilon loss aux coeff hysteresis data dataset dataloader tokenizer vocab merge split workers mmap eod
+	log logging timing timers tensorboard wandb logger profile profiler straggler eval train exit save load ckpt checkpoint finetune pretrained
+	rope rotary mscale beta scaling score prob softmax master rdzv node rank port join restarts standalone backend timeout storage gc check
+	fusion fused mcore legacy experimental spec balancing expert_bias bias_update num_groups router_dtype shape_order async_comm
+	max_position_embeddings position_ids persist 1p fp8 precision_aware sq_dtype deepspeed squared_relu openai_gelu
+	launcher container mounts image output error tee role model_name prompt stage shuffle bucket_size`), "|") + `)(_|$)`)
+
+// warnUnused names what may change the run and did not reach the job. A log lists
+// hundreds of defaults, so there only the arguments known to matter are named.
+func (t *translation) warnUnused() {
+	var ignored, unknown []string
+	for _, name := range slices.Sorted(maps.Keys(t.args)) {
+		switch a := t.args[name]; {
+		case a.used:
+		case slices.Contains(unmodelled, name):
+			if a.isTrue() && (name != "swap_modules" || !t.dump) {
+				ignored = append(ignored, "--"+strings.ReplaceAll(name, "_", "-"))
+			}
+		case t.dump || harmless.MatchString(name) || !t.moe && (strings.HasPrefix(name, "moe_") || strings.HasPrefix(name, "expert_")):
+		case a.isTrue() || strings.HasPrefix(a.flag, "--no"):
+			unknown = append(unknown, a.flag)
+		}
+	}
+	if ignored != nil {
+		t.warnf("not modelled, though speed or memory depends on it: %s", strings.Join(ignored, ", "))
+	}
+	if unknown != nil {
+		t.warnf("not known to pipec, and taken to change nothing: %s", strings.Join(unknown[:min(len(unknown), 100)], ", "))
+	}
+	slices.Sort(t.unread)
+	for _, name := range slices.Compact(t.unread) {
+		t.warnf("some flags depend on %s, which the file does not resolve, and are left out. %s", text.Printable(shown(name)), setHint(name))
+	}
+}
