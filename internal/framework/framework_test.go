@@ -11,7 +11,7 @@ const deepseek = `
 model: {from: deepseek-v3, layers: 16}
 training: {seq: 4096, global_batch: 64}
 parallel: {tp: 2, pp: 4, ep: 8, etp: 1, dp: 8}
-cluster: {device: {name: npu, memory: 64GiB}}
+cluster: {device: ascend-910b3}
 `
 
 func TestObjections(t *testing.T) {
@@ -36,10 +36,10 @@ func TestObjections(t *testing.T) {
 		woven + "passes.swap=[probs] passes.recompute=[permute]":                                "recompute - overlap",
 		"parallel.ep=16 passes.dispatch=hierarchical":                                           "dispatch - dispatch",
 		"passes.dispatch=deepep":                                                                "- dispatch -",
-		"passes.recompute=[mla_kv]":                                                             "recompute recompute -",
-		"passes.recompute=[{layers:\t0-3,modules:\tnorm}]":                                      "recompute recompute -",
-		"passes.balance=even passes.recompute=[{layers:\t0-15/4,modules:\tfull}]":               "- - -",
-		"passes.balance=even passes.recompute=[{layers:\t0-3,modules:\tfull}]":                  "recompute recompute -",
+		"passes.recompute=[mla_kv]":                                                             "recompute recompute recompute",
+		"passes.recompute=[{layers:\t0-3,modules:\tnorm}]":                                      "recompute recompute recompute",
+		"passes.balance=even passes.recompute=[{layers:\t0-15/4,modules:\tfull}]":               "- - recompute",
+		"passes.balance=even passes.recompute=[{layers:\t0-3,modules:\tfull}]":                  "recompute recompute recompute",
 		"passes.balance=Et*8|t*8|m|||||L":                                                       "balance balance -",
 		"training.optimizer_sync=post-validate":                                                 "optimizer_sync optimizer_sync optimizer_sync",
 	} {

@@ -23,5 +23,8 @@ func (c *review) torch() {
 	if d := c.dispatch(); d == "hierarchical" || d == "allgather" {
 		c.pass("dispatch", "has no %s dispatcher", d)
 	}
+	if p := c.rules("recompute", c.Passes.Recompute, 0); p.Full > 0 {
+		c.pass("recompute", "recomputes every layer or none")
+	}
 	c.rules("swap", c.Passes.Swap, 0)
 }

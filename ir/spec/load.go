@@ -86,6 +86,23 @@ func (j *Job) With(sets ...string) (*Job, error) {
 	return next, nil
 }
 
+// Files lists the files that the job was read from, its own and those that it names.
+func (j *Job) Files() (paths []string) {
+	if j.origin == nil {
+		return nil
+	}
+	for key := range j.origin.files.Range {
+		if path, ok := key.(string); ok {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	if name := j.origin.root.Source.Name; exists(name) {
+		return append([]string{name}, paths...)
+	}
+	return paths
+}
+
 // withChanges writes into root each key whose value differs between two structs.
 func withChanges(root *tree.Node, path []string, now, then reflect.Value) *tree.Node {
 	for _, f := range fieldsOf(now.Type()) {
@@ -106,6 +123,9 @@ func withChanges(root *tree.Node, path []string, now, then reflect.Value) *tree.
 func (j *Job) clone() *Job {
 	c := *j
 	c.Model.MLA, c.Model.MoE, c.Costs = copyOf(j.Model.MLA), copyOf(j.Model.MoE), copyOf(j.Costs)
+	c.Cluster.Faults, c.Training.Routing.Counts = slices.Clone(j.Cluster.Faults), slices.Clone(j.Training.Routing.Counts)
+	c.Passes.Balance.Value.Layout = slices.Clone(j.Passes.Balance.Value.Layout)
+	c.Passes.Recompute.Value, c.Passes.Swap.Value = slices.Clone(j.Passes.Recompute.Value), slices.Clone(j.Passes.Swap.Value)
 	return &c
 }
 

@@ -25,7 +25,7 @@ parallel:
   ep: 4
   tp_extend_ep: true
 cluster:
-  device: {name: npu, memory: 64GiB}
+  device: ascend-910b3
   devices: 6144
 `
 
@@ -85,7 +85,7 @@ func TestPublishedRunsLoadAndWriteBack(t *testing.T) {
 		t.Fatalf("found %d runs", len(paths))
 	}
 	for _, path := range append(paths, weak...) {
-		job, err := Load(path, "cluster.device={name: npu}")
+		job, err := Load(path)
 		if err != nil {
 			t.Error(err)
 			continue
