@@ -138,7 +138,13 @@ func (b *bench) read() (sample plan.Sample) {
 	}
 	for phase, ops := range b.stage.phases {
 		for _, i := range ops {
-			sample.Blocks[phase].Host += b.stage.graph.Ops[i].Cost.Launch
+			block, cost := &sample.Blocks[phase], &b.stage.graph.Ops[i].Cost
+			block.Host += cost.Launch
+			if cost.Lane == ir.SyncLane {
+				block.Sync += cost.Time
+			} else if cost.Lane == ir.InterLane {
+				block.Inter += cost.Time
+			}
 		}
 	}
 	return sample

@@ -107,15 +107,16 @@ const (
 )
 
 type lane struct {
-	device  *device
-	kind    ir.Lane
-	index   uint16 // in the rank's lanes
-	state   laneState
-	queue   []task
-	head    int
-	current task
-	cause   traces.Ref // what its event gives as the cause of whatever it releases
-	spans   []traces.Span
+	device   *device
+	kind     ir.Lane
+	index    uint16 // in the rank's lanes
+	state    laneState
+	queue    []task
+	head     int
+	current  task
+	draining int        // ops that drain, issued and not ended
+	cause    traces.Ref // what its event gives as the cause of whatever it releases
+	spans    []traces.Span
 
 	// An op with work left at time since proceeds at speed.
 	work, speed float64
@@ -159,11 +160,14 @@ func (e *engine) issue(d *device, cause traces.Ref) bool {
 	r := &e.runs[in.Runs[slot.Part]]
 	o := &r.ops[slot.Op]
 	l := &d.lanes[o.lane]
-	if o.kind == ir.Offload && (l.state != idle || l.head < len(l.queue)) {
-		return false // one offload at a time, or a slow host link would let memory grow without bound
+	if o.drains && l.draining > 0 {
+		return false
 	}
 	if !e.launch(d, r, o, cause) {
 		return false
+	}
+	if o.drains {
+		l.draining++
 	}
 	l.queue = append(l.queue, task{r, o, slot.Async})
 	d.queued |= 1 << o.lane
@@ -288,6 +292,9 @@ func (e *engine) finish(l *lane) {
 func (e *engine) release(d *device, t task, span traces.Ref) {
 	e.ended[t.run.opBase+t.op.index] = e.now
 	e.free(d, t)
+	if t.op.drains {
+		d.lanes[t.op.lane].draining--
+	}
 	if !t.async {
 		d.blocked = false
 	}

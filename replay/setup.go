@@ -27,6 +27,9 @@ type op struct {
 	uses         []int32 // the tensors on the device that it reads or writes
 	cost         *ir.Cost
 	weight       float64 // 1 over the largest share it takes of a link
+	// It carries off a tensor that nothing else waits for: a swap, or a micro-batch's gradients.
+	// The device issues one only when the last has ended, or a slow link would let memory grow without bound.
+	drains bool
 }
 
 type write struct {
@@ -101,6 +104,7 @@ func (e *engine) template(g *ir.Graph) *template {
 		*o = op{
 			kind: src.Kind, lane: src.Cost.Lane, index: int32(i), info: e.describe(opInfo(src, g.Stage)),
 			time: src.Cost.Time, launch: src.Cost.Launch, cost: &src.Cost, weight: e.fabric.admit(src.Cost.Load),
+			drains: src.Kind == ir.Offload || src.Phase == ir.Dw && src.Cost.Lane == ir.SyncLane,
 		}
 		if !o.instant() {
 			t.spans[o.lane]++

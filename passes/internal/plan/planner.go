@@ -35,7 +35,8 @@ type class struct {
 type weights struct {
 	resident, host, twin int64
 	reduce, gather, step time.Duration
-	largest              int64 // optimizer state that is brought from the host at once
+	drag                 time.Duration // what compute would lose beside all of reduce and gather
+	largest              int64         // optimizer state that is brought from the host at once
 }
 
 // New returns the planner of a job.
@@ -105,7 +106,13 @@ func ruleFor(rules spec.Choice[spec.Rules], u lower.Unit) spec.Modules {
 // update prices the ops that the update runs on buckets.
 func (p *Planner) update(buckets ...lower.Bucket) *weights {
 	w, zero := &weights{}, p.job.Parallel.ZeRO
-	time := func(op ir.Op) time.Duration { return p.hw.Price(&op, 0).Time }
+	time := func(op ir.Op) time.Duration {
+		cost := p.hw.Price(&op, 0)
+		if cost.Lane == ir.SyncLane {
+			w.drag += time.Duration(cost.Drag * float64(cost.Time))
+		}
+		return cost.Time
+	}
 	for _, b := range buckets {
 		for _, t := range b.Resident(p.job) {
 			if t.Class == ir.HostCopy {
@@ -134,5 +141,5 @@ func (w *weights) add(x *weights, count int) {
 	n, d := int64(count), time.Duration(count)
 	w.resident, w.host, w.twin = w.resident+n*x.resident, w.host+n*x.host, w.twin+n*x.twin
 	w.reduce, w.gather, w.step = w.reduce+d*x.reduce, w.gather+d*x.gather, w.step+d*x.step
-	w.largest = max(w.largest, x.largest)
+	w.drag, w.largest = w.drag+d*x.drag, max(w.largest, x.largest)
 }

@@ -24,6 +24,7 @@ type Sample struct {
 // Block is one of a sample's blocks, replayed alone after those that it needs.
 type Block struct {
 	Length, Compute, Host time.Duration
+	Inter, Sync           time.Duration    // its transfers between nodes, and of weights and gradients
 	Output                [2]time.Duration // when its last forward kernel ends, and its last dx
 	Peak, After           int64            // bytes alive at its fullest, and once it is over
 }
@@ -80,10 +81,11 @@ type priceKey struct {
 
 // span is what a unit adds to the length of a block.
 type span struct {
-	each time.Duration // for every unit
-	edge time.Duration // once more for a stage: what its neighbours would have hidden
-	host time.Duration // to launch it
-	lead time.Duration // how long before the block's end its output is ready
+	each        time.Duration // for every unit
+	edge        time.Duration // once more for a stage: what its neighbours would have hidden
+	host        time.Duration // to launch it
+	inter, sync time.Duration // as in Block
+	lead        time.Duration // how long before the block's end its output is ready
 }
 
 // price is what a unit costs under an option.
@@ -113,7 +115,7 @@ func (p *Planner) price(c *class, option Option, mode Mode) *price {
 	return p.tables.prices.get(priceKey{c.key, option, mode}, func() *price {
 		one := p.tables.measure(p.job, p.hw, []lower.Unit{c.unit}, option, mode)
 		two := one
-		interacts := mode.Overlap.FB || option.Swap != 0 || mode.Overlap.DP && p.job.Parallel.ZeRO >= 2 ||
+		interacts := mode.Overlap.FB || mode.Overlap.TP || option.Swap != 0 || mode.Overlap.DP && p.job.Parallel.ZeRO >= 2 ||
 			mode.Split && mode.Overlap != (spec.Overlap{})
 		if interacts && c.unit.Kind == lower.Layer {
 			two = p.tables.measure(p.job, p.hw, []lower.Unit{c.unit, c.unit}, option, mode)
@@ -134,12 +136,12 @@ func newPrice(option Option, mode Mode, one, two *Sample) *price {
 		modelFLOPs: one.ModelFLOPs, buckets: one.Buckets,
 	}
 	var spans [Woven + 1]span
-	last := one
+	last, units := one, 1
 	for i := range spans {
-		spans[i] = span{each: one.Blocks[i].Length, host: one.Blocks[i].Host}
+		spans[i] = span{each: one.Blocks[i].Length, host: one.Blocks[i].Host, inter: one.Blocks[i].Inter, sync: one.Blocks[i].Sync}
 		if two != nil {
 			spans[i].each = two.Blocks[i].Length - one.Blocks[i].Length
-			spans[i].edge, last = one.Blocks[i].Length-spans[i].each, two
+			spans[i].edge, last, units = one.Blocks[i].Length-spans[i].each, two, 2
 		}
 	}
 	if two != nil {
@@ -155,7 +157,7 @@ func newPrice(option Option, mode Mode, one, two *Sample) *price {
 		p.cost = spans[schedule.Forward].each + spans[schedule.Dx].each + spans[schedule.Dw].each
 	}
 	if mode.Overlap.FB {
-		p.weave(last, len(last.Buckets)/max(1, len(one.Buckets)))
+		p.weave(last, units)
 	}
 	return p
 }
@@ -163,7 +165,7 @@ func newPrice(option Option, mode Mode, one, two *Sample) *price {
 // weave shares out what the weave of a sample of some units saves, between the two halves' exposed transfers.
 func (p *price) weave(s *Sample, units int) {
 	f, b, woven := &s.Blocks[schedule.Forward], &s.Blocks[schedule.Backward], &s.Blocks[Woven]
-	saved := float64(max(0, f.Length+b.Length-woven.Length)) / float64(max(units, 1))
+	saved := float64(max(0, f.Length+b.Length-woven.Length)) / float64(units)
 	exposedF, exposedB := float64(f.Length-f.Compute), float64(b.Length-b.Compute)
 	share := (exposedF + 1) / (exposedF + exposedB + 2)
 	p.saved = [2]time.Duration{time.Duration(saved * share), time.Duration(saved * (1 - share))}

@@ -26,6 +26,7 @@ func (s *stageTime) add(p *price, w *weights, count int) {
 	for i := range s.phases {
 		to, from := &s.phases[i], &p.phases[i]
 		to.each, to.host = to.each+n*from.each, to.host+n*from.host
+		to.inter, to.sync = to.inter+n*from.inter, to.sync+n*from.sync
 		if from.edge.Abs() > to.edge.Abs() {
 			to.edge = from.edge
 		}
@@ -38,7 +39,13 @@ func (s *stageTime) add(p *price, w *weights, count int) {
 }
 
 func (s *stageTime) length(phase schedule.Phase) time.Duration {
-	return max(s.phases[phase].each+s.phases[phase].edge, s.phases[phase].host)
+	p := &s.phases[phase]
+	length := max(p.each+p.edge, p.host)
+	if phase == schedule.Forward {
+		return max(length, p.sync)
+	}
+	// A backward's gradient sums can run on under the next forward, but no further.
+	return max(length, p.sync+s.phases[schedule.Forward].sync-s.length(schedule.Forward))
 }
 
 // stageTimes adds up each stage of o. Two copies of a stage count as the later rank's.
@@ -52,6 +59,10 @@ func (t *trial) stageTimes(o *outcome) []stageTime {
 		}
 		for _, g := range l.groups {
 			stages[held[g.stage]].add(g.price, t.classes[g.class].weights, g.count)
+		}
+		if t.sharesTable(rank) {
+			table, head := t.update(lower.Table(t.job)), &stages[len(stages)-1]
+			head.reduce, head.gather = head.reduce-table.reduce, head.gather-table.gather
 		}
 	}
 	for class, before := range t.before {
@@ -116,6 +127,7 @@ func (t *trial) blockTime(b *schedule.Block, stages []stageTime) schedule.BlockT
 	f, back := &stages[b.Stage], &stages[b.WithStage]
 	both.Length -= min(f.saved[0], back.compute[1]) + min(back.saved[1], f.compute[0])
 	sends := [2]time.Duration{t.send(schedule.Forward, b.Stage), t.send(b.WithPhase, b.WithStage)}
+	both.Length = max(both.Length, f.phases[schedule.Forward].inter+back.phases[b.WithPhase].inter+sends[0]+sends[1])
 	both.Ready = [2]time.Duration{both.Length, both.Length}
 	if t.mode.Overlap.P2P {
 		both.Ready[0] += sends[0] - min(f.lead[0], back.compute[1])
@@ -134,6 +146,9 @@ func (t *trial) half(rank int, phase schedule.Phase, stage int, stages []stageTi
 	if !t.mode.Overlap.P2P {
 		return schedule.BlockTime{Length: length + send, Ready: [2]time.Duration{length + send}}
 	}
+	// A send slows the kernels beside it, and delays the transfers that it meets on the NIC.
+	meets := float64(s.phases[phase].inter) / float64(length+1)
+	length += time.Duration(float64(send) * (meets + t.sendDrag*(1-meets)))
 	return schedule.BlockTime{Length: length, Ready: [2]time.Duration{length + send - min(s.phases[phase].lead, length)}}
 }
 
@@ -153,7 +168,11 @@ func (t *trial) step(o *outcome, stages []stageTime, timing schedule.Timing) tim
 	ends := timing.End
 	var head, tail, step time.Duration
 	for rank := range o.loads {
-		ends[rank] += t.exposedSums(rank, stages)
+		exposed, w := t.exposedSums(rank, stages), &o.loads[rank].weights
+		if ends[rank] += exposed; t.mode.Overlap.DP && w.drag > 0 {
+			hidden := w.reduce + w.gather - exposed - t.exposedGathers(rank, stages)
+			ends[rank] += time.Duration(float64(w.drag) * float64(hidden) / float64(w.reduce+w.gather))
+		}
 	}
 	t.meetTwins(o, ends)
 	for rank, l := range o.loads {
@@ -195,7 +214,7 @@ func (t *trial) exposedSums(rank int, stages []stageTime) (exposed time.Duration
 		backward = last.length(schedule.Dw)
 	}
 	beside := backward - backward/time.Duration(max(1, last.units))
-	return max(last.firstReduce, last.reduce-beside, others+last.reduce-between)
+	return max(last.firstReduce, last.reduce-beside+max(0, others-between))
 }
 
 // exposedGathers is how long after the step's start a rank's first forward can have run without a pause.

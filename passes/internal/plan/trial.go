@@ -27,6 +27,7 @@ type trial struct {
 	base     []*price
 	menus    [2][]*menu
 	sends    []time.Duration // from each stage to the next
+	sendDrag float64
 	loads    map[string]*load
 }
 
@@ -49,7 +50,8 @@ func (p *Planner) newTrial(o *order, mode Mode) *trial {
 		case send.Peer == from+1 && known[from] > 0:
 			t.sends[stage] = known[from]
 		case send.Peer != from:
-			if t.sends[stage] = p.hw.Price(&send, from).Time; send.Peer == from+1 {
+			cost := p.hw.Price(&send, from)
+			if t.sends[stage], t.sendDrag = cost.Time, cost.Drag; send.Peer == from+1 {
 				known[from] = t.sends[stage]
 			}
 		}
@@ -133,12 +135,18 @@ func (t *trial) load(rank int, c cuts) *load {
 		}
 		t.loads[string(key)] = l
 	}
-	if first, last := r.stages[0], r.stages[len(r.stages)-1]; t.job.Model.TiedEmbeddings && first == 0 && last == len(c)-2 {
+	if t.sharesTable(rank) {
 		l.weights.add(t.update(lower.Table(t.job)), -1)
 	}
 	l.memory = make([]stageMemory, len(r.stages))
 	t.fit(l, t.limit-t.margin(rank))
 	return l
+}
+
+// sharesTable reports whether a rank has the embedding, and a head that uses its weights.
+func (t *trial) sharesTable(rank int) bool {
+	held := t.order.ranks[rank].stages
+	return t.job.Model.TiedEmbeddings && held[0] == 0 && held[len(held)-1] == len(t.sends)-1
 }
 
 // plan writes out an outcome's choices.
