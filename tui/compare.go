@@ -13,7 +13,8 @@ func (m *model) showDifferences() {
 	case m.docs[1].Differences == nil:
 		m.notice = m.comparison()
 	default:
-		m.showText("Differences", "d", m.docs[1].Differences())
+		lines := plainLines(m.docs[1].Differences())
+		m.page = &page{title: "Differences", key: "d", lines: func(int) []paint.Line { return lines }}
 	}
 }
 

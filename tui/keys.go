@@ -60,7 +60,7 @@ func keyTable() []keyGroup {
 			pair("a A", "alive at the cursor, peak", (*model).showAlive, "a", "A"),
 		}},
 		{"General", []binding{
-			single("i", "notes on the input", (*model).showNotes, "i"),
+			single("i", "all details, and notes", (*model).showDetails, "i"),
 			single("?", "this help", (*model).showHelp, "?"),
 			single("Esc", "go back", (*model).back, "esc", "backspace"),
 			command("q", "leave", func(*model) tea.Cmd { return tea.Quit }),
@@ -140,7 +140,7 @@ func (m *model) hints() paint.Line {
 	case m.picker != nil:
 		words = []string{"↑↓", "setting", "←→", "value", "Enter", "recompile", ":", "any key=value", "Esc", "back"}
 	case m.pick.followed != nil || m.pointing && m.search == nil && m.selection().wait != nil:
-		words = []string{"Enter", "follow back", "f", "by rank", "F", "origin", "b", "next bubble", "Esc", "back", "c", "critical path", "z", "zoom to it"}
+		words = []string{"Enter", "follow back", "f", "by rank", "F", "origin", "b", "next bubble", "Esc", "back", "i", "details", "c", "critical path", "z", "zoom to it"}
 	case m.search != nil:
 		words = []string{"n N", "next, previous", "z", "zoom to it", "Enter", "follow back", "Esc", "end search"}
 	case len(m.trial.sets()) > 0:
@@ -148,7 +148,10 @@ func (m *model) hints() paint.Line {
 	case len(m.docs) == 2:
 		words = []string{"d", "differences", "Tab", "other", "x", "both/one", "b", "bubbles", "+ -", "zoom", "Space", "lanes", "q", "quit"}
 	default:
-		words = []string{"b", "bubbles", "+ -", "zoom", "Space", "lanes", "m", "memory", "/", "find"}
+		words = []string{"b", "bubbles", "+ -", "zoom", "Space", "lanes", "/", "find"}
+		if m.memoryScale() > 0 {
+			words = append(words, "m", "memory")
+		}
 		if m.viewer.WhatIf != nil {
 			words = append(words, "s", "what if")
 		}

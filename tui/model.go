@@ -65,7 +65,7 @@ func newModel(v Viewer, docs []*document, width, height int) *model {
 		theme: paint.NewTheme(colorprofile.ANSI256, false), open: map[int]bool{},
 	}
 	m.trial.spinner = spinner.New(spinner.WithSpinner(spinner.MiniDot))
-	m.row, m.length = row{lane: ownRow}, m.end()
+	m.row, m.length, m.at = row{lane: ownRow}, m.end(), docs[0].chart.End/2
 	// A trace of a rank or two says most with its lanes open.
 	if len(docs[0].Timeline.Ranks) <= 2 {
 		if m.toggleAllLanes(); len(m.rows()) > m.height-chrome-minPanel {

@@ -2,6 +2,7 @@ package tui
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	tea "charm.land/bubbletea/v2"
@@ -66,13 +67,13 @@ func plainLines(text string) (lines []paint.Line) {
 	return lines
 }
 
-func (m *model) showText(title, key, text string) {
-	lines := plainLines(text)
-	m.page = &page{title: title, key: key, lines: func(int) []paint.Line { return lines }}
-}
-
-func (m *model) showNotes() {
+// showDetails gives the whole of the panel, for which a small screen has no room, and the input's notes.
+func (m *model) showDetails() {
 	d := m.doc()
-	about := fmt.Sprintf("%s ranks, %s ops.", units.Int(len(d.Timeline.Ranks)), units.Int(d.chart.Spans))
-	m.showText("Notes on "+d.Name, "i", strings.Join(append([]string{about}, d.Timeline.Notes...), "\n\n"))
+	about := fmt.Sprintf(" (ranks: %s, ops: %s)", units.Int(len(d.Timeline.Ranks)), units.Int(d.chart.Spans))
+	lines := append(m.panel(), nil, paint.Bold(d.Name).In(paint.Plain, about))
+	for _, note := range slices.Concat(d.Notes, d.Timeline.Notes) {
+		lines = append(lines, paint.Text(paint.Plain, note))
+	}
+	m.page = &page{title: "Details", key: "i", lines: func(int) []paint.Line { return lines }}
 }

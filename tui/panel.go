@@ -9,6 +9,7 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/units"
 	"github.com/pipec-dev/pipec/traces"
+	"github.com/pipec-dev/pipec/tui/internal/chart"
 	"github.com/pipec-dev/pipec/tui/internal/paint"
 )
 
@@ -150,7 +151,7 @@ func (m *model) withPath(heading paint.Line, critical bool) paint.Line {
 
 // mention names a span in a few words.
 func (d *document) mention(ref traces.Ref) paint.Line {
-	return paint.Text(paint.Plain, d.rankName(int(ref.Rank))+"  "+d.op(ref).Name).In(paint.Muted, "  "+d.work(ref, "mb"))
+	return paint.Text(paint.Plain, d.rankName(int(ref.Rank))+"  "+chart.ShortName(d.op(ref).Name)).In(paint.Muted, "  "+d.work(ref, "mb"))
 }
 
 // work says which part of the step a span belongs to.
@@ -175,7 +176,7 @@ func describeWork(w traces.Work, microbatch string) string {
 
 func (m *model) describeSpan(s selection) []paint.Line {
 	d, op := m.doc(), m.doc().op(s.span)
-	heading := paint.Bold(op.Name + ": " + s.duration() + " on " + d.rankName(int(s.span.Rank)))
+	heading := paint.Bold(chart.ShortName(op.Name) + ": " + s.duration() + " on " + d.rankName(int(s.span.Rank)))
 	lines := []paint.Line{m.withPath(heading, d.why.OnPath(s.span))}
 	if m.pick.followed != nil {
 		lines = append(lines, m.progress())
@@ -187,7 +188,10 @@ func (m *model) describeSpan(s selection) []paint.Line {
 	if work := d.work(s.span, "micro-batch"); work != "" {
 		lines = append(lines, field("Part of", work))
 	}
-	return append(lines, field("When", s.extent()))
+	if lines = append(lines, field("When", s.extent())); chart.ShortName(op.Name) != op.Name {
+		lines = append(lines, field("Full name", op.Name))
+	}
+	return lines
 }
 
 // progress says how far a wait has been followed.

@@ -59,6 +59,23 @@ func (p *Pen) spans(row paint.Row, s *spans, gaps Gaps) {
 		p.boxes(row, s, gaps)
 	} else {
 		p.load(row, s, nil, gaps)
+		p.wideBoxes(row, s)
+	}
+}
+
+// wideBoxes draws, over a row of bars, the few spans that have room for a name.
+func (p *Pen) wideBoxes(row paint.Row, s *spans) {
+	const wide = 5 // cells
+	for x, i := 0, 0; x < len(row); x += wide {
+		if i = seek(s, i, p.At(float64(x))); i == s.Len() {
+			return
+		}
+		start, end := s.Bounds(i)
+		left, right := max(int(math.Ceil(p.Pos(start))), 0), min(p.Col(end), len(row))
+		if right-left >= wide && left <= x {
+			p.box(row, left, right, s, i)
+			x += (right - x - 1) / wide * wide
+		}
 	}
 }
 

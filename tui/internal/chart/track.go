@@ -124,17 +124,30 @@ func (s *spans) ink(i int) paint.Ink {
 	return trafficInks[op.Traffic]
 }
 
-// labels offers the op's path and then ever shorter ends of it.
+// labels offers the op's path, or a kernel's qualified name, and then ever shorter ends of it.
 func (s *spans) labels(i int) []string {
-	name := s.rank.ops[s.list[i].Op].Name
+	name := ShortName(s.rank.ops[s.list[i].Op].Name)
 	labels := []string{name}
 	for {
 		_, rest, ok := strings.Cut(name, "/")
-		if !ok || rest == "" {
+		if !ok {
+			_, rest, _ = strings.Cut(name, "::")
+		}
+		if rest == "" {
 			return labels
 		}
 		labels, name = append(labels, rest), rest
 	}
+}
+
+// ShortName cuts the result type and the parameters off a C++ kernel's name, and leaves other names alone.
+func ShortName(name string) string {
+	short, isCpp := strings.CutPrefix(name, "void ")
+	short = strings.ReplaceAll(short, "(anonymous namespace)::", "")
+	if i := strings.IndexAny(short, "<("); i > 0 && (isCpp || strings.HasSuffix(short, ")") && !strings.Contains(short[:i], " ")) {
+		return short[:i]
+	}
+	return short
 }
 
 type actions struct{ rank *Rank }

@@ -185,14 +185,14 @@ func (l Line) Width() (width int) {
 	return width
 }
 
-// Wrap breaks the line at spaces into lines of at most width cells, where it can.
+// Wrap breaks the line into lines of at most width cells, at spaces where it can.
 func (l Line) Wrap(width int) []Line {
 	if l.Width() <= width {
 		return []Line{l}
 	}
 	lines, used := []Line{nil}, 0
 	for _, r := range l {
-		for word := range strings.SplitAfterSeq(r.text, " ") {
+		for _, word := range words(r.text, width) {
 			if need := ansi.StringWidthWc(strings.TrimSuffix(word, " ")); used > 0 && need > 0 && used+need > width {
 				lines, used = append(lines, nil), 0
 			}
@@ -203,4 +203,12 @@ func (l Line) Wrap(width int) []Line {
 		}
 	}
 	return lines
+}
+
+// words splits text after each space, and a word that is wider than a line into pieces that fit.
+func words(text string, width int) (list []string) {
+	for word := range strings.SplitAfterSeq(text, " ") {
+		list = append(list, strings.Split(ansi.HardwrapWc(word, max(width, 2), true), "\n")...)
+	}
+	return list
 }

@@ -87,7 +87,7 @@ var palette = [Inks]struct{ dark, light, basic uint8 }{
 	Comm:          {215, 215, 3},
 	Copy:          {109, 109, 6},
 	Host:          {248, 247, 7},
-	Memory:        {73, 73, 6},
+	Memory:        {66, 109, 6},
 }
 
 // Theme turns styles into what one terminal understands. It is not safe for concurrent use.
