@@ -25,6 +25,7 @@ type blamer struct {
 // task is what the same work on different micro-batches has in common.
 type task struct {
 	stage int32
+	with  int32 // the stage that it is woven with
 	phase Phase
 	woven uint8 // 1 in a pair, where its transfers are hidden and its kernels slower
 }
@@ -32,9 +33,9 @@ type task struct {
 // tasks returns the action's Work, and its With if it has one.
 func (a *Action) tasks() ([2]task, int) {
 	if a.With.Phase == Other {
-		return [2]task{{a.Stage, a.Phase, 0}}, 1
+		return [2]task{{a.Stage, -1, a.Phase, 0}}, 1
 	}
-	return [2]task{{a.Stage, a.Phase, 1}, {a.With.Stage, a.With.Phase, 1}}, 2
+	return [2]task{{a.Stage, a.With.Stage, a.Phase, 1}, {a.With.Stage, a.Stage, a.With.Phase, 1}}, 2
 }
 
 // usualLoads sums loads over stages and micro-batches, by phase and by whether they are woven.
