@@ -253,3 +253,19 @@ func BenchmarkRead(b *testing.B) {
 		}
 	}
 }
+
+func TestLengthsSurviveTruncation(t *testing.T) {
+	tl := &traces.Timeline{Ops: []traces.Op{{Name: "op"}}, Ranks: []traces.Rank{{Lanes: make([]traces.Lane, 1)}}}
+	lane := &tl.Ranks[0].Lanes[0]
+	for d := time.Duration(65_673_000); d < 65_674_000; d, tl.Step = d+1, tl.Step+d {
+		lane.Spans = append(lane.Spans, traces.Span{Start: tl.Step, End: tl.Step + d, Cause: traces.None})
+	}
+	data, _ := write(t, tl, 0)
+	var truncated, rounded time.Duration
+	for _, e := range events(t, data) {
+		truncated, rounded = truncated+time.Duration(e.Dur*1000), rounded+time.Duration(math.Round(e.Dur*1000))
+	}
+	if truncated != tl.Step || rounded != tl.Step {
+		t.Errorf("the lengths add up to %d if truncated and %d if rounded, want %d", truncated, rounded, tl.Step)
+	}
+}

@@ -8,6 +8,7 @@ package chrome
 import (
 	"cmp"
 	"io"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -86,7 +87,7 @@ func appendMetadata(b []byte, of, place, name string, index int) []byte {
 
 func appendSlice(b []byte, sl *scene.Slice, names []string) []byte {
 	b = append(appendTime(b, sl.Start), `,"dur":`...)
-	b = appendTime(b, sl.End-sl.Start)
+	b = appendLength(b, sl.End-sl.Start)
 	if sl.Op >= 0 {
 		b = append(b, names[sl.Op]...)
 	} else {
@@ -129,6 +130,14 @@ func appendTime(b []byte, d time.Duration) []byte {
 		b = append(b, '.', byte('0'+ns/100), byte('0'+ns/10%10), byte('0'+ns%10))
 	}
 	return b
+}
+
+// appendLength writes a length that comes back whole even if it is truncated to nanoseconds.
+func appendLength(b []byte, d time.Duration) []byte {
+	if scene.Truncates(d) {
+		return strconv.AppendFloat(b, math.Nextafter(float64(d)/1000, math.MaxFloat64), 'f', -1, 64)
+	}
+	return appendTime(b, d)
 }
 
 var escaper = strings.NewReplacer(`"`, `\"`, `\`, `\\`)

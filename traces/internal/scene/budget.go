@@ -113,14 +113,14 @@ func (s *Scene) price() *bill {
 				b.outline[tip.At/b.bin] += tipBytes + place
 			}
 			s.Draw(&Thread{actions: th.actions, bubbles: th.bubbles}, func(sl *Slice) {
-				b.outline[sl.Start/b.bin] += eventBytes + place + timeBytes(sl.End-sl.Start) + len(sl.Name) + detailBytes(sl)
+				b.outline[sl.Start/b.bin] += eventBytes + place + lengthBytes(sl.End-sl.Start) + len(sl.Name) + detailBytes(sl)
 			})
 			for j := range th.spans {
 				span, h := &th.spans[j], &b.ops
 				if s.inOutline(th, j) {
 					h = &b.outline
 				}
-				h[span.Start/b.bin] += eventBytes + place + timeBytes(span.End-span.Start) + labels[span.Op]
+				h[span.Start/b.bin] += eventBytes + place + lengthBytes(span.End-span.Start) + labels[span.Op]
 				b.details += details[span.Op]
 			}
 		}
@@ -170,6 +170,17 @@ func detailBytes(sl *Slice) int {
 func quotedBytes(s string) int { return len(s) + strings.Count(s, `"`) + strings.Count(s, `\`) }
 
 func timeBytes(d time.Duration) int { return digits(int64(d/time.Microsecond)) + len(".000") }
+
+// Truncates reports whether Perfetto v47 would read a length a nanosecond short, and so end an action
+// before its last op. It multiplies microseconds by 1000 as a double, and drops the fraction.
+func Truncates(d time.Duration) bool { return time.Duration(float64(d)/1000*1000) < d }
+
+func lengthBytes(d time.Duration) int {
+	if Truncates(d) {
+		return len("0.0012345678901234567")
+	}
+	return timeBytes(d)
+}
 
 func digits(n int64) int {
 	count := 1

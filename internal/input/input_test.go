@@ -1,0 +1,85 @@
+package input_test
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/pipec-dev/pipec/internal/input"
+	"github.com/pipec-dev/pipec/internal/testenv"
+	"github.com/pipec-dev/pipec/traces"
+)
+
+func open(t *testing.T, path string, sets ...string) *input.Input {
+	t.Helper()
+	in, err := input.Open(t.Context(), []string{path}, sets)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := in.Timeline.Check(); err != nil {
+		t.Fatal(err)
+	}
+	return in
+}
+
+// The folder was written by the first release, and is never written again.
+func TestAFolderOfFormat1GivesItsOwnTimes(t *testing.T) {
+	in := open(t, filepath.Join("testdata", "format1"))
+	if in.Timeline.Step != 1505206 || in.Job == nil || in.Figures == nil || !in.Figures.Fits || len(in.Warnings) > 0 {
+		t.Errorf("step %d, figures %v, warnings %q", in.Timeline.Step, in.Figures, in.Warnings)
+	}
+}
+
+func TestOneStepIsTheMedian(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "timers.csv")
+	table := "step,rank,phase,microbatch,start_ms,end_ms\n" +
+		"1,0,forward,0,0,50\n1,0,backward,0,50,100\n" +
+		"2,0,forward,0,100,110\n2,0,backward,0,115,130\n" +
+		"3,0,forward,0,130,140\n3,0,backward,0,140,150\n"
+	if err := os.WriteFile(path, []byte(table), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	step, n := open(t, path).OneStep()
+	if mean := traces.Summarize(step).Mean; n != 3 || step.Step != 30*time.Millisecond || mean.Compute != 25*time.Millisecond {
+		t.Errorf("of %d steps, one of %v with %+v", n, step.Step, mean)
+	}
+}
+
+// blame returns the bubble time outside warm-up and cool-down by class, and by the rank of its origin.
+func blame(t *traces.Timeline) (byClass map[traces.WaitClass]float64, byRank map[int]float64) {
+	byClass, byRank = map[traces.WaitClass]float64{}, map[int]float64{}
+	all := 0.0
+	for _, w := range traces.Explain(t).Bubbles {
+		if d := (w.End - w.Start).Seconds(); w.Class != traces.WarmUp && w.Class != traces.CoolDown && w.Origin != traces.None {
+			all, byClass[w.Class] = all+d, byClass[w.Class]+d
+			byRank[t.Ranks[w.Origin.Rank].ID] += d
+		}
+	}
+	for k := range byClass {
+		byClass[k] /= math.Max(all, 1e-9)
+	}
+	for k := range byRank {
+		byRank[k] /= math.Max(all, 1e-9)
+	}
+	return byClass, byRank
+}
+
+func TestACompiledJobsSlowRankIsBlamed(t *testing.T) {
+	even := []string{"model.layers=16", "model.vocab=1024", "model.moe.dense_layers=0", "training.global_batch=128"}
+	for _, c := range []struct {
+		class traces.WaitClass
+		sets  []string
+	}{
+		{traces.Imbalance, []string{"passes.balance=[3,3,7,3]"}},
+		{traces.Imbalance, []string{"passes.schedule=interleaved-fb", "parallel.vpp=2", "passes.balance=[2,2,1,1,2,1,6,1]"}},
+		{traces.Straggler, []string{"passes.balance=even", "cluster.faults=[{device: 4, slowdown: 1.5}]"}},
+		{traces.Straggler, []string{"passes.schedule=zb-v", "passes.balance=even", "cluster.faults=[{device: 4, slowdown: 1.5}]"}},
+	} {
+		byClass, byRank := blame(open(t, testenv.Root("examples", "small.yaml"), append(c.sets, even...)...).Timeline)
+		if byClass[c.class] < 0.95 || byRank[2] < 0.95 {
+			t.Errorf("%q: shares by class %v and by origin %v; want %v and rank 2", c.sets, byClass, byRank, c.class)
+		}
+	}
+}
