@@ -2,6 +2,7 @@ package tui
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/pipec-dev/pipec/internal/units"
 	"github.com/pipec-dev/pipec/tui/internal/paint"
@@ -50,6 +51,16 @@ func (m *model) comparison() []paint.Line {
 	}
 	return append(lines, field("Idle", fmt.Sprintf("bubble %s → %s, exposed comm %s → %s",
 		units.Percent(sa.BubbleRatio), units.Percent(sb.BubbleRatio), a.share(sa.Mean.ExposedComm), b.share(sb.Mean.ExposedComm))))
+}
+
+// announce shows the comparison with the documents' notes, if they have any, however small the panel is.
+func (m *model) announce() {
+	if notes := slices.Concat(m.docs[0].Notes, m.docs[1].Notes); len(notes) > 0 {
+		m.notice = m.comparison()
+		for _, note := range notes {
+			m.notice = append(m.notice, paint.Text(paint.Stall, note))
+		}
+	}
 }
 
 // needTwo reports whether there are two timelines, and says so if not.

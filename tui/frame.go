@@ -265,7 +265,7 @@ func (m *model) drawPanel(c paint.Canvas) {
 	if m.notice != nil {
 		lines = wrap(lines, c.Width())
 	}
-	if len(c) > max(len(lines), maxPanel) {
+	if len(c) > max(len(lines), maxPanel-1) {
 		c = c[1:]
 	}
 	c.Put(lines...)

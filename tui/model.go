@@ -66,6 +66,9 @@ func newModel(v Viewer, docs []*document, width, height int) *model {
 	}
 	m.trial.spinner = spinner.New(spinner.WithSpinner(spinner.MiniDot))
 	m.row, m.length, m.at = row{lane: ownRow}, m.end(), docs[0].chart.End/2
+	if m.both {
+		m.announce()
+	}
 	// A trace of a rank or two says most with its lanes open.
 	if len(docs[0].Timeline.Ranks) <= 2 {
 		if m.toggleAllLanes(); len(m.rows()) > m.height-chrome-minPanel {
@@ -118,8 +121,11 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 
 // press gives a key to the topmost thing on the screen.
 func (m *model) press(key tea.KeyPressMsg) tea.Cmd {
-	if key.String() == "ctrl+c" {
+	switch key.String() {
+	case "ctrl+c":
 		return tea.Quit
+	case "ctrl+z":
+		return tea.Suspend
 	}
 	hadNotice := m.notice != nil
 	m.notice = nil

@@ -30,7 +30,7 @@ type Input struct {
 	Tokens     float64   // in a step, or 0 if unknown
 	DoesNotFit bool      // in the devices' memory
 	Settings   []Setting // what a what-if can change
-	Notes      []string  // what a what-if changed besides what was asked
+	Notes      []string  // to show beside a comparison, such as what else a what-if changed
 	// Differences, if not nil, returns a table in plain text of how this input differs from the viewer's first.
 	Differences func() string
 }
@@ -78,8 +78,8 @@ func (v Viewer) Run(ctx context.Context, in io.Reader, out io.Writer) error {
 	m.profile = profileOf(out)
 	_, err = tea.NewProgram(m, tea.WithContext(ctx), tea.WithInput(in), tea.WithOutput(out),
 		tea.WithWindowSize(width, height), tea.WithColorProfile(m.profile)).Run()
-	if errors.Is(err, tea.ErrInterrupted) || ctx.Err() != nil {
-		return nil
+	if errors.Is(err, tea.ErrInterrupted) || errors.Is(err, context.Canceled) {
+		return nil // the user asked to leave
 	}
 	return err
 }

@@ -82,12 +82,7 @@ func (m *model) adopt(c compiled) {
 	}
 	m.trial.history = c.history
 	m.show(m.docs[0], c.doc)
-	if len(c.doc.Notes) > 0 {
-		m.notice = m.comparison()
-		for _, note := range c.doc.Notes {
-			m.notice = append(m.notice, paint.Text(paint.Stall, note))
-		}
-	}
+	m.announce()
 }
 
 // show replaces the documents and turns to the last. A view of the whole step stays one.

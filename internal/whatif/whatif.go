@@ -3,6 +3,7 @@ package whatif
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -20,7 +21,12 @@ import (
 func Viewer(inputs ...*input.Input) tui.Viewer {
 	var v tui.Viewer
 	for _, in := range inputs {
-		v.Inputs = append(v.Inputs, shown(in, inputs[0]))
+		s := shown(in, inputs[0])
+		if one, steps := in.OneStep(); len(inputs) > 1 && steps > 1 { // a step must be set against a step
+			s.Timeline = one
+			s.Notes = []string{fmt.Sprintf("%s holds %d steps. Its figures are of the median one.", s.Name, steps)}
+		}
+		v.Inputs = append(v.Inputs, s)
 	}
 	if len(inputs) == 1 && inputs[0].Job != nil {
 		s := &session{base: inputs[0]}

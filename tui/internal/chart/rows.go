@@ -255,7 +255,7 @@ func (p *Pen) leftEdge(k track, i, x int) (paint.Cell, bool) {
 	}
 	ink, before, n := k.ink(i), p.neighbour(k, i-1, i), p.eighths(start, x)
 	switch {
-	case before == ink: // a hairline of background keeps the two apart
+	case lookOf(before) == lookOf(ink): // a hairline of background keeps the two apart
 		return paint.Cell{Glyph: lefts[1], Style: paint.Style{Ink: ink, Reverse: true}}, true
 	case n < 2:
 		return paint.Cell{}, false

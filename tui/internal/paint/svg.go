@@ -23,6 +23,7 @@ func (c Canvas) SVG(t *Theme) string {
 		}
 	}
 	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d">
+<style>text{white-space:pre}</style>
 <rect width="100%%" height="100%%" rx="8" fill="%s"/>
 <g shape-rendering="crispEdges">
 %s</g>
@@ -53,9 +54,10 @@ func (t *Theme) svgRun(shapes, texts *strings.Builder, cells Row, x, y int) {
 	if on != svgBackground {
 		rect(x, y, len(cells)*cellWidth, cellHeight, on)
 	}
-	for i, n := 0, 0; i < len(cells); i += n {
+	for i := 0; i < len(cells); {
 		top, width, height := block(cells[i].Glyph)
-		for n = 1; i+n < len(cells); n++ {
+		n := 1
+		for ; i+n < len(cells); n++ {
 			_, next, _ := block(cells[i+n].Glyph)
 			if width == 0 && next > 0 || width > 0 && (width < cellWidth || cells[i+n] != cells[i]) {
 				break
@@ -66,6 +68,7 @@ func (t *Theme) svgRun(shapes, texts *strings.Builder, cells Row, x, y int) {
 		} else {
 			svgText(texts, cells[i:i+n], x+i*cellWidth, y, ink)
 		}
+		i += n
 	}
 }
 
