@@ -63,6 +63,7 @@ type piece struct {
 	traces.Action                // as recorded
 	time, recorded time.Duration // recorded is time before any what-if
 	sends          bool          // the output leaves at its end, though more of the action follows
+	continues      bool          // the action of the piece before it
 }
 
 // works yields the one or two works of a piece.

@@ -128,5 +128,30 @@ func (p *Pipeline) replay(s *step) (*traces.Timeline, error) {
 	if err != nil {
 		return nil, fmt.Errorf("step %d cannot run in the order recorded; check its stage and micro-batch numbers: %w", s.number, err)
 	}
+	for w := range s.workers {
+		t.Ranks[w].Actions = joinPieces(t.Ranks[w].Actions, s.workers[w].pieces)
+	}
 	return t, nil
+}
+
+// joinPieces makes one action again of the pieces that it was cut into.
+func joinPieces(actions []traces.Action, pieces []piece) []traces.Action {
+	joined := actions[:0]
+	for _, a := range actions {
+		continues := false
+		if a.Phase != traces.Update {
+			continues, pieces = pieces[0].continues, pieces[1:]
+		}
+		if !continues {
+			joined = append(joined, a)
+			continue
+		}
+		whole := &joined[len(joined)-1]
+		if whole.End = a.End; a.Phase == traces.Forward && whole.Phase != traces.Forward {
+			whole.Work, whole.With = a.Work, whole.Work
+		} else if a.Work != whole.Work {
+			whole.With = a.Work
+		}
+	}
+	return joined
 }

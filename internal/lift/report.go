@@ -80,6 +80,15 @@ type StageTimes struct {
 	Dw       float64 `json:"dw_s"` // the part of Backward, if the schedule splits it
 }
 
+// Stages returns each stage's mean times over the steps after warm-up.
+func (p *Pipeline) Stages() []StageTimes {
+	means, stages := p.stageMeans(), make([]StageTimes, p.stages)
+	for s := range stages {
+		stages[s] = StageTimes{s, means[traces.Forward][s].Seconds(), means[traces.Backward][s].Seconds(), means[traces.Dw][s].Seconds()}
+	}
+	return stages
+}
+
 // Outlier is a stage or a rank that takes longer than its like.
 type Outlier struct {
 	Number int     `json:"number"`
@@ -186,7 +195,7 @@ func change(after, before float64) float64 {
 const noticeable = 0.05
 
 // excess returns the index of the longest of times, and how far it is over the median of the others.
-func excess(times []time.Duration) (int, float64) {
+func excess[T ~int64 | ~float64](times []T) (int, float64) {
 	i := slices.Index(times, slices.Max(times))
 	return i, change(float64(times[i]), float64(median(slices.Delete(slices.Clone(times), i, i+1))))
 }
@@ -199,11 +208,10 @@ func (r *Report) addOutliers(p *Pipeline, typical int, length time.Duration) {
 		t, _ := q.replay(q.steps[0])
 		return &Outlier{number, over, -change(float64(t.Step), float64(length))}
 	}
-	means := p.stageMeans()
-	totals := make([]time.Duration, p.stages)
-	for stage := range totals {
-		f, b := means[traces.Forward][stage], means[traces.Backward][stage]
-		r.Stages, totals[stage] = append(r.Stages, StageTimes{stage, f.Seconds(), b.Seconds(), means[traces.Dw][stage].Seconds()}), f+b
+	r.Stages = p.Stages()
+	var totals []float64
+	for _, s := range r.Stages {
+		totals = append(totals, s.Forward+s.Backward)
 	}
 	if stage, over := excess(totals); over > noticeable {
 		r.HeaviestStage = outlier(stage, over, Scale{stage: stage, rank: -1})

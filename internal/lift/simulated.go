@@ -88,7 +88,7 @@ func (p *Pipeline) cut(w *worker) []piece {
 				pieces[n].End = span.End
 				continue
 			}
-			if pieces = append(pieces, piece{Action: traces.Action{Start: span.Start, End: span.End, Work: work}}); sends {
+			if pieces = append(pieces, piece{Action: traces.Action{Start: span.Start, End: span.End, Work: work}, continues: len(pieces) > first}); sends {
 				latest[messageOf(work)] = len(pieces)
 			}
 		}

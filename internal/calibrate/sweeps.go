@@ -1,0 +1,82 @@
+package calibrate
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/replay/hardware"
+)
+
+// transfer is a measured transfer, with the rule that it bears on.
+type transfer struct {
+	sample
+	kind, span, origin string
+}
+
+func (c *calibration) fitSweeps(sweeps []Sweep) error {
+	var transfers []transfer
+	for _, s := range sweeps {
+		file := text.Printable(filepath.Base(s.File))
+		for _, note := range s.Notes {
+			c.warn("%s: %s", file, note)
+		}
+		kind, ok := sweepKinds[s.Op]
+		if !ok {
+			c.warn("%s: its %s test is left out, since a training step has no such op", file, text.Printable(s.Op))
+			continue
+		}
+		if chip, _, _ := strings.Cut(c.job.Cluster.Device.Name, "-"); s.Device != "" && !strings.Contains(text.Fold(s.Device), text.Fold(chip)) {
+			c.warn("%s: it was measured on %s, and the job's device is %s", file, text.Printable(s.Device), c.job.Cluster.Device.Name)
+		}
+		job := *c.job
+		if s.PerNode > 0 && s.PerNode < s.Ranks {
+			job.Cluster.DevicesPerNode = s.PerNode
+		}
+		model, err := hardware.NewCollective(&job, s.Ranks, false)
+		if err != nil {
+			return fmt.Errorf("%s: %w", file, err)
+		}
+		for _, p := range s.Points {
+			if p.Bytes > 0 { // a size below one element a rank is rounded to nothing, and no transfer is made
+				op := &ir.Op{Kind: kind, Group: ir.DP, Bytes: p.Bytes}
+				op.Cost = model.Price(op, 0)
+				transfers = append(transfers, newTransfer(model, op, 0, 1, p.Seconds, fmt.Sprintf("%s (%d ranks)", file, s.Ranks)))
+			}
+		}
+	}
+	c.Costs.Rules = append(c.Costs.Rules, c.transferRules(transfers)...)
+	return nil
+}
+
+// newTransfer sets the seconds that one run of a priced op took against the model's.
+func newTransfer(model *hardware.Model, op *ir.Op, rank, count int, seconds float64, origin string) transfer {
+	latency, moving := model.Terms(op, rank)
+	s := sample{count: count, measured: seconds, modelled: (latency + moving).Seconds(), latency: latency.Seconds()}
+	return transfer{s, op.Kind.String(), spanOf(op), origin}
+}
+
+// transferRules fits a rule for each kind and span that has none yet.
+func (c *calibration) transferRules(transfers []transfer) (rules []spec.CostRule) {
+	transfers = slices.DeleteFunc(transfers, func(t transfer) bool { return t.measured <= 0 || t.modelled <= 0 })
+	for _, group := range groupBy(transfers, func(t transfer) string { return t.kind + t.span }) {
+		rule := spec.CostRule{Kind: group[0].kind, Span: group[0].span}
+		if slices.ContainsFunc(c.Costs.Rules, func(r spec.CostRule) bool { return r.Kind == rule.Kind && r.Span == rule.Span }) {
+			continue
+		}
+		var samples []sample
+		var origins []string
+		for _, t := range group {
+			samples, origins = append(samples, t.sample), append(origins, t.origin)
+		}
+		rule.Origin = strings.Join(slices.Compact(origins), ", ")
+		rules = append(rules, c.transferRule(rule, samples))
+	}
+	slices.SortStableFunc(rules, func(a, b spec.CostRule) int { return cmp.Compare(a.Kind, b.Kind) })
+	return rules
+}
