@@ -6,9 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
+	"strings"
+	"syscall"
 
 	"github.com/spf13/pflag"
+
+	"github.com/pipec-dev/pipec/internal/text"
 )
 
 // command is one row of the command table.
@@ -49,6 +54,11 @@ func run(c *call, args []string) int {
 		return 0
 	case errors.Is(err, errDoesNotFit):
 		return 3
+	case isClosedPipe(err): // the reader, such as head, has all that it wants
+		return 0
+	case c.ctx.Err() != nil && errors.Is(err, c.ctx.Err()):
+		fmt.Fprintln(c.stderr, "interrupted")
+		return 130
 	}
 	fmt.Fprintln(c.stderr, err)
 	if errors.As(err, new(usageError)) {
@@ -57,26 +67,58 @@ func run(c *call, args []string) int {
 	return 1
 }
 
+// isClosedPipe matters on Windows. Elsewhere a write to a closed standard output ends the process quietly.
+func isClosedPipe(err error) bool {
+	const brokenPipe, noData = syscall.Errno(109), syscall.Errno(232)
+	return errors.Is(err, syscall.EPIPE) || runtime.GOOS == "windows" && (errors.Is(err, brokenPipe) || errors.Is(err, noData))
+}
+
 func dispatch(c *call, args []string) error {
 	if len(args) == 0 {
-		return usagef("usage: pipec COMMAND [FLAGS]")
+		return usagef("%s", strings.TrimSpace(overview()))
 	}
-	i := slices.IndexFunc(commands, func(cmd command) bool { return cmd.name == args[0] })
-	if i < 0 {
-		return usagef("pipec has no command %q", args[0])
+	name, args := args[0], args[1:]
+	switch name {
+	case "-h", "--help", "-help":
+		name = "help"
+	case "-V", "--version", "-version":
+		name = "version"
 	}
-	cmd := commands[i]
-	fs := pflag.NewFlagSet(cmd.name, pflag.ContinueOnError)
-	fs.SortFlags = false
-	do := cmd.flags(fs)
-	if err := fs.Parse(args[1:]); err != nil {
-		return usageError{err}
+	cmd, err := findCommand(name)
+	if err != nil {
+		return err
+	}
+	fs, do := cmd.flagSet()
+	if err := fs.Parse(args); errors.Is(err, pflag.ErrHelp) {
+		_, err = io.WriteString(c.stdout, cmd.manual())
+		return err
+	} else if err != nil {
+		return cmd.misuse(flagMistake(fs, err))
 	}
 	c.args = fs.Args()
-	if n := len(c.args); n < cmd.min || cmd.max >= 0 && n > cmd.max {
-		return usagef("usage: pipec %s %s", cmd.name, cmd.args)
+	if n := len(c.args); n < cmd.min {
+		return cmd.misuse("an argument is missing")
+	} else if cmd.max >= 0 && n > cmd.max {
+		return cmd.misuse(extraArgument(fs, c.args[cmd.max]))
+	}
+	if sets, err := fs.GetStringArray("set"); err == nil {
+		if i := slices.IndexFunc(sets, func(set string) bool { return strings.IndexByte(set, '=') < 1 }); i >= 0 {
+			return cmd.misuse("--set takes key=value, such as parallel.tp=8, and not " + text.Quote(sets[i]))
+		}
 	}
 	return do(c)
+}
+
+func (cmd *command) flagSet() (*pflag.FlagSet, func(*call) error) {
+	fs := pflag.NewFlagSet(cmd.name, pflag.ContinueOnError)
+	fs.SortFlags, fs.Usage = false, func() {}
+	fs.SetOutput(io.Discard)
+	return fs, cmd.flags(fs)
+}
+
+// noFlags is the flags function of a command that has none.
+func noFlags(do func(*call) error) func(*pflag.FlagSet) func(*call) error {
+	return func(*pflag.FlagSet) func(*call) error { return do }
 }
 
 // jsonFlag declares --json.
@@ -98,6 +140,6 @@ func (c *call) printJSON(v any) error {
 
 func (c *call) warn(warnings ...string) {
 	for _, w := range warnings {
-		fmt.Fprintln(c.stderr, "warning:", w)
+		fmt.Fprintln(c.stderr, "warning:", text.Printable(w))
 	}
 }

@@ -16,7 +16,8 @@ import (
 type Exported struct {
 	Flags    [][]string // each with its values
 	Settings []string   // what the flags cannot say, as --set takes it
-	Notes    []string
+	Launch   string     // how to start it
+	Warnings []string
 }
 
 // Export writes a job, whose passes are all chosen, for megatron or mindspeed. The
@@ -42,7 +43,7 @@ func Export(job *spec.Job, to string) (*Exported, error) {
 // Import reads the comments back.
 func (e *Exported) String() string {
 	var b strings.Builder
-	for _, note := range e.Notes {
+	for _, note := range append([]string{e.Launch}, e.Warnings...) {
 		b.WriteString("# " + text.Printable(note) + "\n")
 	}
 	for _, setting := range e.Settings {
@@ -85,7 +86,7 @@ func (w *writer) when(cond bool, names ...string) {
 }
 
 func (w *writer) notef(format string, args ...any) {
-	w.Notes = append(w.Notes, fmt.Sprintf(format, args...))
+	w.Exported.Warnings = append(w.Exported.Warnings, fmt.Sprintf(format, args...))
 }
 
 func (w *writer) model() {

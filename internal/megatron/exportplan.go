@@ -1,6 +1,7 @@
 package megatron
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,7 +59,7 @@ func (w *writer) parallel() {
 		}
 	}
 	nodes := (w.Cluster.Devices + w.Cluster.DevicesPerNode - 1) / w.Cluster.DevicesPerNode
-	w.notef("Launch on %d devices, which makes dp %d: torchrun --nnodes %d --nproc-per-node %d. Add your own data, tokenizer and learning rate.",
+	w.Launch = fmt.Sprintf("Launch on %d devices, which makes dp %d: torchrun --nnodes %d --nproc-per-node %d. Add your own data, tokenizer and learning rate.",
 		w.Cluster.Devices, p.DP, nodes, min(w.Cluster.Devices, w.Cluster.DevicesPerNode))
 }
 

@@ -69,6 +69,9 @@ func Import(path string, sets ...string) (*Imported, error) {
 		return nil, err
 	}
 	out.Warnings = job.Warnings
+	for _, o := range framework.Objections(job.Framework, job) {
+		out.Warnings = append(out.Warnings, fmt.Sprintf("this job may not start: %s %s", framework.Title(job.Framework), o.Reason))
+	}
 	switch {
 	case t != nil:
 		out.write(t.job, slices.Concat(t.sets, sets))
@@ -181,16 +184,7 @@ func (t *translation) load(sets []string) (*spec.Job, error) {
 	if t.job.Get("cluster", "devices") == nil && !job.Given("cluster.devices") && !job.Given("parallel.dp") {
 		job.Warnings = append(job.Warnings, fmt.Sprintf("the launch does not give its device count, so the least that works, %d, is assumed; --set cluster.devices=N gives it", job.Cluster.Devices))
 	}
-	if name := pick(t.mindspeed, "mindspeed", "megatron"); !slices.ContainsFunc(sets, changesPlan) {
-		for _, o := range framework.Objections(name, job) {
-			job.Warnings = append(job.Warnings, fmt.Sprintf("this launch may not start: today's %s %s", framework.Title(name), o.Reason))
-		}
-	}
 	return job, nil
-}
-
-func changesPlan(set string) bool {
-	return strings.HasPrefix(set, "passes") || strings.HasPrefix(set, "parallel")
 }
 
 func (t *translation) repoint(d *text.Diagnostic) {

@@ -82,6 +82,7 @@ func (t *translation) dispatch() {
 	switch backend := t.word("moe_flex_dispatcher_backend"); {
 	case t.on("moe_hierarchical_alltoallv"):
 		name = "hierarchical"
+		t.find("moe_alltoall_overlap_comm") // which it needs
 	case name == "alltoall_seq":
 		name = "alltoall"
 	case name == "flex":

@@ -39,6 +39,7 @@ func translate(l *launch) *translation {
 	t.training()
 	t.parallel()
 	t.cluster()
+	t.set("framework", pick(t.mindspeed, "mindspeed", "megatron"))
 	t.passes()
 	t.results()
 	t.warnUnused()

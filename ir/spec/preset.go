@@ -19,10 +19,10 @@ var presetFiles embed.FS
 
 // Preset is a built-in model, device or fabric.
 type Preset struct {
-	Kind    string // model, device or fabric
-	Name    string
-	Summary string
-	Text    string // YAML, with the source of each figure in its comments
+	Kind    string `json:"kind"` // model, device or fabric
+	Name    string `json:"name"`
+	Summary string `json:"summary"`
+	Text    string `json:"yaml"` // YAML, with the source of each figure in its comments
 }
 
 // Presets lists the presets by kind and name.

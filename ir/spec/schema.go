@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"math"
 	"reflect"
+	"strings"
 )
 
 // object is a piece of JSON Schema.
@@ -90,4 +91,23 @@ func sectionSchema(t reflect.Type, parent *field) object {
 		return anyOf(forms...)
 	}
 	return s
+}
+
+// Keys lists the dotted keys of a job file, with the words that each takes, if it takes words.
+func Keys() map[string][]string {
+	keys := map[string][]string{"passes.schedule": kindNames(), "passes.balance": {"even", "auto"}}
+	var inList string
+	walkKeys(reflect.TypeFor[Job](), "", func(key string, f *field) {
+		switch {
+		case keys[key] != nil || inList != "" && strings.HasPrefix(key, inList):
+		case f.typ.Kind() == reflect.Bool || f.typ == reflect.TypeFor[Choice[bool]]():
+			keys[key] = []string{"true", "false"}
+		default:
+			keys[key] = append(presetNames(f.preset), f.enum...)
+		}
+		if f.typ.Kind() == reflect.Slice {
+			inList = key + "."
+		}
+	})
+	return keys
 }

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/pflag"
+
+	"github.com/pipec-dev/pipec/internal/export"
+	"github.com/pipec-dev/pipec/internal/framework"
+	"github.com/pipec-dev/pipec/internal/megatron"
+	"github.com/pipec-dev/pipec/internal/output"
+	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/torch"
+)
+
+var exportCommand = command{
+	name: "export", args: "JOB --to megatron|mindspeed|torch", min: 1, max: 1,
+	summary: "Print what a framework needs to run the plan",
+	help: `For Megatron-LM and MindSpeed it prints flags, one to a line, which pipec import reads back.
+For PyTorch it writes the order as a CSV, and prints the settings that load it.
+
+If the framework cannot express the plan, export says why, and gives the nearest plan that
+it can with the cost. The exit status is 3 if the plan does not fit in memory.`,
+	examples: []string{
+		"pipec export examples/llama-3-70b.yaml --to megatron",
+		"pipec export examples/pangu-ultra-moe.yaml --to mindspeed",
+		"pipec export examples/small.yaml --to torch --set passes.schedule=zb-v",
+	},
+	flags: func(fs *pflag.FlagSet) func(*call) error {
+		return exportFlags{
+			to:   fs.String("to", "", "the `framework`: megatron, mindspeed or torch; by default the job's"),
+			dir:  fs.StringP("output", "o", output.DefaultDir, "the `folder` for torch's "+torchCSV),
+			sets: setFlag(fs), json: jsonFlag(fs),
+		}.run
+	},
+}
+
+func init() { commands = append(commands, exportCommand) }
+
+// torchCSV is not compile's schedule.csv, which may be of another plan.
+const torchCSV = "torch-schedule.csv"
+
+type exportFlags struct {
+	to, dir *string
+	sets    *[]string
+	json    *bool
+}
+
+type exportReport struct {
+	Schema    int      `json:"schema"`
+	Framework string   `json:"framework"`
+	Exact     bool     `json:"exact"` // it is the job's own plan
+	Fits      bool     `json:"fits"`
+	Step      float64  `json:"step_time_s"`
+	JobStep   float64  `json:"job_step_time_s"`
+	Args      []string `json:"args,omitempty"`
+	CSV       string   `json:"csv,omitempty"`
+	Text      string   `json:"text"`
+	Warnings  []string `json:"warnings"`
+}
+
+func (f exportFlags) run(c *call) error {
+	to := text.Fold(*f.to)
+	if to != "" && !slices.Contains(framework.Names, to) {
+		return usagef("export cannot write for %s. %s", text.Quote(*f.to), text.Choices(to, framework.Names))
+	}
+	job, err := loadJob(c.args[0], *f.sets)
+	if err != nil {
+		return err
+	}
+	if to == "" {
+		if to = job.Framework; to == "any" {
+			return usagef("export needs --to %s", text.List(framework.Names, "or"))
+		}
+	}
+	plan, err := export.For(to, job)
+	if err != nil {
+		return err
+	}
+	r := exportReport{
+		Schema: 1, Framework: to, Exact: len(plan.Objections) == 0, Fits: plan.Fits,
+		Step: export.Seconds(plan.Result), JobStep: export.Seconds(plan.Asked),
+		Warnings: append(append([]string{}, job.Warnings...), plan.Warnings()...),
+	}
+	if to == "torch" {
+		err = f.torch(c, plan, &r)
+	} else {
+		err = r.flags(plan)
+	}
+	if err != nil {
+		return err
+	}
+	if c.warn(r.Warnings...); *f.json {
+		err = c.printJSON(r)
+	} else {
+		_, err = fmt.Fprint(c.stdout, r.Text)
+	}
+	if err == nil && !plan.Fits {
+		return errDoesNotFit
+	}
+	return err
+}
+
+func (r *exportReport) flags(plan *export.Plan) error {
+	flags, err := megatron.Export(plan.Job, plan.Framework)
+	if err != nil {
+		return err
+	}
+	r.Warnings = append(r.Warnings, flags.Warnings...)
+	flags.Warnings = append(plan.Warnings(), flags.Warnings...)
+	r.Args, r.Text = slices.Concat(flags.Flags...), flags.String()
+	return nil
+}
+
+func (f exportFlags) torch(c *call, plan *export.Plan, r *exportReport) (err error) {
+	r.CSV = filepath.Join(*f.dir, torchCSV)
+	if r.Text, err = torch.Export(plan.Job, plan.Schedule, r.CSV); err != nil {
+		return err
+	}
+	if there, err := os.Stat(r.CSV); err == nil {
+		for _, path := range plan.Asked.Job.Files() {
+			if input, err := os.Stat(path); err == nil && os.SameFile(input, there) {
+				return fmt.Errorf("%s is one of the job's inputs; choose another folder with -o", text.Printable(r.CSV))
+			}
+		}
+	}
+	if err := os.MkdirAll(*f.dir, 0o777); err != nil {
+		return err
+	}
+	if err := output.File(r.CSV, plan.Schedule.WriteCSV); err != nil {
+		return err
+	}
+	fmt.Fprintln(c.stderr, "wrote the order to", text.Printable(r.CSV))
+	return nil
+}

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func TestEveryCommandHasHelp(t *testing.T) {
+	for _, cmd := range commands {
+		if cmd.summary == "" || cmd.help == "" || len(cmd.examples) == 0 || !slices.Contains(listOrder, cmd.name) {
+			t.Errorf("%s needs a summary, help, examples and a place in listOrder", cmd.name)
+		}
+		for _, example := range cmd.examples {
+			if fs, _ := cmd.flagSet(); strings.HasPrefix(example, "pipec "+cmd.name) {
+				if err := fs.Parse(strings.Fields(example)[2:]); err != nil {
+					t.Errorf("%s: %v", example, err)
+				}
+			}
+		}
+	}
+}
+
+type failingWriter struct{ err error }
+
+func (w failingWriter) Write([]byte) (int, error) { return 0, fmt.Errorf("write: %w", w.err) }
+
+func TestClosedPipeIsQuietAndFullDiskIsNot(t *testing.T) {
+	for err, want := range map[error]int{syscall.EPIPE: 0, syscall.ENOSPC: 1} {
+		var stderr strings.Builder
+		got := run(&call{ctx: context.Background(), stdout: failingWriter{err}, stderr: &stderr}, []string{"schema"})
+		if got != want || (stderr.Len() == 0) != (want == 0) {
+			t.Errorf("%v gave status %d and %q", err, got, stderr.String())
+		}
+	}
+}
