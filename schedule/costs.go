@@ -31,15 +31,16 @@ type Costs struct {
 	Limit  []float64 // the most that a rank may hold, in the same unit; +Inf by default
 
 	Objective Objective
-	// Effort bounds the optimiser's search, as the thousands of actions that it may place or time;
-	// a thousand take some 20 µs. It is a count so that results repeat. 0 is DefaultEffort.
+	// Effort bounds the optimiser's search, as the thousands of actions that it may place;
+	// a thousand take some 50 µs. It is a count so that results repeat. However low it is, the
+	// search makes about five passes over the actions. 0 is DefaultEffort.
 	Effort int
 }
 
 // Efforts for Costs.Effort.
 const (
 	LowEffort     = 50
-	DefaultEffort = 800
+	DefaultEffort = 1000
 )
 
 // complete checks c and returns a copy in which every list has its full length.

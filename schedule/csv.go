@@ -73,12 +73,11 @@ func (s *Schedule) Warnings() []string {
 const maxErrors = 20
 
 type csvParser struct {
-	name    string
-	line    int
-	source  string
-	skipped int // a line that was not a rank's row
-	s       *Schedule
-	errs    text.Diagnostics
+	name   string
+	line   int
+	source string
+	s      *Schedule
+	errs   text.Diagnostics
 }
 
 // cell is the text between two separators, trimmed, and its offset in the line.
@@ -124,15 +123,13 @@ func (p *csvParser) row() {
 	})
 	switch {
 	case len(found) == 0 || isTitle:
-		if p.skipped = p.line; len(found) > 0 {
+		if file.note("takes every line for a rank, and line %d has no actions", p.line); len(found) > 0 {
 			file.warn("%s:%d: skipped a line with no actions: %s", p.name, p.line, text.Quote(p.source))
 		}
 		return
 	case len(s.Ranks) == MaxRanks:
 		p.fail(found[0], "", "this row is past the limit of %d ranks", MaxRanks)
 		return
-	case p.skipped > 0:
-		file.note("takes every line for a rank, and line %d has no actions", p.skipped)
 	case foreign:
 		file.note("needs commas between the actions on line %d", p.line)
 	}

@@ -194,6 +194,9 @@ func (s *Schedule) Recognize() (Kind, Shape) {
 		shape.Group = max(slices.IndexFunc(s.Ranks[0], func(a Action) bool { return a.Stage != 0 }), 0)
 	}
 	for _, f := range families {
+		if f.kind == InterleavedZB && shape.Chunks == 1 {
+			continue // better known as ZB-H1
+		}
 		sh, err := f.resolve(f.kind, shape)
 		if err == nil && f.order != nil && slices.Equal(f.order(sh, 0), s.Ranks[0]) &&
 			slices.EqualFunc(f.fixed(sh).Ranks, s.Ranks, slices.Equal) {

@@ -138,8 +138,9 @@ func seeds(placement Placement, sh Shape, p *solve.Problem) []func() solve.Order
 		return func() solve.Order {
 			o := make(solve.Order, sh.Ranks)
 			for r := range o {
-				for _, a := range order(sh, r) {
-					o[r] = append(o[r], 3*a.Stage+int32(column[a.Phase]))
+				o[r] = make([]solve.Task, 3*sh.Chunks*sh.Microbatches)
+				for i, a := range order(sh, r) {
+					o[r][i] = 3*a.Stage + int32(column[a.Phase])
 				}
 			}
 			return o
@@ -170,11 +171,24 @@ func vBlock(p *solve.Problem, inward int64) func() solve.Order {
 		}
 		at := make(solve.Offsets, 6*ranks)
 		for r := range ranks {
-			down, up := inward*int64(r), pass-1-int64(r)
-			at[3*r+solve.Forward], at[3*(2*ranks-1-r)+solve.Forward] = down, up
-			at[3*(2*ranks-1-r)+solve.Dx], at[3*r+solve.Dx] = pass+pause+down, pass+pause+up
+			near, far := 3*r, 3*(2*ranks-1-r)
+			in, out := inward*int64(r), pass-1-int64(r)
+			at[near+solve.Forward], at[far+solve.Forward] = in, out
+			at[far+solve.Dx], at[near+solve.Dx] = pass+pause+in, pass+pause+out+inward-1
+			// Each dw takes the first unit after its dx that is still free.
+			var taken [6]bool
+			for _, t := range []int64{in, out, at[far+solve.Dx], at[near+solve.Dx]} {
+				taken[t%6] = true
+			}
+			for _, stage := range []int{far, near} {
+				t := at[stage+solve.Dx]
+				for taken[t%6] {
+					t++
+				}
+				taken[t%6], at[stage+solve.Dw] = true, t
+			}
 		}
-		return solve.Periodic(p, at, 6, solve.K[8] == 0)
+		return solve.Periodic(p, at, 6)
 	}
 }
 

@@ -54,6 +54,7 @@ type task struct {
 	rank     int32
 	in, out  Task // its neighbours on the chain
 	local    Task // another task of its rank that it follows
+	follower Task // the task whose local it is
 	external bool // out is on another rank
 }
 
@@ -72,6 +73,8 @@ type model struct {
 	onRank [][]Task
 	head   []int64   // each task's earliest start
 	room   []float64 // Limit, with an allowance for rounding
+	ample  []bool    // the rank has room for everything at once
+	stride int32     // between the tasks of a table by turn; never a large power of two, which would thrash the cache
 	work   []int64   // each rank's time on one micro-batch
 	offset int64     // what the views add to the objective, to keep every finish from being negative
 }
@@ -84,13 +87,14 @@ func newModel(p *Problem) *model {
 		md.chain[s], md.chain[2*n-1-s] = Task(3*s+Forward), Task(3*s+Dx)
 		for phase, memory := range [3]float64{st.Memory, st.Kept - st.Memory, -st.Kept} {
 			t := Task(3*s + phase)
-			ahead[t] = task{time: st.Time[phase], memory: memory, rank: int32(st.Rank), in: none, out: none, local: none}
+			ahead[t] = task{time: st.Time[phase], memory: memory, rank: int32(st.Rank), in: none, out: none, local: none, follower: none}
 			back[t] = ahead[t]
 			back[t].memory = -memory
 			md.onRank[st.Rank] = append(md.onRank[st.Rank], t)
 			md.work[st.Rank] += st.Time[phase]
 		}
 		ahead[3*s+Dw].local, back[3*s+Dx].local = Task(3*s+Dx), Task(3*s+Dw)
+		ahead[3*s+Dx].follower, back[3*s+Dw].follower = Task(3*s+Dw), Task(3*s+Dx)
 	}
 	for i, to := range md.chain[1:] {
 		from := md.chain[i]
@@ -101,8 +105,13 @@ func newModel(p *Problem) *model {
 	for s, st := range p.Stages {
 		md.head[3*s+Dw] = md.head[3*s+Dx] + st.Time[Dx]
 	}
-	for _, limit := range p.Limit {
-		md.room = append(md.room, limit*(1+1e-11))
+	md.stride = int32(p.Microbatches | 8)
+	for r, limit := range p.Limit {
+		all := 0.0
+		for _, t := range md.onRank[r] {
+			all += max(ahead[t].memory, 0) * float64(p.Microbatches)
+		}
+		md.room, md.ample = append(md.room, limit*(1+1e-11)), append(md.ample, all <= limit)
 	}
 	// Every order starts a rank at the same moment, so a span is an end less a constant.
 	zero, finish := make([]int64, ranks), make([]int64, ranks)

@@ -1,6 +1,7 @@
 package solve
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -9,8 +10,22 @@ import (
 // offset for each task on its chain. Each rank runs its turns in the order of those times.
 // One-forward-one-backward, ZB-H2, ZB-V and V-Half are all of this form.
 
-// Offsets holds when each task of the first micro-batch comes, rising along the chain. Those of dw tasks are unused.
+// Offsets holds when each task of the first micro-batch comes, rising along the chain. A dw at 0 has no time of its own.
 type Offsets []int64
+
+// Periodic returns the periodic order with these offsets, which has a time for every dw.
+func Periodic(p *Problem, at Offsets, period int64) Order { return newModel(p).periodic(at, period) }
+
+// ownSeeds returns periodic orders that run as fast as memory allows. The first always fits.
+func (md *model) ownSeeds() []func() Order {
+	seed := func(offsets func() (Offsets, int64), haste int64) func() Order {
+		return func() Order {
+			at, full := offsets()
+			return md.periodic(at, md.tightest(at, full/haste))
+		}
+	}
+	return []func() Order{seed(md.paced, 2), seed(md.even, 3), seed(md.paced, 1)}
+}
 
 // paced returns offsets that follow the real times, and a period at which the busiest rank never rests.
 func (md *model) paced() (Offsets, int64) {
@@ -65,35 +80,51 @@ func (md *model) periodFits(at Offsets, period int64) bool {
 	return true
 }
 
-// periodic returns the periodic order. A dw follows its dx at once or, if lazy, waits until memory runs out.
-func (md *model) periodic(at Offsets, period int64, lazy bool) Order {
-	o, tasks := make(Order, len(md.onRank)), md.views[0].tasks
+// periodic returns the periodic order. A dw with no time of its own follows its dx at once.
+func (md *model) periodic(at Offsets, period int64) Order {
+	o := make(Order, len(md.onRank))
 	for r, own := range md.onRank {
-		var streams, late []Task
-		for _, t := range slices.Backward(md.chain) { // in a tie, later work goes first: it frees memory
-			if tasks[t].rank == int32(r) {
-				streams = append(streams, t)
-			}
-		}
+		// In a tie, work further along the chain goes first: it is nearer to freeing memory.
+		streams := slices.DeleteFunc(slices.Clone(own), func(t Task) bool { return t%3 == Dw && at[t] == 0 })
+		slices.SortFunc(streams, func(a, b Task) int { return cmp.Compare(at[b], at[a]) })
 		next, left := make([]int64, len(streams)), slices.Repeat([]int{md.Microbatches}, len(streams))
 		for i, t := range streams {
 			next[i] = at[t]
 		}
-		order, held := make([]Task, 0, len(own)*md.Microbatches), 0.0
+		o[r] = make([]Task, 0, len(own)*md.Microbatches)
 		for range len(streams) * md.Microbatches {
 			i := slices.Index(next, slices.Min(next))
-			t := streams[i]
 			if next[i], left[i] = next[i]+period, left[i]-1; left[i] == 0 {
 				next[i] = math.MaxInt64
 			}
-			for held += tasks[t].memory; len(late) > 0 && (!lazy || held > md.room[r]); late = late[1:] {
-				order, held = append(order, late[0]), held+tasks[late[0]].memory
+			t := streams[i]
+			if o[r] = append(o[r], t); t%3 == Dx && at[t+1] == 0 {
+				o[r] = append(o[r], t+1)
+			}
+		}
+	}
+	return o
+}
+
+// postpone returns an order that fits in memory with every dw put off until memory runs out.
+func (md *model) postpone(o Order) Order {
+	lazy, tasks := make(Order, len(o)), md.views[0].tasks
+	var late []Task
+	for r := range o {
+		order, held, first := make([]Task, 0, len(o[r])), 0.0, 0
+		late = late[:0]
+		for _, t := range o[r] {
+			if t%3 == Dw {
+				continue
+			}
+			for held += tasks[t].memory; held > md.room[r] && first < len(late); first++ {
+				order, held = append(order, late[first]), held+tasks[late[first]].memory
 			}
 			if order = append(order, t); t%3 == Dx {
 				late = append(late, t+1)
 			}
 		}
-		o[r] = append(order, late...)
+		lazy[r] = append(order, late[first:]...)
 	}
-	return o
+	return lazy
 }

@@ -1,69 +1,31 @@
 package solve
 
 import (
-	"math/bits"
+	"math"
 	"math/rand/v2"
 )
 
-// turn is one task on one micro-batch, which count in the direction of the sweep.
-type turn struct {
-	task Task
-	nth  int32
-}
-
-// plan is an order, timed in one direction with everything as early as it can be.
-type plan struct {
-	backwards int // the view that it was timed in
-	ranks     [][]turn
-	end       []int64 // by task and turn
-	time      int64
-}
-
-func (md *model) newPlan() *plan {
-	pl := &plan{ranks: make([][]turn, len(md.onRank)), end: make([]int64, len(md.head)*md.Microbatches)}
-	all := make([]turn, len(pl.end))
-	for r, tasks := range md.onRank {
-		n := len(tasks) * md.Microbatches
-		pl.ranks[r], all = all[:0:n], all[n:]
-	}
-	return pl
-}
-
-func (pl *plan) set(from *plan) {
-	pl.backwards, pl.time = from.backwards, from.time
-	copy(pl.end, from.end)
-	for r := range pl.ranks {
-		pl.ranks[r] = append(pl.ranks[r][:0], from.ranks[r]...)
-	}
-}
-
-// order returns the plan's order, forwards in time.
-func (pl *plan) order() Order {
-	o := make(Order, len(pl.ranks))
-	for r, turns := range pl.ranks {
-		o[r] = make([]Task, len(turns))
-		for i, x := range turns {
-			if pl.backwards == 1 {
-				i = len(turns) - 1 - i
-			}
-			o[r][i] = x.task
-		}
-	}
-	return o
-}
-
-// policy is how freely a sweep departs from the order that guides it.
+// policy is how freely a sweep departs from the order that guides it. Work that fits a gap always goes in.
 type policy struct {
 	keep    bool    // not at all: the sweep only times the order
 	slack   int64   // added to every deadline; below 0 it asks for a gain, and above it allows a loss
-	overrun float64 // the share of its own time by which work may overrun the gap that it fills
+	overrun float64 // the share of its own time by which work may overrun a gap, if deadlines hold
+	bold    bool    // work goes into a gap of unknown length, if deadlines hold
 	shuffle uint32  // the chance, of 2³², that work jumps ahead of a turn that is ready
+
+	// If aim is above 0, a rank that could not both wait and end by then overruns the gap whatever the
+	// deadlines: with a dw, or with other work if it is rash. A rank that misses the aim raises it.
+	aim      int64
+	rash     [2]bool // until the rank's first dx, and from then on
+	restless bool    // a dw overruns any gap
 }
 
 // lane is a rank's state in a sweep.
 type lane struct {
 	clock int64
+	work  int64 // the time of the turns that are left
 	held  float64
+	warm  int // 1 once it has run a dx
 	next  int // the guide's first turn that is not yet placed; it counts down
 }
 
@@ -77,6 +39,8 @@ type sweeper struct {
 	target     int64
 	m          int32
 	done       []int32 // each task's turns so far
+	ready      []int64 // when each task's next turn has its input, or never if that is not yet known
+	cramped    []int   // for each task, the place in its rank's guide that it has no room to jump; see hasRoom
 	lanes      []lane
 	agenda     agenda
 	random     *rand.PCG
@@ -85,17 +49,21 @@ type sweeper struct {
 func newSweeper(md *model) *sweeper {
 	return &sweeper{
 		model: md, m: int32(md.Microbatches), done: make([]int32, len(md.head)),
+		ready: make([]int64, len(md.head)), cramped: make([]int, len(md.head)),
 		lanes: make([]lane, len(md.onRank)), agenda: newAgenda(len(md.onRank)), random: rand.NewPCG(1, 2),
 	}
 }
 
-// sweep writes to out a plan that takes no longer than the guide, plus any slack above 0.
+// sweep writes to out a plan that takes no longer than the guide, plus any slack above 0, unless the policy has an aim or is restless.
 func (s *sweeper) sweep(guide, out *plan, pol policy) {
 	out.backwards, out.time = 1-guide.backwards, 0
 	s.view, s.policy, s.guide, s.out, s.target = s.views[out.backwards], pol, guide, out, guide.time+pol.slack
 	clear(s.done)
+	for t := range s.tasks {
+		s.ready[t], s.cramped[t] = s.arrival(Task(t)), math.MaxInt
+	}
 	for r := range s.lanes {
-		s.lanes[r] = lane{clock: s.release[r], next: len(guide.ranks[r]) - 1}
+		s.lanes[r] = lane{clock: s.release[r], work: s.work[r] * int64(s.m), next: len(guide.ranks[r]) - 1}
 		out.ranks[r] = out.ranks[r][:0]
 		s.agenda.set(int32(r), s.release[r])
 	}
@@ -111,10 +79,10 @@ func (s *sweeper) sweep(guide, out *plan, pol policy) {
 func (s *sweeper) placed(x turn) bool { return s.m-1-x.nth < s.done[x.task] }
 
 // latest returns the latest start of a turn of the guide.
-func (s *sweeper) latest(t Task, nth int32) int64 { return s.target - s.guide.end[t*s.m+nth] }
+func (s *sweeper) latest(t Task, nth int32) int64 { return s.target - s.guide.end[t*s.stride+nth] }
 
-// ready returns when a task's next turn has its input, or never if that is not yet known.
-func (s *sweeper) ready(t Task) int64 {
+// arrival works out a task's entry in ready.
+func (s *sweeper) arrival(t Task) int64 {
 	tk, nth := &s.tasks[t], s.done[t]
 	switch {
 	case nth == s.m || tk.local != none && s.done[tk.local] <= nth:
@@ -124,7 +92,7 @@ func (s *sweeper) ready(t Task) int64 {
 	case s.done[tk.in] <= nth:
 		return never
 	}
-	return s.out.end[tk.in*s.m+nth] + tk.lag
+	return s.out.end[tk.in*s.stride+nth] + tk.lag
 }
 
 // advance places what a rank can be sure of at a moment, and returns when to look at it again.
@@ -136,7 +104,7 @@ func (s *sweeper) advance(r int32, now int64) int64 {
 			continue
 		}
 		due := guide[l.next].task
-		ready := s.ready(due)
+		ready := s.ready[due]
 		switch {
 		case ready <= l.clock && (s.shuffle == 0 || uint32(s.random.Uint64()) >= s.shuffle), s.keep && ready < never:
 		case s.keep:
@@ -148,9 +116,14 @@ func (s *sweeper) advance(r int32, now int64) int64 {
 			if at > max(now, l.clock) {
 				return at
 			}
-			due, ready = t, s.ready(t)
+			if t != due && s.tasks[t].memory < 0 {
+				for _, other := range s.onRank[r] {
+					s.cramped[other] = math.MaxInt
+				}
+			}
+			due = t
 		}
-		s.place(l, due, ready)
+		s.place(l, due)
 	}
 	return never
 }
@@ -159,29 +132,54 @@ func (s *sweeper) advance(r int32, now int64) int64 {
 // comes at ready. If it should wait, the time returned is later: when the next known input comes.
 func (s *sweeper) filler(r int32, due Task, ready, now int64) (Task, int64) {
 	clock := s.lanes[r].clock
-	if ready <= now && ready > clock {
-		return due, now
-	}
-	best, urgency, wake := due, int64(2*never), ready
+	best, urgency, wake := due, int64(math.MaxInt64), ready
 	for _, t := range s.onRank[r] {
-		at := s.ready(t)
-		if at > now || t == due {
-			if t != due {
-				wake = min(wake, at)
+		switch at := s.ready[t]; {
+		case t == due || at >= ready && at > clock:
+		case at > now:
+			wake = min(wake, at)
+		default:
+			if latest := s.latest(t, s.m-1-s.done[t]); latest < urgency && s.timely(r, t, due, now) && s.hasRoom(r, t) {
+				best, urgency = t, latest
 			}
-			continue
-		}
-		latest, time := s.latest(t, s.m-1-s.done[t]), s.tasks[t].time
-		end := max(at, clock) + time
-		harmless := ready < never && end <= ready
-		if latest < urgency && (harmless || (ready <= clock || float64(end-ready) <= s.overrun*float64(time)) && s.meetsDeadlines(r, t, end)) && s.hasRoom(r, t) {
-			best, urgency = t, latest
 		}
 	}
 	if best != due {
 		return best, now
 	}
 	return due, wake
+}
+
+// timely reports whether the policy lets task t go before the one that is due.
+func (s *sweeper) timely(r int32, t, due Task, now int64) bool {
+	l, ready, time := &s.lanes[r], s.ready[due], s.tasks[t].time
+	end := max(s.ready[t], l.clock) + time
+	switch {
+	case ready == never:
+		return s.comesAfter(due, now, end) || s.bold && s.meetsDeadlines(r, t, end)
+	case end <= ready:
+		return true
+	case ready <= l.clock:
+	case s.restless && t%3 == Dw:
+		return true
+	case s.aim > 0 && ready+l.work+s.finish[r] > s.aim && (t%3 == Dw || s.rash[l.warm]):
+		return true
+	case float64(end-ready) > s.overrun*float64(time):
+		return false
+	}
+	return s.meetsDeadlines(r, t, end)
+}
+
+// comesAfter reports whether the input of a task's next turn, though not yet on its way, is sure to come no sooner than end.
+func (s *sweeper) comesAfter(t Task, now, end int64) bool {
+	for nth := s.done[t]; s.tasks[t].in != none && s.done[s.tasks[t].in] <= nth; {
+		end -= s.tasks[t].lag
+		t = s.tasks[t].in
+		if end -= s.tasks[t].time; end <= max(now, s.lanes[s.tasks[t].rank].clock) {
+			return true
+		}
+	}
+	return false
 }
 
 // meetsDeadlines reports whether the rest of a rank's guide is still on time
@@ -205,12 +203,17 @@ func (s *sweeper) meetsDeadlines(r int32, t Task, end int64) bool {
 }
 
 // hasRoom reports whether a rank's memory holds out if task t runs now, ahead of its place in the guide.
+// A no stands until the rank has passed the place that is too full, or has freed memory ahead of time.
 func (s *sweeper) hasRoom(r int32, t Task) bool {
-	if s.tasks[t].memory <= 0 {
+	i := s.lanes[r].next
+	if s.tasks[t].memory <= 0 || s.ample[r] {
 		return true
 	}
+	if s.cramped[t] < i {
+		return false
+	}
 	guide, held := s.guide.ranks[r], s.lanes[r].held+s.tasks[t].memory
-	for i := s.lanes[r].next; held <= s.room[r]; i-- {
+	for ; held <= s.room[r]; i-- {
 		switch x := guide[i]; {
 		case s.placed(x):
 		case x.task == t:
@@ -219,53 +222,32 @@ func (s *sweeper) hasRoom(r int32, t Task) bool {
 			held += s.tasks[x.task].memory
 		}
 	}
+	s.cramped[t] = i
 	return false
 }
 
-func (s *sweeper) place(l *lane, t Task, ready int64) {
+func (s *sweeper) place(l *lane, t Task) {
 	tk, nth := &s.tasks[t], s.done[t]
-	l.clock = max(l.clock, ready) + tk.time
+	l.clock = max(l.clock, s.ready[t]) + tk.time
 	l.held += tk.memory
-	s.out.end[t*s.m+nth] = l.clock
+	l.work -= tk.time
+	if t%3 == Dx {
+		l.warm = 1
+	}
+	if s.aim > 0 {
+		s.aim = max(s.aim, l.clock+l.work+s.finish[tk.rank])
+	}
+	s.out.end[t*s.stride+nth] = l.clock
 	s.out.ranks[tk.rank] = append(s.out.ranks[tk.rank], turn{t, nth})
 	s.done[t]++
-	if tk.external && s.done[tk.out] == nth {
-		to := s.tasks[tk.out].rank
-		s.agenda.hasten(to, max(s.lanes[to].clock, l.clock+s.Latency))
+	s.ready[t] = s.arrival(t)
+	if tk.follower != none && s.done[tk.follower] == nth {
+		s.ready[tk.follower] = s.arrival(tk.follower)
 	}
-}
-
-// agenda is a tournament tree of when each rank is next looked at. A node is a time above a rank.
-type agenda struct {
-	nodes []int64
-	shift int
-}
-
-func newAgenda(ranks int) agenda {
-	a := agenda{shift: bits.Len(uint(ranks - 1))}
-	a.nodes = make([]int64, 2<<a.shift)
-	for i := range a.nodes {
-		a.nodes[i] = never << a.shift
-	}
-	return a
-}
-
-func (a *agenda) first() (at int64, rank int32) {
-	return a.nodes[1] >> a.shift, int32(a.nodes[1] & (1<<a.shift - 1))
-}
-
-func (a *agenda) set(rank int32, at int64) {
-	key := at<<a.shift | int64(rank)
-	for i := 1<<a.shift + int(rank); i > 0; i /= 2 {
-		a.nodes[i] = key
-		key = min(key, a.nodes[i^1])
-	}
-}
-
-// hasten is set, if that makes the rank's time earlier.
-func (a *agenda) hasten(rank int32, at int64) {
-	key := at<<a.shift | int64(rank)
-	for i := 1<<a.shift + int(rank); i > 0 && key < a.nodes[i]; i /= 2 {
-		a.nodes[i] = key
+	if tk.out != none && s.done[tk.out] == nth {
+		if s.ready[tk.out] = s.arrival(tk.out); tk.external {
+			to := s.tasks[tk.out].rank
+			s.agenda.hasten(to, max(s.lanes[to].clock, s.ready[tk.out]))
+		}
 	}
 }
