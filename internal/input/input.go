@@ -196,6 +196,6 @@ func isOwnTrace(path string) bool {
 		return false
 	}
 	defer func() { _ = f.Close() }()
-	head, _ := io.ReadAll(io.LimitReader(f, 256)) // what cannot be read is no trace
+	head, _ := io.ReadAll(io.LimitReader(f, 4096)) // what cannot be read is no trace
 	return chrome.IsOwn(head)
 }

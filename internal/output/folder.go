@@ -59,10 +59,19 @@ func Write(ctx context.Context, dir string, kinds []Kind, c Contents) (*Result, 
 		if absent != nil {
 			_ = os.Remove(dir) // only if it is still empty
 		}
+		if errors.Is(err, context.Canceled) {
+			return nil, interrupted(dir)
+		}
 		return nil, err
 	}
 	return &f.Result, nil
 }
+
+// interrupted is context.Canceled, in words for the user who pressed Ctrl-C.
+type interrupted string
+
+func (dir interrupted) Error() string { return "interrupted; " + string(dir) + " was left as it was" }
+func (interrupted) Unwrap() error     { return context.Canceled }
 
 // folder is an output folder while it is written.
 type folder struct {

@@ -88,7 +88,7 @@ func TestEmitLists(t *testing.T) {
 func TestAFailureLeavesTheFolderAsItWas(t *testing.T) {
 	for want, spoil := range map[string]func(*Contents, context.CancelFunc){
 		"Free some space": func(c *Contents, _ context.CancelFunc) { c.CSV = diskFull },
-		"canceled": func(c *Contents, interrupt context.CancelFunc) {
+		"interrupted": func(c *Contents, interrupt context.CancelFunc) {
 			c.CSV = func(io.Writer) error { interrupt(); return nil }
 		},
 		"busy": func(*Contents, context.CancelFunc) {

@@ -269,3 +269,24 @@ func TestLengthsSurviveTruncation(t *testing.T) {
 		t.Errorf("the lengths add up to %d if truncated and %d if rounded, want %d", truncated, rounded, tl.Step)
 	}
 }
+
+func TestKeysInAnyOrder(t *testing.T) {
+	data, _ := write(t, sample.Small(), 0)
+	var values map[string]json.RawMessage
+	if err := json.Unmarshal(data, &values); err != nil {
+		t.Fatal(err)
+	}
+	for order, readable := range map[string]bool{
+		"displayTimeUnit pipec traceEvents": true, "traceEvents displayTimeUnit pipec": true,
+		"pipec traceEvents displayTimeUnit": true, "traceEvents": false,
+	} {
+		var members []string
+		for key := range strings.FieldsSeq(order) {
+			members = append(members, fmt.Sprintf("%q: %s", key, values[key]))
+		}
+		back, err := chrome.Read(strings.NewReader("{" + strings.Join(members, ",") + "}"))
+		if readable && !reflect.DeepEqual(back, sample.Small()) || !readable && !strings.Contains(fmt.Sprint(err), "taken out") {
+			t.Errorf("%s: %v", order, err)
+		}
+	}
+}

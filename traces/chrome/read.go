@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/klauspost/compress/flate"
 
 	"github.com/pipec-dev/pipec/internal/text"
@@ -27,23 +28,25 @@ const (
 
 var errTooLate = fmt.Errorf("a time is past the limit of %v", maxTime)
 
-var ownStart = regexp.MustCompile(`^\s*\{\s*"pipec"\s*:\s*\{`)
+// headBytes is how far into a file its mark is looked for.
+const headBytes = 4096
 
-// IsOwn reports whether a file that starts with head is one that Write wrote.
-func IsOwn(head []byte) bool { return ownStart.Match(text.Decode(head[:min(len(head), 256)])) }
+// mark matches the "pipec" object, or the first event's "pipec" argument
+// where a tool that sorts or edits JSON has moved the object behind the events.
+var mark = regexp.MustCompile(`(?s)^\s*\{.*"pipec"\s*:\s*[{1]`)
+
+// IsOwn reports whether a file is one that Write wrote, from its first 4096 bytes.
+func IsOwn(head []byte) bool { return mark.Match(text.Decode(head[:min(len(head), headBytes)])) }
 
 // Read restores the timeline from a file that Write wrote, in this release or an earlier one.
 func Read(r io.Reader) (*traces.Timeline, error) {
-	in := bufio.NewReader(text.NewReader(r))
-	head, _ := in.Peek(256) // a short file is judged by what there is
-	start := ownStart.Find(head)
-	if start == nil {
-		return nil, errors.New(`pipec did not write this trace: it does not start with a "pipec" object`)
+	in := bufio.NewReaderSize(text.NewReader(r), headBytes)
+	if head, _ := in.Peek(headBytes); !mark.Match(head) { // a short file is judged by what there is
+		return nil, errors.New(`pipec did not write this trace: it has no "pipec" object`)
 	}
-	_, _ = in.Discard(len(start) - 1) // within what was peeked
-	dec := json.NewDecoder(io.LimitReader(in, maxPackedBytes))
+	dec := jsontext.NewDecoder(io.LimitReader(in, maxPackedBytes))
 	var p packed
-	err := dec.Decode(&p)
+	pastEvents, err := findObject(dec, &p)
 	if p.Format > format {
 		return nil, fmt.Errorf("the trace is of format %d, and this pipec reads up to %d; a newer release will open it", p.Format, format)
 	}
@@ -51,8 +54,8 @@ func Read(r io.Reader) (*traces.Timeline, error) {
 	if err == nil {
 		t, err = p.unpack()
 	}
-	if err == nil {
-		err = checkEnd(io.MultiReader(dec.Buffered(), in))
+	if err == nil && !pastEvents {
+		err = checkEnd(io.MultiReader(bytes.NewReader(dec.UnreadBuffer()), in))
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
 		return nil, errors.New("the trace is cut off; copy or compile it again")
@@ -60,6 +63,28 @@ func Read(r io.Reader) (*traces.Timeline, error) {
 		return nil, fmt.Errorf("the trace is damaged: %w", err)
 	}
 	return t, nil
+}
+
+// findObject decodes the "pipec" object, and reports whether the events came before it.
+func findObject(dec *jsontext.Decoder, p *packed) (pastEvents bool, err error) {
+	for _, err = dec.ReadToken(); err == nil; err = dec.SkipValue() {
+		key, err := dec.ReadToken()
+		switch {
+		case err != nil:
+			return false, err
+		case key.Kind() != '"':
+			return false, errors.New(`its "pipec" object has been taken out`)
+		case key.String() == "traceEvents":
+			pastEvents = true
+		case key.String() == "pipec":
+			object, err := dec.ReadValue()
+			if err == nil {
+				err = json.Unmarshal(object, p)
+			}
+			return pastEvents, err
+		}
+	}
+	return false, err
 }
 
 // checkEnd skips the events, which hold nothing new, and makes sure that they end.
@@ -75,7 +100,7 @@ func checkEnd(r io.Reader) error {
 			return err
 		}
 	}
-	if !bytes.HasSuffix(bytes.Join(bytes.Fields(tail), nil), []byte("]}")) {
+	if end := bytes.Join(bytes.Fields(tail), nil); !bytes.HasSuffix(end, []byte("]}")) && !bytes.HasSuffix(end, []byte(`],"displayTimeUnit":"ms"}`)) {
 		return io.ErrUnexpectedEOF
 	}
 	return nil
@@ -109,11 +134,13 @@ func (p *packed) unpack() (*traces.Timeline, error) {
 type decoder struct {
 	zip   io.ReadCloser
 	in    *bufio.Reader
+	most  int // records that the data could hold
 	names int // bytes of them so far
 	err   error
 }
 
 func (d *decoder) open(data []byte) {
+	d.most = 200 * len(data) // deflate expands 1032 times at most, and a record has five bytes or more
 	if d.zip == nil {
 		d.zip = flate.NewReader(bytes.NewReader(data))
 		d.in = bufio.NewReader(d.zip)
@@ -166,7 +193,7 @@ func records[T any](d *decoder, n int, read func(index int, last *T) T) []T {
 	if n == 0 || d.err != nil {
 		return nil
 	}
-	list := make([]T, 0, min(n, 1<<17))
+	list := make([]T, 0, min(n, d.most))
 	for last := new(T); len(list) < n && d.err == nil; last = &list[len(list)-1] {
 		list = append(list, read(len(list), last))
 	}

@@ -7,6 +7,7 @@ package chrome
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"math"
 	"strconv"
@@ -26,8 +27,12 @@ type Options struct {
 
 // Write writes a timeline. If ops had to be left out, note says which.
 func Write(w io.Writer, t *traces.Timeline, opts Options) (note string, err error) {
-	s := scene.New(t, cmp.Or(opts.MaxBytes, scene.DefaultLimit))
-	head, err := pack(t, s.Note, s.Reserve())
+	limit := cmp.Or(opts.MaxBytes, scene.DefaultLimit)
+	s := scene.New(t, limit)
+	if s.Note != "" {
+		note = fmt.Sprintf("to stay under %g MB, %s", float64(limit)/1e6, s.Note)
+	}
+	head, err := pack(t, note, s.Spare)
 	if err != nil {
 		return "", err
 	}
@@ -43,7 +48,7 @@ func Write(w io.Writer, t *traces.Timeline, opts Options) (note string, err erro
 	if err == nil {
 		_, err = io.WriteString(w, "\n]}\n")
 	}
-	return s.Note, err
+	return note, err
 }
 
 func writeRank(s *scene.Scene, names []string, rank int, k *scene.Sink) {
@@ -80,8 +85,11 @@ func writeRank(s *scene.Scene, names []string, rank int, k *scene.Sink) {
 }
 
 func appendMetadata(b []byte, of, place, name string, index int) []byte {
-	open := "\n" + `{"ph":"M",` + place + `,"name":"` + of
-	b = appendString(append(b, open+`_name","args":{"name":`...), name)
+	open, mark := "\n"+`{"ph":"M",`+place+`,"name":"`+of, ""
+	if of == "process" && index == 0 {
+		mark = `"pipec":1,` // see IsOwn
+	}
+	b = appendString(append(b, open+`_name","args":{`+mark+`"name":`...), name)
 	return append(b, "}},"+open+`_sort_index","args":{"sort_index":`+strconv.Itoa(index)+"}}"...)
 }
 

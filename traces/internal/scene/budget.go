@@ -21,39 +21,40 @@ func New(t *traces.Timeline, limit int) *Scene {
 	s := layOut(t)
 	s.limit, s.outline = limit, window{0, forever}
 	b := s.price()
-	room := limit - s.Reserve() - b.fixed
+	s.Spare = s.reserve()
+	room := limit - s.Spare - b.fixed
 	outline, ops := b.outline.sum(), b.ops.sum()
 	switch {
 	case outline+ops+b.details <= room:
 		s.ops, s.details = s.outline, true
+		s.Spare += room - outline - ops - b.details
 	case outline+ops <= room:
 		s.ops = s.outline
+		s.Spare += room - outline - ops
 	case outline <= room:
 		s.ops = b.ops.middle(room-outline, b.bin)
-		s.Note = fmt.Sprintf("to stay under %d MB, it shows single ops only from %s to %s, and actions elsewhere",
-			limit/1e6, units.Duration(s.ops.from), units.Duration(s.ops.to))
+		s.Note = fmt.Sprintf("it shows single ops only from %s to %s, and actions elsewhere",
+			units.Duration(s.ops.from), units.Duration(s.ops.to))
 	default:
 		s.outline = b.outline.middle(room, b.bin)
-		s.Note = fmt.Sprintf("to stay under %d MB, it shows only actions, and only from %s to %s",
-			limit/1e6, units.Duration(s.outline.from), units.Duration(s.outline.to))
+		s.Note = fmt.Sprintf("it shows only actions, and only from %s to %s",
+			units.Duration(s.outline.from), units.Duration(s.outline.to))
 	}
 	s.pruneArrows()
 	return s
 }
 
-// Reserve returns the bytes that are kept for the packed timeline. A job whose
-// ops cannot all be drawn anyway gets more of the file for it.
-func (s *Scene) Reserve() int {
-	spans := 0
+// reserve returns the bytes to keep for the packed timeline. A simulated span
+// and its tensor pack into about 3 bytes, and a measured span into about 10.
+func (s *Scene) reserve() int {
+	n := 64 * len(s.Ops)
 	for _, r := range s.Ranks {
+		n += 4*len(r.Tensors) + 500
 		for _, l := range r.Lanes {
-			spans += len(l.Spans)
+			n += 12 * len(l.Spans)
 		}
 	}
-	if spans*eventBytes > s.limit {
-		return s.limit / 5 * 2
-	}
-	return s.limit / 16
+	return min(n, s.limit/5*2)
 }
 
 // Upper bounds on the JSON of each kind of event, without its names and numbers.

@@ -17,6 +17,7 @@ type Scene struct {
 	Processes []Process // one for each rank
 	Labels    []string  // of each op
 	Note      string    // what is left out, if anything
+	Spare     int       // the bytes of the limit that the events leave for the packed timeline
 
 	limit   int    // bytes of JSON
 	details bool   // ops carry their shapes and sizes
