@@ -1,7 +1,6 @@
 package passes
 
 import (
-	"reflect"
 	"slices"
 
 	"github.com/pipec-dev/pipec/ir"
@@ -116,7 +115,7 @@ func (c *compilation) reorder(key blockKey, slots []ir.Slot) []ir.Slot {
 			nodes = c.appendNodes(nodes, key[k].stage.graph, slots[len(nodes):end])
 		}
 	}
-	known := slices.IndexFunc(c.woven, func(w wovenBlock) bool { return reflect.DeepEqual(w.nodes, nodes) })
+	known := slices.IndexFunc(c.woven, func(w wovenBlock) bool { return slices.EqualFunc(w.nodes, nodes, weave.Node.Equal) })
 	if known < 0 {
 		order, _ := weave.Order(nodes, c.effort)
 		known, c.woven = len(c.woven), append(c.woven, wovenBlock{nodes, order})

@@ -1,6 +1,8 @@
 package replay
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/pipec-dev/pipec/ir"
@@ -9,11 +11,11 @@ import (
 
 // junction is the state of an op that has edges to or from other runs, or is in a meeting.
 type junction struct {
-	device  *device
+	stalled *lane         // on which its op waits
 	waiting int           // edges in whose op has not ended
 	readyAt time.Duration // when the last of the others lets it start
 	cause   traces.Ref    // that edge's span
-	sent    bool          // which is a Send
+	send    *traces.Span  // that span, if it is a Send
 	out     []edge
 	meeting *gathering
 }
@@ -33,7 +35,7 @@ func (e *engine) connect() {
 	at := func(r ir.Ref) int32 {
 		slot := &e.junction[e.runs[r.Run].opBase+r.Op]
 		if *slot == 0 {
-			e.junctions = append(e.junctions, junction{device: &e.devices[e.program.Runs[r.Run].Device]})
+			e.junctions = append(e.junctions, junction{})
 			*slot = int32(len(e.junctions))
 		}
 		return *slot - 1
@@ -60,25 +62,54 @@ func (e *engine) junctionOf(t task) *junction {
 	return nil
 }
 
+// admits reports whether the op of j, which is first on l, may start now. If not, l waits.
+func (j *junction) admits(l *lane, cause traces.Ref) bool {
+	switch d := l.device; {
+	case j.waiting > 0:
+		j.stalled, l.state, l.at, l.cause = l, stalled, d.now, cause
+		d.stalled++
+	case j.readyAt > d.now:
+		l.cause = j.cause
+		l.set(delayed, j.readyAt)
+	default:
+		return true
+	}
+	return false
+}
+
 // signal tells the ops at the far ends of from's edges that its span has ended.
-func (e *engine) signal(from *junction, sent bool, span traces.Ref) {
+func (e *engine) signal(from *junction, now time.Duration, send *traces.Span, span traces.Ref) {
 	for _, x := range from.out {
 		to := &e.junctions[x.to]
-		if at := e.now + x.delay; at >= to.readyAt {
-			to.readyAt, to.cause, to.sent = at, span, sent
+		if at := now + x.delay; at >= to.readyAt {
+			to.readyAt, to.cause, to.send = at, span, send
 		}
-		if to.waiting--; to.waiting == 0 {
-			e.woken = append(e.woken, wake{to.device, span})
+		if to.waiting--; to.waiting == 0 && to.stalled != nil {
+			e.resume(to.stalled, delayed, to.readyAt, to.cause)
 		}
 	}
 }
 
+// resume ends l's wait for another run. Devices do not keep in step, so
+// what it waited for may turn out to have come before it began to wait.
+func (e *engine) resume(l *lane, state laneState, at time.Duration, cause traces.Ref) {
+	if at > l.at {
+		l.at, l.cause = at, cause
+	}
+	l.set(state, l.at)
+	l.device.stalled--
+	e.events.update(l.device)
+}
+
 // meet holds l's op until the last member arrives, whose cause is then that of all.
 func (e *engine) meet(l *lane, g *gathering, cause traces.Ref) {
-	l.state = meeting
-	if g.arrived = append(g.arrived, l); len(g.arrived) == g.size {
-		for _, member := range g.arrived {
-			e.start(member, cause)
-		}
+	l.state, l.at, l.cause = meeting, l.device.now, cause
+	l.device.stalled++
+	if g.arrived = append(g.arrived, l); len(g.arrived) < g.size {
+		return
+	}
+	last := slices.MaxFunc(g.arrived, func(a, b *lane) int { return cmp.Compare(a.at, b.at) })
+	for _, member := range g.arrived {
+		e.resume(member, gathered, last.at, last.cause)
 	}
 }

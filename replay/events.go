@@ -1,56 +1,59 @@
 package replay
 
-import "time"
+import (
+	"math/bits"
+	"time"
+)
 
-// events is a binary heap with at most one event for each lane. It is written
-// out because container/heap's interface calls would be most of the replay's time.
+// set gives l an event, in place of any it has.
+func (l *lane) set(state laneState, at time.Duration) {
+	l.state, l.at = state, at
+	l.device.timed |= 1 << l.kind
+}
+
+// next is the lane with d's earliest event. It must have one.
+func (d *device) next() *lane {
+	first := &d.lanes[bits.TrailingZeros(d.timed)]
+	for m := d.timed & (d.timed - 1); m != 0; m &= m - 1 {
+		if l := &d.lanes[bits.TrailingZeros(m)]; l.at < first.at {
+			first = l
+		}
+	}
+	return first
+}
+
+// events is a binary heap of the devices that have an event, by their earliest.
 type events []event
 
 type event struct {
-	at    time.Duration
-	order int32
-	lane  *lane
+	at     time.Duration
+	device *device
 }
 
-func (a event) before(b event) bool { return a.at < b.at || a.at == b.at && a.order < b.order }
+func (a event) before(b event) bool { return a.at < b.at || a.at == b.at && a.device.id < b.device.id }
 
-// set gives l an event at the given time, in place of any it has.
-func (q *events) set(l *lane, at time.Duration) {
-	ev := event{at, l.order, l}
-	if l.heap == 0 {
-		*q = append(*q, ev)
-		q.up(len(*q)-1, ev)
-	} else if i := int(l.heap - 1); ev.before((*q)[i]) {
-		q.up(i, ev)
-	} else {
-		q.down(i, ev)
+// update puts d in its place, after its lanes' events have changed.
+func (q *events) update(d *device) {
+	i, n := int(d.heap-1), len(*q)
+	switch {
+	case d.timed != 0 && i < 0:
+		*q = append(*q, event{})
+		q.settle(n, event{d.next().at, d})
+	case d.timed != 0:
+		q.settle(i, event{d.next().at, d})
+	case i >= 0:
+		last := (*q)[n-1]
+		if *q, d.heap = (*q)[:n-1], 0; i < n-1 {
+			q.settle(i, last)
+		}
 	}
 }
 
-// pop removes the earliest event. The lane is nil if there is none.
-func (q *events) pop() (*lane, time.Duration) {
-	n := len(*q) - 1
-	if n < 0 {
-		return nil, 0
-	}
-	first, last := (*q)[0], (*q)[n]
-	*q = (*q)[:n]
-	if n > 0 {
-		q.down(0, last)
-	}
-	first.lane.heap = 0
-	return first.lane, first.at
-}
-
-func (q events) up(i int, ev event) {
-	for i > 0 && ev.before(q[(i-1)/2]) {
+// settle moves ev up or down from the free place i.
+func (q events) settle(i int, ev event) {
+	for ; i > 0 && ev.before(q[(i-1)/2]); i = (i - 1) / 2 {
 		q.put(i, q[(i-1)/2])
-		i = (i - 1) / 2
 	}
-	q.put(i, ev)
-}
-
-func (q events) down(i int, ev event) {
 	for c := 2*i + 1; c < len(q); c = 2*i + 1 {
 		if c+1 < len(q) && q[c+1].before(q[c]) {
 			c++
@@ -66,5 +69,5 @@ func (q events) down(i int, ev event) {
 
 func (q events) put(i int, ev event) {
 	q[i] = ev
-	ev.lane.heap = int32(i + 1)
+	ev.device.heap = int32(i + 1)
 }

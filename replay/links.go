@@ -53,11 +53,13 @@ func (e *engine) share(l *lane, sign float64) {
 	if len(f.flows) > 0 {
 		f.divide()
 		for _, fl := range f.flows {
-			e.setSpeed(fl.lane, fl.speed)
+			if fl.lane.setSpeed(fl.speed, d.now) && fl.lane.device != d {
+				e.events.update(fl.lane.device)
+			}
 		}
 	}
 	if c := &d.lanes[ir.ComputeLane]; c.state == running && cost.Drag > 0 {
-		e.setSpeed(c, d.computeSpeed())
+		c.setSpeed(d.computeSpeed(), d.now)
 	}
 }
 
@@ -143,13 +145,15 @@ func (d *device) computeSpeed() float64 {
 	return max(speed, slowest)
 }
 
-func (e *engine) setSpeed(l *lane, speed float64) {
+// setSpeed reports whether l's speed has changed.
+func (l *lane) setSpeed(speed float64, now time.Duration) bool {
 	if speed == l.speed {
-		return
+		return false
 	}
-	l.work = max(0, l.work-float64(float64(e.now-l.since)*l.speed))
-	l.since, l.speed = e.now, speed
-	e.events.set(l, l.end())
+	l.work = max(0, l.work-float64(float64(now-l.since)*l.speed))
+	l.since, l.speed = now, speed
+	l.set(running, l.end())
+	return true
 }
 
 // end is when l's op will end if its speed holds.

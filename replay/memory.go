@@ -23,7 +23,7 @@ func (e *engine) allocate(d *device, t task) {
 	for _, w := range t.op.writes {
 		e.tensors[t.run.tensorBase+w.id] = tensor{users: w.users, index: int32(len(d.rank.Tensors))}
 		d.rank.Tensors = append(d.rank.Tensors, traces.Tensor{
-			Born: e.now, Bytes: w.bytes, Op: t.op.info, Microbatch: t.run.microbatch, Class: w.class,
+			Born: d.now, Bytes: w.bytes, Op: t.op.info, Microbatch: t.run.microbatch, Class: w.class,
 		})
 	}
 }
@@ -33,7 +33,7 @@ func (e *engine) free(d *device, t task) {
 	for _, id := range t.op.uses {
 		x := &e.tensors[t.run.tensorBase+id]
 		if x.users--; x.users == 0 {
-			d.rank.Tensors[x.index].Died = e.now
+			d.rank.Tensors[x.index].Died = d.now
 		}
 	}
 }

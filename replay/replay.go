@@ -19,29 +19,41 @@ import (
 // Run replays p, which must pass its Check. It fails only if p deadlocks.
 func Run(p *ir.Program) (*traces.Timeline, error) {
 	e := newEngine(p)
-	for d := range e.devices {
-		e.advance(&e.devices[d], traces.None)
+	for i := range e.devices {
+		d := &e.devices[i]
+		e.advance(d, traces.None)
+		e.events.update(d)
 	}
-	for {
-		for i := 0; i < len(e.woken); i++ {
-			e.advance(e.woken[i].device, e.woken[i].cause)
+	for len(e.events) > 0 {
+		d := e.events[0].device
+		e.step(d)
+		// A device that waits for no other, and shares no link, cannot be affected by
+		// what they do next. Letting it run on keeps its ops in the processor's cache.
+		for d.stalled == 0 && !e.coupled && d.timed != 0 {
+			e.step(d)
 		}
-		e.woken = e.woken[:0]
-		l, at := e.events.pop()
-		if l == nil {
-			break
-		}
-		e.now = at
-		if l.state == running {
-			e.finish(l)
-		}
-		l.state = idle
-		e.advance(l.device, l.cause)
+		e.events.update(d)
 	}
 	if err := e.deadlock(); err != nil {
 		return nil, err
 	}
 	return e.timeline(), nil
+}
+
+// step takes d to its next event.
+func (e *engine) step(d *device) {
+	l := d.next()
+	d.now = l.at
+	d.timed &^= 1 << l.kind
+	switch l.state {
+	case gathered:
+		e.start(l, l.cause)
+		return
+	case running:
+		e.finish(l)
+	}
+	l.state = idle
+	e.advance(d, l.cause)
 }
 
 // launchQueue is how many ops the host can be ahead of its device. CUDA's launch queue holds 1024.
@@ -52,9 +64,8 @@ const notEnded time.Duration = -1
 type engine struct {
 	program *ir.Program
 	out     *traces.Timeline
-	now     time.Duration
 	events  events
-	woken   []wake
+	coupled bool // the devices share links, so none can run ahead of another
 	devices []device
 	runs    []run
 	fabric  fabric
@@ -68,26 +79,23 @@ type engine struct {
 	launchOp, sync int32 // in out.Ops: the two reasons to wait for the host
 }
 
-// wake is a device that has something new to look at, and the span that brought it.
-type wake struct {
-	device *device
-	cause  traces.Ref
-}
-
 type device struct {
 	id       uint16
 	rank     *traces.Rank
 	slowdown float64
-	lanes    [ir.Lanes]lane
-	queued   uint // a bit for each lane that has ops waiting
-	moving   uint // a bit for each lane on which a transfer runs
+	now      time.Duration
+	lanes    [hostLane + 1]lane
+	timed    uint  // a bit for each lane that has an event
+	stalled  int   // lanes that wait for another run
+	heap     int32 // 1 + its place among the events, or 0
+	queued   uint  // a bit for each lane that has ops waiting
+	moving   uint  // a bit for each lane on which a transfer runs
 
 	instances []ir.Instance // not yet issued in full
 	slot      int           // the next one of instances[0]
 	blocked   bool          // on an op that is not asynchronous
 	acting    bool          // instances[0] has begun to compute
 
-	host     lane          // its one event is the launch that the device waits for
 	hostTime time.Duration // when the host launched, or will launch, its latest op
 	launched bool          // hostTime counts the next slot already
 	synced   bool          // the host has waited for the device since the last launch
@@ -97,13 +105,18 @@ type device struct {
 	arrivals []traces.Span
 }
 
+// hostLane follows the program's own. Its one event is the launch that the device waits for.
+const hostLane = ir.Lanes
+
 type laneState uint8
 
 const (
-	idle    laneState = iota
-	running           // its event is the end of current
-	delayed           // its event is the end of a latency, or of a launch
-	meeting           // current waits for the other members
+	idle     laneState = iota
+	running            // its event is the end of current
+	delayed            // its event is the end of a latency, or of a launch
+	stalled            // the first in its queue waits for an edge
+	meeting            // current waits for the other members
+	gathered           // its event is the last member's arrival
 )
 
 type lane struct {
@@ -114,16 +127,14 @@ type lane struct {
 	queue    []task
 	head     int
 	current  task
-	draining int        // ops that drain, issued and not ended
-	cause    traces.Ref // what its event gives as the cause of whatever it releases
+	draining int           // ops that drain, issued and not ended
+	at       time.Duration // of its event, or when it began to wait for another run
+	cause    traces.Ref    // what its event gives as the cause of whatever it releases
 	spans    []traces.Span
 
 	// An op with work left at time since proceeds at speed.
 	work, speed float64
 	since       time.Duration
-
-	order int32 // breaks ties between events, so that runs repeat
-	heap  int32 // 1 + its place among the events, or 0
 }
 
 // task is an op of a run that has been issued.
@@ -136,12 +147,13 @@ type task struct {
 // advance starts all that can start on d now. cause is the span that has just ended.
 func (e *engine) advance(d *device, cause traces.Ref) {
 	for {
-		for waiting := d.queued; waiting != 0; waiting &= waiting - 1 {
-			if l := &d.lanes[bits.TrailingZeros(waiting)]; l.state == idle {
-				e.try(l, cause)
+		for waiting := d.queued; waiting != 0; {
+			l := &d.lanes[bits.TrailingZeros(waiting)]
+			if waiting &= waiting - 1; l.state == idle && e.try(l, cause) {
+				waiting = d.queued // an op that takes no time may have released others
 			}
 		}
-		if d.blocked || d.host.state != idle || !e.issue(d, cause) {
+		if d.blocked || d.lanes[hostLane].state != idle || !e.issue(d, cause) {
 			return
 		}
 	}
@@ -189,38 +201,33 @@ func (e *engine) launch(d *device, r *run, o *op, cause traces.Ref) bool {
 		d.hostTime = max(d.hostTime, d.issuedAt[ring]) + o.launch
 		d.launched = true
 	}
-	if d.hostTime > e.now {
+	if d.hostTime > d.now {
 		why := e.launchOp
 		if d.synced {
 			why = e.sync
 		}
-		d.host.record(traces.Span{Start: e.now, End: d.hostTime, Op: why, Microbatch: r.microbatch, Cause: cause})
-		d.host.state = delayed
-		e.events.set(&d.host, d.hostTime)
+		host := &d.lanes[hostLane]
+		host.record(traces.Span{Start: d.now, End: d.hostTime, Op: why, Microbatch: r.microbatch, Cause: cause})
+		host.set(delayed, d.hostTime)
 		return false
 	}
-	d.issuedAt[ring] = e.now
+	d.issuedAt[ring] = d.now
 	d.issues++
 	d.launched, d.synced = false, false
 	return true
 }
 
-// try starts the first op in l's queue, if all it needs is there.
-func (e *engine) try(l *lane, cause traces.Ref) {
+// try starts the first op in l's queue, if all it needs is there, and reports whether that has ended already.
+func (e *engine) try(l *lane, cause traces.Ref) bool {
 	t := l.queue[l.head]
 	for _, dep := range t.op.deps {
 		if e.ended[t.run.opBase+dep] == notEnded {
-			return
+			return false
 		}
 	}
 	j := e.junctionOf(t)
-	if j != nil && j.waiting > 0 {
-		return
-	}
-	if j != nil && j.readyAt > e.now {
-		l.state, l.cause = delayed, j.cause
-		e.events.set(l, j.readyAt)
-		return
+	if j != nil && !j.admits(l, cause) {
+		return false
 	}
 	if l.head++; l.head == len(l.queue) {
 		l.queue, l.head = l.queue[:0], 0
@@ -235,6 +242,7 @@ func (e *engine) try(l *lane, cause traces.Ref) {
 	default:
 		e.start(l, cause)
 	}
+	return t.op.instant()
 }
 
 // pass carries out an op that takes no device time, and so is the cause of nothing.
@@ -246,15 +254,11 @@ func (e *engine) pass(l *lane, j *junction, cause traces.Ref) {
 		}
 		d.hostTime += t.op.launch
 		d.synced = true
-	} else if j != nil && j.sent {
-		send := e.devices[j.cause.Rank].span(j.cause)
-		d.arrivals = append(d.arrivals, traces.Span{Start: send.Start, End: send.End, Op: t.op.info, Microbatch: t.run.microbatch, Cause: j.cause})
+	} else if j != nil && j.send != nil {
+		d.arrivals = append(d.arrivals, traces.Span{Start: j.send.Start, End: j.send.End, Op: t.op.info, Microbatch: t.run.microbatch, Cause: j.cause})
 	}
 	e.allocate(d, t)
 	e.release(d, t, cause)
-	if d.queued != 0 {
-		e.woken = append(e.woken, wake{d, cause})
-	}
 }
 
 func (e *engine) start(l *lane, cause traces.Ref) {
@@ -263,15 +267,15 @@ func (e *engine) start(l *lane, cause traces.Ref) {
 	if t.run.times != nil {
 		length = t.run.times[t.op.index]
 	}
-	l.record(traces.Span{Start: e.now, Op: t.op.info, Microbatch: t.run.microbatch, Cause: cause})
+	l.record(traces.Span{Start: d.now, Op: t.op.info, Microbatch: t.run.microbatch, Cause: cause})
 	e.allocate(d, t)
-	l.state, l.since, l.work, l.speed = running, e.now, float64(length), 1
+	l.since, l.work, l.speed = d.now, float64(length), 1
 	if l.kind == ir.ComputeLane {
 		l.work *= d.slowdown
 		l.speed = d.computeSpeed()
-		d.beginAction(e.now)
+		d.beginAction(d.now)
 	}
-	e.events.set(l, l.end())
+	l.set(running, l.end())
 	if l.kind != ir.ComputeLane {
 		e.share(l, +1)
 	}
@@ -279,18 +283,18 @@ func (e *engine) start(l *lane, cause traces.Ref) {
 
 func (e *engine) finish(l *lane) {
 	d := l.device
-	l.spans[len(l.spans)-1].End = e.now
+	l.spans[len(l.spans)-1].End = d.now
 	if l.kind != ir.ComputeLane {
 		e.share(l, -1)
 	} else if d.acting {
-		d.rank.Actions[len(d.rank.Actions)-1].End = e.now
+		d.rank.Actions[len(d.rank.Actions)-1].End = d.now
 	}
 	e.release(d, l.current, l.cause)
 }
 
 // release marks t as ended, for its readers, its edges and the device that waits on it.
 func (e *engine) release(d *device, t task, span traces.Ref) {
-	e.ended[t.run.opBase+t.op.index] = e.now
+	e.ended[t.run.opBase+t.op.index] = d.now
 	e.free(d, t)
 	if t.op.drains {
 		d.lanes[t.op.lane].draining--
@@ -299,7 +303,11 @@ func (e *engine) release(d *device, t task, span traces.Ref) {
 		d.blocked = false
 	}
 	if j := e.junctionOf(t); j != nil {
-		e.signal(j, t.op.kind == ir.Send, span)
+		var send *traces.Span
+		if t.op.kind == ir.Send {
+			send = &d.lanes[t.op.lane].spans[span.Index]
+		}
+		e.signal(j, d.now, send, span)
 	}
 }
 
@@ -331,5 +339,5 @@ func (e *engine) deadlock() error {
 	if stuck == nil {
 		return nil
 	}
-	return fmt.Errorf("the program deadlocks at %v; among the ops that wait are\n  %s", e.now, strings.Join(stuck, "\n  "))
+	return fmt.Errorf("the program deadlocks; among the ops that wait are\n  %s", strings.Join(stuck, "\n  "))
 }

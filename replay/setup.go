@@ -77,6 +77,7 @@ func newEngine(p *ir.Program) *engine {
 	e.ended = slices.Repeat([]time.Duration{notEnded}, int(ops))
 	e.junction = make([]int32, ops)
 	e.tensors = make([]tensor, tensors)
+	e.coupled = len(e.fabric.demand) > int(ir.FirstFabricLink)
 	e.fabric.links = make([]link, len(e.fabric.demand)+len(p.Devices)*int(ir.FirstFabricLink))
 	for i := range e.devices {
 		e.setUpDevice(i, &totals[i])
@@ -162,14 +163,14 @@ func (e *engine) setUpDevice(i int, total *template) {
 	if src.Slowdown > 0 {
 		d.slowdown = src.Slowdown
 	}
-	order, index := int32(i)*int32(ir.Lanes+1), uint16(0)
+	index := uint16(0)
 	for k, n := range total.spans {
-		d.lanes[k] = lane{device: d, kind: ir.Lane(k), index: index, order: order + int32(k), spans: make([]traces.Span, 0, n)}
+		d.lanes[k] = lane{device: d, kind: ir.Lane(k), index: index, spans: make([]traces.Span, 0, n)}
 		if shown(&d.lanes[k]) {
 			index++
 		}
 	}
-	d.host = lane{device: d, index: index, order: order + int32(ir.Lanes)}
+	d.lanes[hostLane] = lane{device: d, kind: hostLane, index: index}
 	for _, r := range src.Resident {
 		if onDevice(r.Tensor) {
 			info := e.describe(traces.Op{Name: r.Name, Kind: r.Class.String(), Stage: int32(r.Stage)})

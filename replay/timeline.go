@@ -61,15 +61,6 @@ func (d *device) beginAction(now time.Duration) {
 	d.acting = true
 }
 
-func (d *device) span(r traces.Ref) *traces.Span {
-	for k := range d.lanes {
-		if l := &d.lanes[k]; l.index == r.Lane && shown(l) {
-			return &l.spans[r.Index]
-		}
-	}
-	return &d.host.spans[r.Index]
-}
-
 // timeline gathers the lanes, once all ops have ended.
 func (e *engine) timeline() *traces.Timeline {
 	t := e.out
@@ -97,6 +88,9 @@ func (d *device) collect() []traces.Lane {
 		if l := &d.lanes[k]; shown(l) {
 			kind := traces.Transfer
 			switch l.kind {
+			case hostLane:
+				lanes = append(lanes, traces.Lane{Name: "host", Kind: traces.Host, Spans: l.spans})
+				continue
 			case ir.ComputeLane:
 				kind = traces.Compute
 			case ir.OffloadLane, ir.PrefetchLane:
@@ -104,9 +98,6 @@ func (d *device) collect() []traces.Lane {
 			}
 			lanes = append(lanes, traces.Lane{Name: l.kind.String(), Kind: kind, Spans: l.spans})
 		}
-	}
-	if len(d.host.spans) > 0 {
-		lanes = append(lanes, traces.Lane{Name: "host", Kind: traces.Host, Spans: d.host.spans})
 	}
 	return append(lanes, receiveLanes(d.arrivals)...)
 }

@@ -64,7 +64,7 @@ func (f compileFlags) run(c *call) error {
 	r := report.New(job, result)
 	c.warn(r.Warnings...)
 	written, err := output.Write(c.ctx, *f.dir, emit, output.Contents{
-		Timeline: result.Timeline, CSV: result.Schedule.WriteCSV, Inputs: c.args,
+		Timeline: result.Timeline, CSV: result.Schedule.WriteCSV, Inputs: append(job.Files(), c.args...),
 		Report: func(w io.Writer) error { return (&call{stdout: w}).printJSON(r) },
 		Job: func(w io.Writer) error {
 			_, err := w.Write(result.Job.YAML())

@@ -24,6 +24,12 @@ type Node struct {
 	Deps    []int32
 }
 
+// Equal reports whether two nodes are the same to the scheduler.
+func (n Node) Equal(o Node) bool {
+	return n.Time == o.Time && n.Latency == o.Latency && n.Lane == o.Lane && n.Async == o.Async &&
+		n.Eager == o.Eager && n.Filler == o.Filler && n.Output == o.Output && slices.Equal(n.Deps, o.Deps)
+}
+
 // Effort is what a compile spends on a block: about half a millisecond.
 const Effort = 100_000
 
