@@ -24,10 +24,12 @@ func (m *Model) flows(key routeKey) iter.Seq[fabric.Flow] {
 		emit := func(flow fabric.Flow) { more = more && yield(flow) }
 		s := m.mapping.spread(key.group, key.rank, key.peer)
 		var nodes [][]int
-		m.mapping.eachGroup(key.groupKey, func(members []int) {
+		for members := range m.mapping.groups(key.groupKey) {
 			nodes = m.appendNodes(nodes[:0], members, key.pattern)
-			m.groupFlows(nodes, key.pattern, s, emit)
-		})
+			if m.groupFlows(nodes, key.pattern, s, emit); !more {
+				return
+			}
+		}
 	}
 }
 

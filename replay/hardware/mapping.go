@@ -1,6 +1,7 @@
 package hardware
 
 import (
+	"iter"
 	"strings"
 	"sync"
 
@@ -110,6 +111,9 @@ func (m *mapping) devices() int { return m.pp * m.places }
 
 // device returns the number in the job of the device at a place of a rank.
 func (m *mapping) device(rank, place int) int {
+	if place < m.stripe { // always so when pp is last
+		return place + m.stripe*rank
+	}
 	return place%m.stripe + m.stripe*(rank+m.pp*(place/m.stripe))
 }
 
@@ -189,39 +193,46 @@ func (m *mapping) spread(g ir.Group, rank, peer int) spread {
 // walk counts the members of every group on every domain.
 func (m *mapping) walk(key groupKey) spread {
 	s := spread{least: m.devices()}
-	m.eachGroup(key, func(members []int) {
+	for members := range m.groups(key) {
 		nodes := 0
 		m.eachDomain(members, func(local []int) {
 			nodes++
 			s.least, s.run = min(s.least, len(local)), gcd(s.run, len(local))
 		})
 		s.size, s.nodes = len(members), max(s.nodes, nodes)
-	})
+	}
 	return s
 }
 
-// eachGroup calls f with the devices of each group, in rank order; those of a pair
-// start with the sender. The slice is reused.
-func (m *mapping) eachGroup(key groupKey, f func(members []int)) {
-	var members []int
-	switch key.group {
-	case ir.World:
-		f(m.firstGroup(key))
-	case ir.Pipeline, ir.Twin:
-		for place := range m.places {
-			members = append(members[:0], m.device(key.rank, place), m.device(key.peer, place))
-			f(members)
+// groups yields the devices of each group, in rank order; those of a pair start with the
+// sender. The slice is reused.
+func (m *mapping) groups(key groupKey) iter.Seq[[]int] {
+	return func(yield func([]int) bool) {
+		if key.group == ir.World {
+			yield(m.firstGroup(key))
+			return
 		}
-	default:
+		var members []int
+		pairs := key.group == ir.Pipeline || key.group == ir.Twin
 		a, b := m.axesOf(key)
-		for first := range m.places {
-			if first/a.stride%a.size == 0 && first/b.stride%b.size == 0 {
-				members = m.appendMembers(members[:0], key.rank, first, a, b)
-				f(members)
+		for place := range m.places {
+			switch {
+			case pairs:
+				members = append(members[:0], m.device(key.rank, place), m.device(key.peer, place))
+			case a.starts(place) && b.starts(place):
+				members = m.appendMembers(members[:0], key.rank, place, a, b)
+			default:
+				continue
+			}
+			if !yield(members) {
+				return
 			}
 		}
 	}
 }
+
+// starts reports whether a place is the first of its run.
+func (a axis) starts(place int) bool { return place%(a.stride*a.size) < a.stride }
 
 // firstGroup returns the members of the group at a rank's first place. It is not for pairs.
 func (m *mapping) firstGroup(key groupKey) []int {

@@ -105,7 +105,9 @@ func TestMegatronsGroups(t *testing.T) {
 		{ir.TP, 1, 0}: "[4 5][6 7]", {ir.DP, 2, 0}: "[8 10][9 11]", {ir.Pipeline, 1, 2}: "[4 8][5 9][6 10][7 11]",
 	} {
 		var got string
-		m.eachGroup(key, func(members []int) { got += fmt.Sprint(members) })
+		for members := range m.groups(key) {
+			got += fmt.Sprint(members)
+		}
 		if got != want {
 			t.Errorf("%+v is %s, want %s", key, got, want)
 		}

@@ -51,7 +51,7 @@ func orders(names []string) []string {
 func (m *Model) crossingCost(p *ir.Program, limit float64) (cost float64) {
 	for _, d := range m.demands(p) {
 		if d.inter > 0 && cost < limit {
-			c, _ := m.fabric.Survey(m.flows(d.routeKey))
+			c := m.fabric.Survey(m.flows(d.routeKey))
 			cost += d.inter / c.All * m.fabric.Oversubscription * (c.Segments + c.Pods*m.fabric.CoreOversubscription)
 		}
 	}

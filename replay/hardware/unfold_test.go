@@ -60,7 +60,7 @@ func (m *Model) Unfold(p *ir.Program) *ir.Program {
 			if !op.Kind.Transfers() || op.Group == ir.NoGroup || op.Group >= ir.Pipeline || met[ref] {
 				continue
 			}
-			m.mapping.eachGroup(groupKey{group: op.Group, rank: p.Devices[run.Device].Rank}, func(members []int) {
+			for members := range m.mapping.groups(groupKey{group: op.Group, rank: p.Devices[run.Device].Rank}) {
 				var meeting []ir.Ref
 				for _, device := range members {
 					_, place := m.mapping.locate(device)
@@ -69,7 +69,7 @@ func (m *Model) Unfold(p *ir.Program) *ir.Program {
 				if len(meeting) > 1 {
 					out.Meetings = append(out.Meetings, meeting)
 				}
-			})
+			}
 		}
 	}
 	return out
@@ -91,12 +91,12 @@ type lone struct {
 func (u *unfolding) groupOf(key routeKey, device int) *lone {
 	if u.groups[key] == nil {
 		s, tally := u.mapping.spread(key.group, key.rank, key.peer), u.fabric.NewTally()
-		u.mapping.eachGroup(key.groupKey, func(members []int) {
+		for members := range u.mapping.groups(key.groupKey) {
 			var flows []fabric.Flow
 			u.groupFlows(u.appendNodes(nil, members, key.pattern), key.pattern, s, func(f fabric.Flow) { flows = append(flows, f) })
 			tally.Route(slices.Values(flows), 1)
 			u.groups[key] = append(u.groups[key], &lone{slices.Clone(members), tally.Load(), slices.Collect(tally.Uses())})
-		})
+		}
 	}
 	return u.groups[key][slices.IndexFunc(u.groups[key], func(g *lone) bool { return slices.Contains(g.members, device) })]
 }

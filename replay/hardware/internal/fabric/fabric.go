@@ -36,7 +36,7 @@ const (
 type Fabric struct {
 	spec.Fabric
 	devices, perNode int
-	slots            []int // where each of the job's hosts stands, counted through the segments
+	hosts            []host // the job's
 
 	rails, planes  int
 	sets           int // of aggregation switches in a pod: one for each plane, and for each rail if RailOnly
@@ -46,6 +46,9 @@ type Fabric struct {
 	rate           [tiers]float64 // of one healthy link
 	faults
 }
+
+// host is where a host stands. Slots are counted through the segments.
+type host struct{ slot, segment, pod int }
 
 // New lays out a job's fabric, with its faults. It fails if those cut a device off.
 func New(job *spec.Job, devices int) (*Fabric, error) {
@@ -99,14 +102,15 @@ func (f *Fabric) size() {
 
 // place gives the job the first hosts of each segment. Scattering shuffles whole fast domains.
 func (f *Fabric) place(hosts, perSegment int, scattered bool, domainHosts int) {
-	f.slots = make([]int, hosts)
-	for h := range f.slots {
-		f.slots[h] = h/perSegment*f.SegmentHosts + h%perSegment
+	f.hosts = make([]host, hosts)
+	for h := range f.hosts {
+		segment := h / perSegment
+		f.hosts[h] = host{segment*f.SegmentHosts + h%perSegment, segment, segment / f.PodSegments}
 	}
 	if scattered {
 		rand.New(rand.NewPCG(uint64(f.Seed), 0)).Shuffle(hosts/domainHosts, func(i, j int) {
 			for k := range domainHosts {
-				a, b := &f.slots[i*domainHosts+k], &f.slots[j*domainHosts+k]
+				a, b := &f.hosts[i*domainHosts+k], &f.hosts[j*domainHosts+k]
 				*a, *b = *b, *a
 			}
 		})
@@ -114,7 +118,7 @@ func (f *Fabric) place(hosts, perSegment int, scattered bool, domainHosts int) {
 }
 
 // Slot returns where a device's host stands. Hosts of one segment, and of one pod, have slots in a run.
-func (f *Fabric) Slot(device int) int { return f.slots[device/f.perNode] }
+func (f *Fabric) Slot(device int) int { return f.hosts[device/f.perNode].slot }
 
 // OnRailOf returns the device of src's host that is on dst's rail, or src if there is none.
 func (f *Fabric) OnRailOf(src, dst int) int {
@@ -128,8 +132,8 @@ func (f *Fabric) OnRailOf(src, dst int) int {
 type end struct{ device, rail, segment, pod int }
 
 func (f *Fabric) end(device int) end {
-	segment := f.Slot(device) / f.SegmentHosts
-	return end{device, device % f.rails, segment, segment / f.PodSegments}
+	h, place := f.hosts[device/f.perNode], device%f.perNode
+	return end{device, min(place, f.rails-1), h.segment, h.pod}
 }
 
 // tor returns the ToR of one of a NIC's ports.
@@ -137,7 +141,7 @@ func (f *Fabric) tor(e end, port int) int { return (e.segment*f.rails+e.rail)*f.
 
 // set returns the set of aggregation switches above that ToR.
 func (f *Fabric) set(e end, port int) int {
-	set := e.pod*f.sets + port%f.planes
+	set := e.pod*f.sets + min(port, f.planes-1)
 	if f.RailOnly {
 		set += e.rail * f.planes
 	}

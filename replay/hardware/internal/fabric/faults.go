@@ -106,7 +106,7 @@ func (f *Fabric) applyFaults(job *spec.Job) error {
 // parse splits host3/nic0 into host/nic and [3 0], and checks that each part exists.
 func (f *Fabric) parse(name string) (form string, numbers []int, err error) {
 	counts := map[string]int{
-		"host": len(f.slots), "nic": f.perNode, "port": f.Ports,
+		"host": len(f.hosts), "nic": f.perNode, "port": f.Ports,
 		"segment": f.segments, "tor": f.rails * f.Ports * min(f.ToRUplinks, 1),
 		"pod": f.pods, "agg": f.sets * f.Aggregation, "core": f.planes * f.width[coreTier],
 	}

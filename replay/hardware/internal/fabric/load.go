@@ -27,7 +27,7 @@ type Class struct {
 // Load sums up the tally.
 func (t *Tally) Load() Load {
 	var load Load
-	for u := range t.Uses() {
+	for u := range t.uses(false) {
 		if load.Busiest = max(load.Busiest, u.Busy); u.tier == portTier {
 			load.BusiestPort = max(load.BusiestPort, u.Busy)
 		}

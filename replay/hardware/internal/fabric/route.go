@@ -20,34 +20,45 @@ const (
 	scanDiscount = 8
 )
 
-// Survey returns how far flows go, and the effort of routing each of their connections.
-func (f *Fabric) Survey(flows iter.Seq[Flow]) (c Crossing, effort int) {
+func (c *Crossing) add(a, b end, bytes float64) {
+	c.All += bytes
+	if a.segment != b.segment {
+		c.Segments += bytes
+	}
+	if a.pod != b.pod {
+		c.Pods += bytes
+	}
+}
+
+// Survey returns how far flows go, without routing them.
+func (f *Fabric) Survey(flows iter.Seq[Flow]) (c Crossing) {
+	for flow := range flows {
+		c.add(f.end(flow.Src), f.end(flow.Dst), flow.Bytes)
+	}
+	return c
+}
+
+// affords reports whether every connection of flows can be followed with so much effort.
+func (f *Fabric) affords(flows iter.Seq[Flow], effort int) bool {
 	each := [tiers]int{2, 6, 8}
 	if f.Routing == "planned" {
 		each[torTier] += 2 * f.ToRUplinks / scanDiscount
 		each[coreTier] += 2 * (f.ToRUplinks + f.width[coreTier]) / scanDiscount
 	}
 	for flow := range flows {
-		a, b := f.end(flow.Src), f.end(flow.Dst)
-		c.All += flow.Bytes
-		if a.segment != b.segment {
-			c.Segments += flow.Bytes
+		if effort -= flow.Pairs * f.QueuePairs * each[f.top(f.end(flow.Src), f.end(flow.Dst))]; effort < 0 {
+			return false
 		}
-		if a.pod != b.pod {
-			c.Pods += flow.Bytes
-		}
-		effort += flow.Pairs * f.QueuePairs * each[f.top(a, b)]
 	}
-	return c, effort
+	return true
 }
 
 // Route replaces the tally's contents by the load of flows that run at once. They are one
 // of parts such sets, which share the effort that routing may take.
-func (t *Tally) Route(flows iter.Seq[Flow], parts int) Crossing {
+func (t *Tally) Route(flows iter.Seq[Flow], parts int) (crossing Crossing) {
 	f := t.f
 	t.clear()
-	crossing, effort := f.Survey(flows)
-	exact := f.Routing != "spray" && effort*parts <= exactEffort
+	exact := f.Routing != "spray" && f.affords(flows, exactEffort/parts)
 	c := f.newChooser(nil)
 	if exact {
 		t.needLinks()
@@ -59,19 +70,19 @@ func (t *Tally) Route(flows iter.Seq[Flow], parts int) Crossing {
 		if src := c.sender(flow.Src, flow.Dst); src >= 0 { // New has made sure that there is one
 			flow.Src = src
 		}
-		if exact {
-			t.follow(c, flow)
+		a, b := f.end(flow.Src), f.end(flow.Dst)
+		if crossing.add(a, b, flow.Bytes); exact {
+			t.follow(c, a, b, flow)
 		} else {
-			t.count(c, flow)
+			t.count(c, a, b, flow)
 		}
 	}
 	return crossing
 }
 
 // follow gives each of a flow's connections a path. A host deals them over its ports in turn.
-func (t *Tally) follow(c *chooser, flow Flow) {
+func (t *Tally) follow(c *chooser, a, b end, flow Flow) {
 	f := t.f
-	a, b := f.end(flow.Src), f.end(flow.Dst)
 	var room [8]int
 	ports := c.livePorts(room[:0], a, b)
 	connections := flow.Pairs * f.QueuePairs
@@ -94,9 +105,8 @@ func (t *Tally) follow(c *chooser, flow Flow) {
 }
 
 // count adds a flow to the bundles that it crosses, without saying which link of each it takes.
-func (t *Tally) count(c *chooser, flow Flow) {
+func (t *Tally) count(c *chooser, a, b end, flow Flow) {
 	f := t.f
-	a, b := f.end(flow.Src), f.end(flow.Dst)
 	top := f.top(a, b)
 	size := flow.Bytes / float64(flow.Pairs*f.QueuePairs) // of a connection
 	if f.Routing == "spray" {
@@ -124,6 +134,12 @@ func (t *Tally) count(c *chooser, flow Flow) {
 
 // portShares returns the share of the traffic between a and b that takes each of a's ports.
 func (c *chooser) portShares(a, b end) (shares [8]float64) {
+	if len(c.f.damaged[portTier]) == 0 && !c.f.broken {
+		for port := range c.f.Ports {
+			shares[port] = c.f.rate[portTier]
+		}
+		return shares
+	}
 	var room [8]int
 	var sum float64
 	for _, port := range c.livePorts(room[:0], a, b) {

@@ -119,12 +119,18 @@ type Use struct {
 }
 
 // Uses yields every link that carries something, with counted connections spread evenly.
-func (t *Tally) Uses() iter.Seq[Use] {
+func (t *Tally) Uses() iter.Seq[Use] { return t.uses(true) }
+
+// uses yields, unless all are wanted, only the first of a bundle's links where they are alike.
+func (t *Tally) uses(all bool) iter.Seq[Use] {
 	return func(yield func(Use) bool) {
 		for tier, direction := range allSides {
 			for _, i := range t.sides[tier][direction].touched {
-				h := t.f.health(tier, i)
-				for index := range t.f.width[tier] {
+				h, links := t.f.health(tier, i), t.f.width[tier]
+				if !all && h.speeds == nil && t.sides[tier][direction].bundles[i].followed == 0 {
+					links = 1
+				}
+				for index := range links {
 					if u := t.use(Link{tier, direction, i, index}, &h); u.Bytes > 0 && !yield(u) {
 						return
 					}
@@ -156,7 +162,7 @@ func (t *Tally) use(l Link, h *health) Use {
 // Hottest returns the busiest link of each tier and direction, the busiest first.
 func (t *Tally) Hottest() []Use {
 	var best [2 * tiers]Use
-	for u := range t.Uses() {
+	for u := range t.uses(false) {
 		if b := &best[2*int(u.tier)+u.direction]; u.Busy > b.Busy*(1+1e-9) {
 			*b = u
 		}
