@@ -17,6 +17,7 @@ const negligible = 0.01
 type network struct {
 	fabric      *fabric.Fabric // nil if it is ideal and whole
 	sortedRings bool
+	framework   string   // which limits the orders to choose from
 	routes      sync.Map // from routeKey to *fabric.Load
 
 	mu      sync.Mutex
@@ -29,7 +30,7 @@ func newNetwork(job *spec.Job, devices int) (*network, error) {
 		return &network{}, nil
 	}
 	f, err := fabric.New(job, devices)
-	return &network{fabric: f, sortedRings: c.Placement.Rings == "topology"}, err
+	return &network{fabric: f, sortedRings: c.Placement.Rings == "topology", framework: job.Framework}, err
 }
 
 func routeOf(op *ir.Op, rank int, t *transfer) routeKey {

@@ -19,7 +19,7 @@ func (m *Model) BestOrder(p *ir.Program) string {
 	}
 	least := m.crossingCost(p, math.Inf(1))
 	tried := []*mapping{m.mapping}
-	for _, order := range orders([]string{"tp", "cp", "ep", "dp", "pp"}) {
+	for _, order := range m.orders() {
 		other := *m
 		other.mapping = newMapping(&m.mapping.parallel, order, m.mapping.domain)
 		if slices.ContainsFunc(tried, other.mapping.sameAs) || !other.mapping.asCompactAs(m.mapping) {
@@ -33,15 +33,26 @@ func (m *Model) BestOrder(p *ir.Program) string {
 	return best
 }
 
-// orders returns every order of names, those that keep the first names in place first.
-func orders(names []string) []string {
+// orders returns the orders that the job's framework can run.
+func (m *Model) orders() []string {
+	switch p := &m.mapping.parallel; {
+	case m.framework != "megatron" && m.framework != "mindspeed":
+		return permutations(strings.Split(megatronOrder, "-"))
+	case p.ExpertDP() == p.DP: // Megatron's parallel_state.py asks this of an order that does not end in pp
+		return []string{"tp-cp-ep-pp-dp"} // --use-tp-pp-dp-mapping
+	}
+	return nil
+}
+
+// permutations returns every order of names, those that keep the first names in place first.
+func permutations(names []string) []string {
 	if len(names) == 1 {
 		return names
 	}
 	var all []string
 	for i, first := range names {
-		for _, rest := range orders(slices.Delete(slices.Clone(names), i, i+1)) {
-			all = append(all, strings.Join([]string{first, rest}, "-"))
+		for _, rest := range permutations(slices.Delete(slices.Clone(names), i, i+1)) {
+			all = append(all, first+"-"+rest)
 		}
 	}
 	return all
@@ -50,7 +61,7 @@ func orders(names []string) []string {
 // crossingCost returns the weighted bytes across segments and pods, or something above limit.
 func (m *Model) crossingCost(p *ir.Program, limit float64) (cost float64) {
 	for _, d := range m.demands(p) {
-		if d.inter > 0 && cost < limit {
+		if d.inter > 0 && d.group != ir.World && cost < limit { // the world lies alike in every order
 			c := m.fabric.Survey(m.flows(d.routeKey))
 			cost += d.inter / c.All * m.fabric.Oversubscription * (c.Segments + c.Pods*m.fabric.CoreOversubscription)
 		}

@@ -118,6 +118,7 @@ func (m *Model) pairShare(demands []demand) float64 {
 	}
 	var sum int
 	var peers []int
+	nodes := map[routeKey][][]int{} // of each kind's first group
 	for rank := range m.mapping.pp {
 		self := m.mapping.device(rank, 0)
 		peers = append(peers[:0], self)
@@ -128,7 +129,10 @@ func (m *Model) pairShare(demands []demand) float64 {
 					peers = append(peers, m.mapping.device(d.rank, 0), m.mapping.device(d.peer, 0))
 				}
 			case d.rank == rank || d.group == ir.World:
-				peers = m.appendPeers(peers, self, d.routeKey)
+				if nodes[d.routeKey] == nil {
+					nodes[d.routeKey] = m.appendNodes(nil, m.mapping.firstGroup(d.groupKey), d.pattern)
+				}
+				peers = appendPeers(peers, self, nodes[d.routeKey], d.pattern)
 			}
 		}
 		slices.Sort(peers)
@@ -137,18 +141,16 @@ func (m *Model) pairShare(demands []demand) float64 {
 	return float64(sum) / float64(m.mapping.pp) / float64(devices-1)
 }
 
-func (m *Model) appendPeers(peers []int, self int, key routeKey) []int {
-	members := m.mapping.firstGroup(key.groupKey)
-	if key.pattern == allToAll {
-		return append(peers, members...)
+func appendPeers(peers []int, self int, nodes [][]int, p pattern) []int {
+	if p == allToAll {
+		return append(peers, slices.Concat(nodes...)...)
 	}
-	nodes := m.appendNodes(nil, members, key.pattern)
 	n := len(nodes)
-	i := slices.IndexFunc(nodes, func(local []int) bool { return local[0]/m.mapping.domain == self/m.mapping.domain })
+	i := slices.IndexFunc(nodes, func(local []int) bool { return local[0] <= self && self <= local[len(local)-1] })
 	peers = append(peers, nodes[i]...)
 	rail := slices.Index(nodes[i], self)
 	add := func(node int) { peers = append(peers, nodes[node][rail%len(nodes[node])]) }
-	if key.pattern != tree {
+	if p != tree {
 		add((i + 1) % n)
 		add((i + n - 1) % n)
 		return peers

@@ -66,6 +66,9 @@ func (t *Tally) busiestCounted(tier tier, direction int) float64 {
 		n := max(1, math.Round(b.counted*b.counted/b.squares)) // equal connections with the same variance
 		rate, links := t.f.rate[tier], float64(h.live)
 		dealt = max(dealt, (b.spread/h.sum+math.Ceil(n/h.sum)*b.counted/n)/rate)
+		if t.f.Routing != "ecmp" {
+			continue
+		}
 		// Rounding makes bundles that differ only in the order of their sums equal.
 		round := func(bytes float64) float64 { return float64(float32(bytes / (rate * h.slowest))) }
 		l := lottery{connections: n, chance: 1 / links, base: round(b.spread / links), each: round(b.counted / n)}
@@ -75,9 +78,6 @@ func (t *Tally) busiestCounted(tier tier, direction int) float64 {
 		lotteries[index[l]].links += links
 		most = max(most, l.base+n*l.each)
 	}
-	if t.f.Routing != "ecmp" {
-		return dealt
-	}
 	least := 0.0
 	for most-least > 1e-4*most {
 		if mid := (least + most) / 2; noneAbove(lotteries, mid) < 0.5 {
@@ -86,7 +86,7 @@ func (t *Tally) busiestCounted(tier tier, direction int) float64 {
 			most = mid
 		}
 	}
-	return most
+	return max(most, dealt)
 }
 
 // noneAbove returns the chance that no link is busy for longer than limit.
