@@ -82,6 +82,9 @@ func (p *Pipeline) recordedKind() schedule.Kind {
 		return ""
 	}
 	kind, _ := order.Recognize()
+	if kind == schedule.GPipe && s.microbatches == 1 {
+		return schedule.OneFOneB // the same order, and the likelier
+	}
 	return kind
 }
 

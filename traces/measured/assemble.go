@@ -288,7 +288,11 @@ func (a *assembler) noteMissing(files []*record.File) {
 		next = r.ID + 1
 	}
 	if gap(world); len(missing) > 0 {
-		a.note(fmt.Sprintf("the run had %d ranks; missing here: rank %s. Profile each rank that matters, and put the files in one folder", world, some(missing)))
+		which := "ranks " + some(missing)
+		if len(missing) == 1 && !strings.Contains(missing[0], "-") {
+			which = "rank " + missing[0]
+		}
+		a.note(fmt.Sprintf("the run had %d ranks; missing here: %s. Profile each rank that matters, and put the files in one folder", world, which))
 	}
 }
 

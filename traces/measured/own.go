@@ -3,7 +3,6 @@ package measured
 import (
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"time"
 
@@ -23,7 +22,7 @@ func readOwn(sources []source, m *meter) (*Trace, error) {
 			text.Printable(sources[i].path), text.Printable(sources[(i+1)%len(sources)].path))
 	}
 	tr := &Trace{Format: "pipec"}
-	err := sources[i].open(m, func(_ *os.File, r io.Reader) (err error) {
+	err := sources[i].open(m, func(r io.Reader) (err error) {
 		tr.Timeline, err = chrome.Read(r)
 		return err
 	})

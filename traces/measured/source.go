@@ -28,8 +28,8 @@ const (
 	unknown syntax = iota
 	ownJSON
 	eventJSON
-	table
-	parquet
+	csvTable
+	parquetTable
 )
 
 // source is a file to read.
@@ -43,30 +43,28 @@ const headSize = 64 << 10
 
 func sniff(path string) (source, error) {
 	s := source{path: path}
-	err := s.open(nil, func(file *os.File, r io.Reader) error {
-		info, err := file.Stat()
-		if err != nil {
-			return err
-		}
+	if info, err := os.Stat(path); err == nil {
 		s.size = info.Size()
+	}
+	err := s.open(nil, func(r io.Reader) error {
 		head, _ := io.ReadAll(io.LimitReader(r, headSize)) // damage further on is for the reader to report
 		switch {
 		case tables.IsParquet(head):
-			s.syntax = parquet
+			s.syntax = parquetTable
 		case chrome.IsOwn(head):
 			s.syntax = ownJSON
 		case events.Is(head):
 			s.syntax = eventJSON
 		case bytes.IndexByte(head, 0) < 0 && tables.Is(head):
-			s.syntax = table
+			s.syntax = csvTable
 		}
 		return nil
 	})
 	return s, err
 }
 
-// open calls use with the file and its text, unzipped and in UTF-8.
-func (s *source) open(m *meter, use func(*os.File, io.Reader) error) error {
+// open calls use with the file's content, unzipped and in UTF-8.
+func (s *source) open(m *meter, use func(io.Reader) error) error {
 	file, err := os.Open(s.path)
 	if err != nil {
 		return fileError(s.path, err)
@@ -82,15 +80,15 @@ func (s *source) open(m *meter, use func(*os.File, io.Reader) error) error {
 		}
 		r = &inflated{r: unzipped, raw: raw}
 	}
-	return fileError(s.path, use(file, text.NewReader(r)))
+	return fileError(s.path, use(text.NewReader(r)))
 }
 
 func (s *source) read(f *record.File, m *meter) error {
-	return s.open(m, func(file *os.File, r io.Reader) (err error) {
+	return s.open(m, func(r io.Reader) (err error) {
 		switch s.syntax {
-		case parquet:
-			err = tables.ReadParquet(file, s.size, f)
-		case table:
+		case parquetTable:
+			err = readParquet(r, f)
+		case csvTable:
 			err = tables.Read(r, f)
 		default:
 			ahead := readAhead(r)
@@ -102,6 +100,19 @@ func (s *source) read(f *record.File, m *meter) error {
 		}
 		return f.Err()
 	})
+}
+
+// readParquet reads a whole file into memory, since its index is at its end.
+func readParquet(r io.Reader, f *record.File) error {
+	const limit = 1 << 30
+	data, err := io.ReadAll(io.LimitReader(r, limit+1))
+	if len(data) > limit {
+		err = fmt.Errorf("a Parquet file is over the limit of %s; save it as CSV, which is read as a stream", units.Bytes(limit))
+	}
+	if err != nil {
+		return err
+	}
+	return tables.ReadParquet(bytes.NewReader(data), int64(len(data)), f)
 }
 
 // fileError makes an error name its file, once.

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
+	"os"
 	"path/filepath"
 	"regexp"
 	"time"
@@ -49,14 +49,17 @@ func (r *reader) finishPrimus() error {
 		Ranks  int `json:"pp_size"`
 		Chunks int `json:"vp_size"`
 	}{}
-	data, err := text.ReadFile(filepath.Join(filepath.Dir(f.Path), "config.json"), 1<<20)
+	path := filepath.Join(filepath.Dir(f.Path), "config.json")
+	data, err := text.ReadFile(path, 1<<20)
 	if err == nil {
 		err = json.Unmarshal(data, &config)
 	}
-	if errors.Is(err, fs.ErrNotExist) {
+	if _, absent := os.Stat(path); absent != nil {
 		f.Notef("Primus's config.json is not beside the trace, so each rank is taken to hold one stage")
-	} else if err != nil || min(config.Ranks, config.Chunks) < 0 || max(config.Ranks, config.Chunks) > record.MaxRanks {
-		return fmt.Errorf("the config.json beside it gives no usable pp_size and vp_size: %w", errors.Join(err, fs.ErrInvalid))
+	} else if err != nil {
+		return fmt.Errorf("the config.json beside it: %w", err)
+	} else if min(config.Ranks, config.Chunks) < 0 || max(config.Ranks, config.Chunks) > record.MaxLanes {
+		return fmt.Errorf("the config.json beside it has pp_size %d and vp_size %d; the limit is %d", config.Ranks, config.Chunks, record.MaxLanes)
 	}
 	ranks, chunks := max(config.Ranks, 1), max(config.Chunks, 1)
 	f.World, f.Stages = config.Ranks, config.Ranks*chunks

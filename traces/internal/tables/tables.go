@@ -39,7 +39,7 @@ func detect(head []byte) (*format, []byte) {
 		line, head, _ = bytes.Cut(head, []byte("\n"))
 		for i := range formats {
 			if _, err := text.ParseTable("", line, formats[i].columns...); err == nil {
-				return &formats[i], line
+				return &formats[i], bytes.Clone(line)
 			}
 		}
 	}

@@ -1,0 +1,298 @@
+package lift
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/pipec-dev/pipec/internal/testenv"
+	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes"
+	"github.com/pipec-dev/pipec/schedule"
+	"github.com/pipec-dev/pipec/traces/chrome"
+	"github.com/pipec-dev/pipec/traces/measured"
+)
+
+func try(w WhatIf, paths ...string) (*Report, error) {
+	tr, err := measured.Read(context.Background(), paths, measured.Options{})
+	if err != nil {
+		return nil, err
+	}
+	p, err := New(tr)
+	if err != nil {
+		return nil, err
+	}
+	return p.Replay(context.Background(), w)
+}
+
+func run(t *testing.T, w WhatIf, path string) *Report {
+	t.Helper()
+	r, err := try(w, path)
+	if err == nil {
+		err = r.Timeline.Check()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func within(t *testing.T, what string, got, want, tolerance float64) {
+	t.Helper()
+	if !(math.Abs(got/want-1) <= tolerance) {
+		t.Errorf("%s is %.6g, want %.6g within %g%%", what, got, want, 100*tolerance)
+	}
+}
+
+func save(t testing.TB, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "trace")
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func scales(t *testing.T, list ...string) (w WhatIf) {
+	t.Helper()
+	for _, s := range list {
+		sc, err := ParseScale(s)
+		if err != nil {
+			t.Fatal(err)
+		}
+		w.Scales = append(w.Scales, sc)
+	}
+	return w
+}
+
+const header = "step,rank,stage,phase,microbatch,start_us,end_us\n"
+
+// oneFOneB writes two steps of 1F1B by its recurrence, in microseconds, on clocks that are off by skew[rank].
+func oneFOneB(microbatches int, forward, backward []int, latency int, skew ...int) string {
+	ranks := len(forward)
+	ends, free, next, rows := map[string]int{}, make([]int, ranks), make([]int, ranks), [2]string{}
+	for range 4 * ranks * microbatches {
+		for r := range ranks {
+			ahead, k := min(ranks-1-r, microbatches), next[r]
+			phase, mb, length, from := "F", k, forward[r], r-1
+			if steady := k - ahead; k >= 2*microbatches {
+				continue
+			} else if k >= 2*microbatches-ahead {
+				phase, mb, length, from = "B", k-microbatches, backward[r], r+1
+			} else if steady >= 0 && steady%2 == 1 {
+				phase, mb, length, from = "B", steady/2, backward[r], r+1
+			} else if steady >= 0 {
+				mb = ahead + steady/2
+			}
+			start := free[r]
+			if end, ok := ends[fmt.Sprint(from, phase, mb)]; ok {
+				start = max(start, end+latency)
+			} else if from >= 0 && from < ranks {
+				continue
+			}
+			free[r], next[r], ends[fmt.Sprint(r, phase, mb)] = start+length, k+1, start+length
+			if start += 1e6; len(skew) > r {
+				start += skew[r]
+			}
+			for step := range rows {
+				rows[step] += fmt.Sprintf("%d,%d,%[2]d,%s,%d,%d,%d\n", step+1, r, phase, mb, start, start+length)
+			}
+		}
+	}
+	return header + rows[0] + rows[1]
+}
+
+// Four ranks and eight micro-batches, with F = 2 ms and B = 4 ms.
+func evenTrace(t *testing.T) string {
+	return save(t, oneFOneB(8, []int{2000, 2000, 2000, 2000}, []int{4000, 4000, 4000, 4000}, 0))
+}
+
+func TestWhatIfMeetsTheClosedForms(t *testing.T) {
+	path := evenTrace(t)
+	for name, c := range map[string]struct {
+		WhatIf
+		ms float64
+	}{
+		"as recorded: (m+p-1)(F+B)":        {WhatIf{}, 11 * 6},
+		"more micro-batches":               {WhatIf{Microbatches: 20}, 23 * 6},
+		"gpipe":                            {WhatIf{Schedule: schedule.GPipe}, 11 * 6},
+		"interleaved: (m+(p-1)/v)(F+B)":    {WhatIf{VPP: 2}, 9.5 * 6},
+		"interleaved four times":           {WhatIf{Schedule: schedule.Interleaved, VPP: 4}, 8.75 * 6},
+		"zb-h1: m(F+B) + (p-1)(F+dx-dw)":   {WhatIf{Schedule: schedule.ZBH1}, 48 + 3*2},
+		"zb-h1 with a dearer split":        {WhatIf{Schedule: schedule.ZBH1, Dx: 0.75, Dw: 0.5}, 56 + 3*3},
+		"backward twice as fast":           {scales(t, "backward=0.5"), 11 * 4},
+		"a last stage twice as slow":       {scales(t, "stage3=2"), 3*6 + 8*12},
+		"the same, by rank and then phase": {scales(t, "rank3/forward=2", "Rank 3/backward=2"), 3*6 + 8*12},
+	} {
+		r := run(t, c.WhatIf, path)
+		within(t, name, r.Predicted, c.ms/1e3, 1e-9)
+		if r.Recorded.Schedule != schedule.OneFOneB || r.Replayed != r.Measured {
+			t.Errorf("%s: the trace is of %q and replays to %g of %g", name, r.Recorded.Schedule, r.Replayed, r.Measured)
+		}
+	}
+}
+
+func TestHeavyHeadIsNamedAndStaysWithTheLastStage(t *testing.T) {
+	path := save(t, oneFOneB(8, []int{2000, 2000, 2000, 3000}, []int{4000, 4000, 4000, 6000}, 0))
+	r := run(t, WhatIf{VPP: 2}, path)
+	if s := r.HeaviestStage; s == nil || s.Number != 3 || math.Abs(s.Excess-0.5) > 1e-9 || !strings.Contains(r.Text(true), "stage 3, the last,") {
+		t.Errorf("the heaviest stage is %+v", s)
+	}
+	for _, a := range r.Timeline.Ranks[3].Actions {
+		if want := map[string]time.Duration{"3F0": 1e6, "7F0": 2e6, "7B0": 4e6}[a.String()]; want > 0 && a.End-a.Start != want {
+			t.Errorf("%s takes %v, want %v", a, a.End-a.Start, want)
+		}
+	}
+	within(t, "the ideal step", run(t, WhatIf{Ideal: true}, path).Predicted, 11*6.75e-3, 1e-9)
+}
+
+// Latency is found again, clocks that break causality are put right, and the step that no fit saw replays to its length.
+func TestLatencyAndSkewAreRecovered(t *testing.T) {
+	path := save(t, "")
+	rapid.Check(t, func(rt *rapid.T) {
+		ranks := rapid.IntRange(2, 4).Draw(rt, "ranks")
+		forward := rapid.SliceOfN(rapid.IntRange(1000, 3000), ranks, ranks).Draw(rt, "forward")
+		backward := rapid.SliceOfN(rapid.IntRange(2000, 6000), ranks, ranks).Draw(rt, "backward")
+		microbatches, latency := rapid.IntRange(1, 6).Draw(rt, "microbatches"), rapid.IntRange(0, 300).Draw(rt, "latency")
+		skew := []int{0, rapid.SampledFrom([]int{-70_000, 9000}).Draw(rt, "skew")}
+		var steps [2]StepTimes
+		for i, trace := range []string{oneFOneB(microbatches, forward, backward, latency), oneFOneB(microbatches, forward, backward, latency, skew...)} {
+			_ = os.WriteFile(path, []byte(trace), 0o600)
+			r, err := try(WhatIf{}, path)
+			if err != nil {
+				rt.Fatal(err)
+			}
+			steps[i] = r.Steps[1]
+		}
+		if steps[0].Fitted || math.Abs(steps[0].Replayed/steps[0].Measured-1) > 1e-3 || math.Abs(steps[1].Replayed/steps[0].Measured-1) > 0.01 {
+			rt.Fatalf("the even step is %+v, and with skew %+v", steps[0], steps[1])
+		}
+	})
+}
+
+// A stall in a step that the fit has not seen must show as an error, not be copied into the replay.
+func TestRecordedGapsAreNotCopied(t *testing.T) {
+	r := run(t, WhatIf{}, save(t, header+"1,0,0,F,0,0,10\n1,0,0,B,0,10,30\n2,0,0,F,0,100,110\n2,0,0,B,0,115,135\n"))
+	if s := r.Steps[1]; s.Measured != 35e-6 || s.Replayed != 30e-6 || len(r.Warnings) != 1 {
+		t.Errorf("step 2 is %+v, with the warnings %q", s, r.Warnings)
+	}
+}
+
+func TestWaitingIsToldFromTransfer(t *testing.T) {
+	path := save(t, header+`1,0,0,F,0,0,100
+1,0,0,send_forward,0,100,110
+1,1,1,recv_forward,0,0,110
+1,1,1,F,0,110,210
+1,0,,clip,,110,215
+1,1,,clip,,210,215
+`)
+	within(t, "the replay", run(t, WhatIf{}, path).Replayed, 215e-6, 1e-9)
+	within(t, "with faster forwards", run(t, scales(t, "forward=0.5"), path).Predicted, 115e-6, 1e-9)
+	within(t, "with free transfers", run(t, scales(t, "transfer=0", "clip=0"), path).Predicted, 200e-6, 1e-9)
+}
+
+func TestWhatIsMissingIsNamed(t *testing.T) {
+	for rows, want := range map[string]string{
+		"1,0,0,F,0,0,1\n1,2,2,F,0,2,3\n":                               "none of the files holds stage 1",
+		"1,0,0,F,0,0,1\n1,0,0,send_forward,0,1,2\n":                    "none of the files holds stage 1",
+		"1,0,0,F,0,0,1\n1,0,0,F,1,1,2\n1,1,1,F,0,1,2\n":                "stage 1 has no forward of micro-batch 1",
+		"1,0,0,F,0,0,1\n1,0,0,F,0,1,2\n":                               "runs 0F0 a second time",
+		"1,0,,optimizer,,0,1\n":                                        "no pipeline markers",
+		"1,0,0,B,0,0,1\n1,0,0,F,0,1,2\n1,1,1,F,0,2,3\n1,1,1,B,0,3,4\n": "cannot run in the order recorded",
+	} {
+		if _, err := try(WhatIf{}, save(t, header+rows)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gives %v, want %s", rows, err, want)
+		}
+	}
+	if r := run(t, WhatIf{}, save(t, header+"1,0,0,F,0,0,1\n1,1,1,F,0,1,2\n2,0,0,F,0,5,6\n")); len(r.Steps) != 1 || !strings.Contains(r.Warnings[0], "step 2 is left out") {
+		t.Errorf("a step that is cut off gives %v and %q", r.Steps, r.Warnings)
+	}
+	for _, w := range []WhatIf{scales(t, "stage9=2"), scales(t, "matmul=2"), {Microbatches: 1 << 30}} {
+		if _, err := try(w, evenTrace(t)); err == nil {
+			t.Errorf("%+v is accepted", w)
+		}
+	}
+}
+
+func TestOwnTracesReplayToTheirStep(t *testing.T) {
+	for _, sets := range [][]string{
+		nil, {"passes.schedule=zb-v", "parallel.vpp=2"}, {"passes.schedule=interleaved-fb", "parallel.vpp=2"},
+		{"passes.schedule=dualpipe", "parallel.vpp=1"}, {"passes.overlap=none", "passes.recompute=full"}, {"training.optimizer_sync=post-validate"},
+	} {
+		job, err := spec.Load(testenv.Root("examples/small.yaml"), sets...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		compiled, err := passes.Compile(job)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var b strings.Builder
+		if _, err := chrome.Write(&b, compiled.Timeline, chrome.Options{}); err != nil {
+			t.Fatal(err)
+		}
+		r := run(t, scales(t, "matmul=1"), save(t, b.String()))
+		within(t, fmt.Sprint(sets), r.Predicted, compiled.Timeline.Step.Seconds(), 1e-6)
+		if got, want := r.Timeline.Ranks[1].Actions, compiled.Timeline.Ranks[1].Actions; len(got) > len(want)+1 { // the update may add one
+			t.Errorf("%v: the replay has %d actions, and the trace %d", sets, len(got), len(want))
+		}
+	}
+}
+
+func TestRealPipelines(t *testing.T) {
+	for _, c := range []struct {
+		path             string
+		tolerance, ideal float64 // StragglerAnalysis publishes the ideal times
+	}{
+		{"primus/pp8", 0.015, 0}, {"straggler/trace-ST.parquet", 0.02, 1.843296}, {"straggler/timeline-ST.json.gz", 0.02, 1.843296},
+		{"straggler/trace-SE.parquet", 0.02, 5.897478}, {"megatronapp/pp-aggregated.json.gz", 0.03, 0}, {"megatronapp/dpp-aggregated.json.gz", 0.03, 0},
+		{"torch-cpu/1F1Bcsv_p2", 0.03, 0}, {"torch-cpu/Interleaved1F1B_p2", 0.03, 0}, {"torch-cpu/ZBVZeroBubble_p2", 0.03, 0},
+	} {
+		r := run(t, WhatIf{Ideal: c.ideal > 0}, testenv.Shared(t, "data/traces", c.path))
+		worst := 0.0
+		for _, s := range r.Steps {
+			if e := s.Replayed/s.Measured - 1; !s.WarmUp && !s.Fitted && math.Abs(e) > math.Abs(worst) {
+				worst = e
+			}
+		}
+		t.Logf("%-36s measured %.4f s, error %+.2f%% at the median and %+.2f%% at worst; predicted %.4f s", c.path, r.Measured, 100*r.Error, 100*worst, r.Predicted)
+		within(t, c.path, 1+r.Error, 1, c.tolerance)
+		within(t, c.path, r.Replayed, r.Measured, c.tolerance)
+		if c.ideal > 0 {
+			within(t, c.path+" with no stragglers", r.Predicted, c.ideal, 0.02)
+			if s := r.HeaviestStage; s == nil || s.Number != len(r.Stages)-1 {
+				t.Errorf("%s: the heaviest stage is %+v, want the last", c.path, s)
+			}
+		}
+	}
+	_, err := try(WhatIf{}, testenv.Shared(t, "data/traces/torch-cpu/1F1Bcsv_p2/rank0.json.gz"))
+	if err == nil || !strings.Contains(err.Error(), "a rank is missing") {
+		t.Errorf("one rank of two gives %v", err)
+	}
+}
+
+func FuzzReplay(f *testing.F) {
+	f.Add(oneFOneB(2, []int{2, 2}, []int{4, 4}, 1), "stage1/forward=0.5", uint8(2))
+	f.Add(header+"1,0,0,F,0,0,9\n1,0,0,send_f,0,9,10\n1,1,1,recv_f,0,0,10\n1,1,1,F,0,10,21\n1,1,1,I,0,21,22\n1,1,1,W,0,22,23\n1,0,0,W,0,23,24\n1,0,,clip,,24,25\n", "update=2", uint8(10))
+	path := save(f, "")
+	f.Fuzz(func(t *testing.T, trace, scale string, kind uint8) {
+		_ = os.WriteFile(path, []byte(trace), 0o600)
+		w := WhatIf{Ideal: kind > 127}
+		if sc, err := ParseScale(scale); err == nil {
+			w.Scales = []Scale{sc}
+		}
+		if kinds := schedule.Kinds(); int(kind%128) < len(kinds) {
+			w.Schedule = kinds[kind%128]
+		}
+		if r, err := try(w, path); err == nil && r.Text(true) == "" {
+			t.Error("the report is empty")
+		}
+	})
+}
