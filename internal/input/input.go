@@ -76,7 +76,7 @@ func Open(ctx context.Context, paths, sets []string) (*Input, error) {
 
 func (in *Input) compile(path string, sets []string) error {
 	if ext := filepath.Ext(path); ext == ".pftrace" || ext == ".svg" || filepath.Ext(path[:len(path)-len(ext)]) == ".pb" {
-		return fmt.Errorf("%s: pipec writes this kind of file and does not read it\n  Give the output folder, or its %s.", path, output.TraceFile)
+		return fmt.Errorf("%s: pipec writes this kind of file and does not read it\n  Give the output folder, or its %s", path, output.TraceFile)
 	}
 	job, err := spec.Load(path, sets...)
 	if err != nil {
