@@ -63,6 +63,11 @@ func For(name string, job *spec.Job) (*Plan, error) {
 // may be replaced by an interleaved one. The planner itself never changes vpp.
 func fastest(name string, job *spec.Job, sets []string) (*passes.Result, error) {
 	best, err := nearest(name, job, sets)
+	if err != nil && !job.Passes.Balance.Set { // the planner tries few layouts, and may find none that is allowed
+		if even, failed := nearest(name, job, append(slices.Clip(sets), "passes.balance="+spec.EvenLayout(&job.Model, job.Stages()).String())); failed == nil {
+			return even, nil
+		}
+	}
 	replaced := slices.ContainsFunc(framework.Objections(name, job), func(o framework.Objection) bool { return o.Key == "passes.schedule" })
 	if err != nil || !replaced || job.Parallel.VPP > 1 || job.Passes.Balance.Set && !job.Passes.Balance.Value.Even {
 		return best, err

@@ -185,7 +185,7 @@ func (c *review) common() {
 	if c.Training.OptimizerSync == "post-validate" {
 		c.object("training.optimizer_sync", "barrier", "ends each step at a barrier, and has no post-validation")
 	}
-	if c.Passes.HostOrder.Set && c.Passes.HostOrder.Value && c.hasExperts() && c.Model.MoE.SharedFFN > 0 {
+	if c.Passes.HostOrder.Set && c.Passes.HostOrder.Value && c.hasExperts() && c.Training.Routing.Capacity == 0 {
 		c.pass("host_order", "has no flag that reorders kernels to cover a host sync")
 	}
 }

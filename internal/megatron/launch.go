@@ -195,11 +195,12 @@ func (l *launch) locate(a *arg) tree.Pos {
 		return a.pos
 	}
 	pos, n := tree.Pos{Source: l.source}, 0
+	flag := regexp.MustCompile(regexp.QuoteMeta(strings.ToValidUTF8(a.flag, "")) + `([^\w-]|$)`)
 	for line := range bytes.Lines(l.source.Data) {
 		n++
-		before, after, found := bytes.Cut(line, []byte(a.flag))
-		if found && !bytes.Contains(before, []byte("#")) && (len(after) == 0 || bytes.IndexByte([]byte(" =\t\n\"'"), after[0]) >= 0) {
-			pos.Line, pos.Column = n, utf8.RuneCount(before)+1
+		code, _, _ := bytes.Cut(line, []byte("#"))
+		if found := flag.FindAllIndex(code, -1); found != nil {
+			pos.Line, pos.Column = n, utf8.RuneCount(code[:found[len(found)-1][0]])+1
 		}
 	}
 	return pos

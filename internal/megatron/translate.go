@@ -97,6 +97,8 @@ func (t *translation) model() {
 	learned := cmp.Or(t.word("position_embedding_type"), "learned_absolute")
 	if strings.HasSuffix(learned, "absolute") && !t.on("use_rotary_position_embeddings") && (t.args["add_position_embedding"] == nil || t.on("add_position_embedding")) {
 		t.copy("model.positions", 0, "max_position_embeddings")
+		piped := t.on("deepspeed") && (t.args["pipeline_parallel"] == nil || t.on("pipeline_parallel")) && t.pp > 1
+		t.flag("model.tied_positions", piped && !t.on("untie_embeddings_and_output_weights"))
 	}
 	bias := t.args["add_bias_linear"] == nil || t.on("add_bias_linear")
 	t.flag("model.qkv_bias", t.on("add_qkv_bias") || bias)

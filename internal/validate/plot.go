@@ -28,9 +28,11 @@ var palette = []string{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#
 // scale is a logarithmic axis of seconds.
 type scale struct{ low, high float64 }
 
-func (s scale) share(seconds float64) float64 { return math.Log(seconds/s.low) / math.Log(s.high/s.low) }
-func (s scale) x(seconds float64) float64     { return margin + side*s.share(seconds) }
-func (s scale) y(seconds float64) float64     { return top + side*(1-s.share(seconds)) }
+func (s scale) share(seconds float64) float64 {
+	return math.Log(seconds/s.low) / math.Log(s.high/s.low)
+}
+func (s scale) x(seconds float64) float64 { return margin + side*s.share(seconds) }
+func (s scale) y(seconds float64) float64 { return top + side*(1-s.share(seconds)) }
 
 // ticks returns round times: 1, 2 and 5 of each decade, or only the first if there are many.
 func (s scale) ticks() (ticks []float64) {

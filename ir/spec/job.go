@@ -46,6 +46,7 @@ type Model struct {
 	VocabMultiple  int      `key:"vocab_multiple" default:"128" min:"1" max:"1M" doc:"The vocabulary is padded to a multiple of this × tp."`
 	Norm           string   `key:"norm" enum:"rms,layer" default:"rms" doc:"A layer norm has a bias."`
 	Positions      int      `key:"positions" max:"64M" doc:"Rows of a learned position table; 0 for rotary positions."`
+	TiedPositions  bool     `key:"tied_positions" doc:"The head's stage holds a copy of the position table too, as Megatron-DeepSpeed ties the whole embedding."`
 	QKVBias        bool     `key:"qkv_bias" doc:"Biases on the query, key and value projections."`
 	OutputBias     bool     `key:"output_bias" doc:"A bias on attention's output projection."`
 	MLPBias        bool     `key:"mlp_bias" doc:"Biases on the matrices of MLPs and experts."`
