@@ -119,7 +119,7 @@ func Seconds(r *passes.Result) float64 { return r.Timeline.Step.Seconds() }
 func (p *Plan) Warnings() []string {
 	lines := p.reasons()
 	if lines != nil {
-		lines = append(lines, fmt.Sprintf("This is the nearest plan that it can run: %s a step against %s for the job's own (%s).",
+		lines = append(lines, fmt.Sprintf("This is the nearest plan that it can run: %s a step against %s for the job's own (%s). Setting more passes to auto may find a faster one.",
 			units.Seconds(Seconds(p.Result)), units.Seconds(Seconds(p.Asked)), units.Change(Seconds(p.Result)/Seconds(p.Asked)-1)))
 	}
 	if !p.Fits {
