@@ -36,6 +36,14 @@ func (f *Fabric) Ideal() bool { return f.SegmentHosts == 0 }
 // checkFabric checks that the fabric has every tier that the job's hosts need.
 func (c *Cluster) checkFabric(r *reporter) {
 	f := &c.Fabric
+	tiers := f.ToRUplinks+f.PodSegments+f.Aggregation+f.CoreUplinks+f.Pods > 0 || f.Rails || f.Planes || f.RailOnly
+	for _, ratio := range [...]float64{f.Oversubscription, f.CoreOversubscription, f.Efficiency} {
+		tiers = tiers || ratio != 0 && ratio != 1
+	}
+	if f.Ideal() && tiers {
+		r.errorf("cluster.fabric", "Start from a preset, as in {from: fat-tree, oversubscription: 4}.",
+			"a fabric without segment_hosts is ideal, and has no switches for its other keys to describe")
+	}
 	if f.Ideal() || c.DevicesPerNode == 0 {
 		return
 	}

@@ -102,7 +102,10 @@ func (m *Model) exchange(from, to []int, nodes int, bytes float64, emit func(fab
 			senders, pairs = from[j:j+1], nodes*len(from)
 		}
 		for _, src := range senders {
-			emit(fabric.Flow{Src: m.fabric.OnRailOf(src, dst), Dst: dst, Bytes: bytes * float64(pairs), Pairs: pairs})
+			if m.fabric != nil {
+				src = m.fabric.OnRailOf(src, dst)
+			}
+			emit(fabric.Flow{Src: src, Dst: dst, Bytes: bytes * float64(pairs), Pairs: pairs})
 		}
 	}
 }

@@ -239,6 +239,7 @@ func TestRefusals(t *testing.T) {
 		`has no slowdown`:                  `cluster: {device: h100, devices: 64, faults: [{device: 0}]}`,
 		`each of tp, cp, ep, dp and pp`:    `cluster: {device: h100, placement: {order: tp-dp-pp}}`,
 		`need 256 segments`:                `cluster: {device: h100, devices: 32768, fabric: dcn-plus}`,
+		`has no switches`:                  `cluster: {device: h100, fabric: {oversubscription: 4}}`,
 		`cannot be dealt evenly`:           `cluster: {device: h100, fabric: {from: hpn, tor_uplinks: 64}}`,
 		`not a whole number of nodes of 5`: `cluster: {device: gb200, devices_per_node: 5}`,
 	} {

@@ -233,3 +233,13 @@ func FuzzFault(f *testing.F) {
 		}
 	})
 }
+
+// Of the 13 × 13 equal shares, those between a node of 8 and one of 5 leave their node.
+func TestTrafficOfAGroupThatStraddlesNodes(t *testing.T) {
+	for _, fabric := range []string{"ideal", "dcn-plus"} {
+		_, traffic := collective(t, jobOn(t, "device: h800, devices: 13, fabric: %s", fabric), ir.AllToAll, false)
+		v := traffic.ByGroup[ir.DP]
+		within(t, "shares between nodes", v.InterNode/(4*gib/13.0), 2*8*5-1e-6, 2*8*5+1e-6)
+		within(t, "shares in nodes", v.IntraNode/(4*gib/13.0), 8*7+5*4-1e-6, 8*7+5*4+1e-6)
+	}
+}

@@ -71,9 +71,34 @@ func (m *Model) demands(p *ir.Program) []demand {
 			}
 		}
 	}
+	for key, d := range sums {
+		kept := d.inter * (1 - m.leavingShare(key))
+		sums[key] = demand{key, d.intra + kept, d.inter - kept}
+	}
 	return slices.SortedFunc(maps.Values(sums), func(a, b demand) int {
 		return cmp.Or(a.rank-b.rank, cmp.Compare(a.group, b.group), a.peer-b.peer, cmp.Compare(a.pattern, b.pattern))
 	})
+}
+
+// leavingShare returns the bytes that the mean device sends out of its node over those in
+// a transfer's price, which are the worst placed device's. It is 1 unless groups straddle nodes unevenly.
+func (m *Model) leavingShare(key routeKey) float64 {
+	s := m.mapping.spread(key.group, key.rank, key.peer)
+	if s.nodes == 1 || s.least*s.nodes == s.size && m.mapping.aligned && (key.group < ir.Pipeline || m.mapping.stripe >= m.mapping.domain) {
+		return 1
+	}
+	priced := float64(m.mapping.places * m.ranksIn(key)) // in the units of flows
+	switch key.pattern {
+	case neighbour:
+		priced /= float64(s.least)
+	case tree:
+		priced *= float64(2*(s.nodes-1)) / float64(s.nodes*min(2, s.nodes-1))
+	}
+	var sent float64
+	for flow := range m.flows(key) {
+		sent += flow.Bytes
+	}
+	return min(sent/priced, 1)
 }
 
 // Traffic follows the transfers of a program that the model priced through the fabric.
