@@ -79,7 +79,7 @@ func spread[T time.Duration | float64](err *error, name string, given []T, n int
 		} else {
 			values[i] = given[i%len(given)]
 		}
-		if *err == nil && !(values[i] >= 0) {
+		if *err == nil && (values[i] < 0 || math.IsNaN(float64(values[i]))) {
 			*err = fmt.Errorf("%s is %v on %s %d; it must be 0 or more", name, values[i], per, i)
 		}
 	}

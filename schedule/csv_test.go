@@ -79,8 +79,10 @@ func FuzzReadCSV(f *testing.F) {
 		}
 		_, _ = PyTorch.Runs(s), Megatron.Runs(s)
 		tm, _ := measure(t, s, &Costs{Latency: 1})
-		if bound, err := s.LowerBound(&Costs{Latency: 1}); err != nil || bound > tm.Makespan {
-			t.Fatalf("takes %d, with a bound of %d, %v", tm.Makespan, bound, err)
+		for objective := range objectives {
+			if bound, err := s.LowerBound(&Costs{Latency: 1, Objective: objective}); err != nil || bound > tm.Of(objective) {
+				t.Fatalf("takes %d by %v, with a bound of %d, %v", tm.Of(objective), objective, bound, err)
+			}
 		}
 		var file bytes.Buffer
 		if err := s.WriteCSV(&file); err != nil {

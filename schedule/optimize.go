@@ -72,7 +72,7 @@ func optimize(placement Placement, sh Shape, c *Costs) (*Result, error) {
 
 // LowerBound returns a time, by costs.Objective, that no order with the placement of a sound schedule can
 // beat within costs.Limit or, on a rank where s holds more than that, within what it holds. Where stages have
-// two copies, or pairs or whole backwards save time, it is no more than the busiest rank's work.
+// two copies, or pairs or whole backwards save time, it is only the busiest rank's work.
 func (s *Schedule) LowerBound(costs *Costs) (time.Duration, error) {
 	c, err := costs.complete(s.Stages, len(s.Ranks))
 	if err != nil {
@@ -91,7 +91,9 @@ func (s *Schedule) LowerBound(costs *Costs) (time.Duration, error) {
 			}
 			plain = plain && length >= apart && s.Rank(int(a.Stage), 0) == r
 		}
-		plain = plain && len(order) <= 3*maxChunks*s.Microbatches
+		// The bound on a span holds for ranks that start as soon as the first micro-batch can reach them.
+		prompt := s.Placement != Custom && order[0].Work == Work{Forward, int32(r), 0} && !order[0].Paired
+		plain = plain && (prompt || c.Objective == Makespan) && len(order) <= 3*maxChunks*s.Microbatches
 	}
 	if !plain {
 		return slices.Max(work), nil

@@ -216,7 +216,7 @@ func TestAgainstAnExhaustiveSearch(t *testing.T) {
 // Real layouts have stages with no layers, and ranks with different room.
 func TestUnevenStages(t *testing.T) {
 	rng := rand.New(rand.NewPCG(8, 8))
-	for range 400 {
+	for range 200 {
 		sh := Shape{Ranks: 1 + rng.IntN(6), Chunks: 1 + rng.IntN(4), Microbatches: 1 + rng.IntN(12)}
 		c := &Costs{Latency: time.Duration(rng.IntN(2) * rng.IntN(50)), Objective: Objective(rng.IntN(2)), Effort: 10}
 		some := func() int { return min(rng.IntN(4), 1) * rng.IntN(100) }

@@ -1,7 +1,7 @@
 // Package solve searches for the fastest order of a pipeline's work under a memory limit.
 //
 // Micro-batches are alike, so nothing is lost if each stage takes them in turn, and an order is
-// just each rank's sequence of tasks. The search has one move, the sweep: it replays an order,
+// just each rank's sequence of tasks. The search's main move is the sweep: it replays an order,
 // and wherever a rank would idle it pulls later work forward, as long as memory allows and
 // nothing misses the latest start that the order gave it. Sweeps run forwards and backwards in
 // time by turns, each taking its deadlines from the one before. That is the double justification
@@ -74,7 +74,7 @@ type model struct {
 	head   []int64   // each task's earliest start
 	room   []float64 // Limit, with an allowance for rounding
 	ample  []bool    // the rank has room for everything at once
-	stride int32     // between the tasks of a table by turn; never a large power of two, which would thrash the cache
+	stride int32     // between the tasks of a table by turn: never a large power of two, which thrashes the cache
 	work   []int64   // each rank's time on one micro-batch
 	offset int64     // what the views add to the objective, to keep every finish from being negative
 }

@@ -182,12 +182,18 @@ func (s *sweeper) comesAfter(t Task, now, end int64) bool {
 	return false
 }
 
+// reach is how far down a rank's guide a check looks before it says no. It keeps a sweep linear in the micro-batches.
+func (s *sweeper) reach() int { return 32 * len(s.chain) }
+
 // meetsDeadlines reports whether the rest of a rank's guide is still on time
 // if task t is taken out of it and keeps the rank busy until end.
 func (s *sweeper) meetsDeadlines(r int32, t Task, end int64) bool {
 	guide, taken := s.guide.ranks[r], turn{t, s.m - 1 - s.done[t]}
 	for i := s.lanes[r].next; i >= 0; i-- {
 		x := guide[i]
+		if i < s.lanes[r].next-s.reach() {
+			return false
+		}
 		if x == taken || s.placed(x) {
 			continue
 		}
@@ -213,7 +219,7 @@ func (s *sweeper) hasRoom(r int32, t Task) bool {
 		return false
 	}
 	guide, held := s.guide.ranks[r], s.lanes[r].held+s.tasks[t].memory
-	for ; held <= s.room[r]; i-- {
+	for stop := i - s.reach(); held <= s.room[r] && i > stop; i-- {
 		switch x := guide[i]; {
 		case s.placed(x):
 		case x.task == t:
