@@ -17,6 +17,7 @@ type Device struct {
 	VectorTFLOPS float64 `key:"vector_tflops" min:"0.001" max:"1e9" doc:"Elementwise rate, in TFLOP/s."`
 	Cores        int     `key:"cores" min:"1" max:"1048576" doc:"Matrix cores (SMs, compute units, cube cores), each of which works on one tile at a time."`
 	Tile         Tile    `key:"tile" doc:"The tile that a matmul is padded to."`
+	HeadMultiple int     `key:"head_multiple" max:"4096" doc:"Where keys and values differ in width, fused attention pads both to one multiple of this; 0 if it takes them as they are."`
 
 	PerNode      int     `key:"per_node" min:"1" max:"1024" doc:"Devices in the usual node."`
 	Domain       int     `key:"domain" max:"65536" doc:"Devices that the scale-up links join, if more than a node."`

@@ -47,6 +47,10 @@ const (
 	chunkMicros
 	hopMicros
 	drag
+	scatterEfficiency
+	sustainedClock
+	jitter
+	handoffMicros
 	constantCount
 )
 

@@ -65,7 +65,7 @@ func (m *Model) Uniform() bool {
 // Price returns what an op costs on a pipeline rank.
 func (m *Model) Price(op *ir.Op, rank int) ir.Cost {
 	pieces := float64(max(op.Pieces, 1))
-	launch := duration(pieces * m.c[launchMicros] * micro)
+	launch := m.launch(op)
 	switch {
 	case op.Kind == ir.Opaque || op.Kind == ir.Receive:
 		return ir.Cost{}

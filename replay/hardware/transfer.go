@@ -15,6 +15,8 @@ const (
 	hostLinkEfficiency = 0.8
 	// switchReduceFrom is the smallest group that was measured to gain from adding in the switch.
 	switchReduceFrom = 8
+	// mostDrag leaves compute some speed beside a send and a collective at once.
+	mostDrag = 0.8
 )
 
 // pattern is the way a transfer's traffic between nodes goes.
@@ -65,10 +67,20 @@ func (m *Model) transfer(op *ir.Op, rank int, bytes float64) transfer {
 	if t.span = "intra"; s.nodes > 1 {
 		t.span = "inter"
 	}
-	if op.Kind == ir.Send && t.moving > 0 { // it takes few cores, so only its memory traffic drags
-		t.drag = min(t.drag, m.copyTime(bytes)/(t.latency+t.moving))
+	if op.Kind == ir.Send && t.moving > 0 {
+		m.handOff(&t, bytes)
 	}
 	return t
+}
+
+// handOff adds what a pipeline send costs beyond its message: posting the send and the next
+// receive, joining their streams, and starting the next action. Compute loses that time even
+// beside the send. The send itself takes few cores, so otherwise only its memory traffic drags.
+func (m *Model) handOff(t *transfer, bytes float64) {
+	handoff := m.c[handoffMicros] * micro
+	lost := handoff + min(t.drag*(t.latency+t.moving), m.copyTime(bytes))
+	t.latency += handoff
+	t.drag = min(lost/(t.latency+t.moving), mostDrag)
 }
 
 func laneOf(op *ir.Op, s spread) ir.Lane {

@@ -144,10 +144,14 @@ func (b *builder) attend(a scores, q, k, v, out value) {
 
 // flash appends fused attention over some of the equal blocks into which the keys are cut.
 func (b *builder) flash(name string, a scores, blocks, of int, reads []value, out value) {
-	share := float64(blocks) / float64(of)
+	share, model := float64(blocks)/float64(of), a.modelFLOPs()
+	if multiple := b.Job.Cluster.Device.HeadMultiple; multiple > 0 && a.qk != a.v {
+		a.qk = ceil(max(a.qk, a.v), multiple) * multiple
+		a.v = a.qk
+	}
 	b.emit(ir.Op{
 		Kind: ir.Attention, Name: name, Shape: ir.Shape{Batch: a.batch, M: a.queries, N: b.t.Seq / of, K: a.qk}, Pieces: blocks,
-		FLOPs: int64(a.flops(a.seen) * share), ModelFLOPs: a.modelFLOPs() * share, Params: int64(a.sinks),
+		FLOPs: int64(a.flops(a.seen) * share), ModelFLOPs: model * share, Params: int64(a.sinks),
 		Bytes: int64(blocks) * (b.bytes(reads...) + b.bytes(out)),
 	}, reads, out, b.constant(a.batch, a.queries, single))
 }

@@ -34,18 +34,24 @@ var reverse = map[ir.Kind]ir.Kind{
 type deriver struct {
 	g *ir.Graph
 	t *spec.Training
+	// fused says that a dw adds its product to the sum of gradients itself.
+	fused bool
 	// The parts of each forward tensor's gradient so far, one from each op that reads it.
 	parts [][]ir.TensorID
 }
 
 // Backward appends to g, which holds forward ops only, the ops that compute its gradients.
 func Backward(job *spec.Job, g *ir.Graph) {
-	d := deriver{g: g, t: &job.Training, parts: make([][]ir.TensorID, len(g.Tensors))}
+	d := deriver{g: g, t: &job.Training, fused: fusesSums(job), parts: make([][]ir.TensorID, len(g.Tensors))}
 	for i := len(g.Ops) - 1; i >= 0; i-- {
 		op := g.Ops[i]
 		d.derive(&op)
 	}
 }
+
+// fusesSums reports whether a dw can add to the sum of gradients. From ZeRO 2 on there is no
+// whole sum to add to: each product is copied into a flat buffer, to be scattered.
+func fusesSums(job *spec.Job) bool { return job.Training.FusedKernels && job.Parallel.ZeRO < 2 }
 
 func (d *deriver) derive(op *ir.Op) {
 	if op.Kind == ir.Send {
@@ -157,10 +163,8 @@ func (d *deriver) sumOver(op *ir.Op) {
 
 func (d *deriver) matmul(op *ir.Op, dy []ir.TensorID) {
 	s, x := op.Shape, op.Reads[0]
-	if op.Width == 1 {
-		small := []ir.TensorID{d.g.NewTensor(ir.Tensor{Bytes: d.bytes(dy) / half})}
-		d.helper(op, ir.Cast, op.Name+"_cast", dy, small)
-		dy = small
+	if op.Width == 1 && d.bytes(dy) == d.bytes(op.Writes) {
+		dy = d.cast(op, dy)
 	}
 	grad := d.part(x, d.g.Tensors[x].Bytes*half/int64(op.Width))
 	d.emit(op, op.Kind, op.Name, dy, []ir.TensorID{grad}).Shape = ir.Shape{Batch: s.Batch, M: s.M, N: s.K, K: s.N}
@@ -171,14 +175,24 @@ func (d *deriver) matmul(op *ir.Op, dy []ir.TensorID) {
 	sumBytes := weights * int64(2*Width(d.t.GradDType))
 	dw := d.emit(op, op.Kind, op.Name, append(dy[:len(dy):len(dy)], x), nil)
 	dw.Phase, dw.Shape = ir.Dw, ir.Shape{Batch: s.Batch, M: s.K, N: s.N, K: s.M}
-	if d.t.FusedKernels {
+	if d.fused {
 		dw.Bytes = d.bytes(dw.Reads) + sumBytes
+		if op.Unit == "head" { // it hands autograd a stand-in for the product, as layers do from the Workspace
+			dw.Writes = []ir.TensorID{d.g.NewTensor(ir.Tensor{Bytes: weights * half, Class: ir.Gradients})}
+		}
 		return
 	}
 	product := []ir.TensorID{d.g.NewTensor(ir.Tensor{Bytes: weights * half, Class: ir.Gradients})}
 	dw.Writes, dw.Bytes = product, d.bytes(dw.Reads)+weights*half
 	add := d.helper(op, ir.Add, op.Name+"_accumulate", product, nil)
 	add.Phase, add.Bytes = ir.Dw, add.Bytes+sumBytes
+}
+
+// cast makes the FP8 copy of a gradient.
+func (d *deriver) cast(op *ir.Op, dy []ir.TensorID) []ir.TensorID {
+	small := []ir.TensorID{d.g.NewTensor(ir.Tensor{Bytes: d.bytes(dy) / half})}
+	d.helper(op, ir.Cast, op.Name+"_cast", dy, small)
+	return small
 }
 
 // batchMatmul has a product for each operand, of the gradient by the other operand.
@@ -193,9 +207,13 @@ func (d *deriver) batchMatmul(op *ir.Op, dy []ir.TensorID) {
 
 func (d *deriver) transfer(op *ir.Op, dy []ir.TensorID) {
 	var dx []ir.TensorID
-	if d.bytes(op.Writes) > 0 {
+	switch {
+	case op.Kind == ir.ReduceScatter && op.Width == 1:
+		op.BackBytes = op.Bytes / half
+		dy, dx = d.cast(op, dy), append(dx, d.part(op.Reads[0], op.BackBytes))
+	case d.bytes(op.Writes) > 0:
 		dx = d.inputGradients(op)
-	} else { // one of two hops that carry a tensor between them
+	default: // one of two hops that carry a tensor between them
 		dx = append(dx, d.part(op.Reads[0], 0))
 	}
 	b := d.emit(op, reverse[op.Kind], op.Name, dy, dx)

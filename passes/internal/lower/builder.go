@@ -208,7 +208,10 @@ func (b *builder) column(l linear, x value, outs ...value) {
 func (b *builder) row(l linear, x value) value {
 	y := b.value(x.rows, b.m.Hidden)
 	b.matmul(l, b.cast(l.name, x), y)
-	return b.reduce(l.name+"_reduce", y)
+	width := b.last().Width
+	y = b.reduce(l.name+"_reduce", y)
+	b.last().Width = width // an FP8 matmul's gradient is cast before it is gathered
+	return y
 }
 
 // reduce sums the TP ranks' partial results.

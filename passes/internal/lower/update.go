@@ -95,6 +95,25 @@ func (b Bucket) Resident(job *spec.Job) [3]ir.Tensor {
 	}
 }
 
+// Workspace is what every device holds all step beside its weights. A fused dw adds straight to the
+// sum of gradients but must still hand autograd a tensor, so Transformer Engine keeps one of each shape.
+func Workspace(job *spec.Job) (bytes int64) {
+	if !fusesSums(job) {
+		return 0
+	}
+	t := Target{Job: job, Dispatch: "alltoall", EPNodes: 1, Routing: Routing{Load: 1}}
+	g := t.Stage(0, []Unit{{Layer, 0}, {Layer, job.Model.Layers - 1}}, 0, 0)
+	seen := map[[2]int]bool{}
+	for i := range g.Ops {
+		op := &g.Ops[i]
+		if shape := [2]int{op.Shape.N, op.Shape.K}; (op.Kind == ir.Matmul || op.Kind == ir.GroupedMatmul) && !seen[shape] {
+			seen[shape] = true
+			bytes += int64(shape[0]) * int64(shape[1]) * half
+		}
+	}
+	return bytes
+}
+
 func (b Bucket) op(kind ir.Kind, name string, bytes int64) ir.Op {
 	op := ir.Op{Kind: kind, Phase: ir.Update, Unit: b.Unit, Place: b.Place, Name: name, Width: half, Bytes: bytes}
 	if b.Group == ir.ExpertDP {

@@ -10,6 +10,7 @@ tflops: 294.9               # msmodeling: the cube units alone; 313 adds the vec
 vector_tflops: 18           # msmodeling
 cores: 20                   # CANN's platform file: 20 cube cores at 1.8 GHz
 tile: {m: 128, n: 256, k: 256}  # the L1 tile of the matmuls in Huawei's CATLASS
+head_multiple: 128          # MindSpeed's default for --padded-base-length
 per_node: 8                 # Pangu Ultra report, section 4.1
 topology: mesh              # the same
 scale_up: 196GB/s           # msmodeling: 7 HCCS links of 28 GB/s

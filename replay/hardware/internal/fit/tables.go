@@ -5,6 +5,7 @@ import (
 	"embed"
 	"encoding/csv"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 
@@ -31,7 +32,9 @@ type sample struct {
 // predict returns the model's seconds with the given constants in place of the table's.
 func (s *sample) predict(constants map[string]float64) (float64, error) {
 	job := *s.job
-	job.Cluster.Device.Constants = constants
+	// The tables time lone kernels on one device, in bursts too short to reach its power limit.
+	job.Cluster.Device.Constants = map[string]float64{"sustained_clock": 1, "jitter": 0}
+	maps.Copy(job.Cluster.Device.Constants, constants)
 	m, err := hardware.NewCollective(&job, max(s.ranks, 2), false)
 	if err != nil {
 		return 0, err

@@ -1,0 +1,51 @@
+package main
+
+import (
+	_ "embed" // for the priors
+	"errors"
+	"slices"
+
+	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/replay/hardware"
+)
+
+//go:embed priors.csv
+var priorsCSV []byte
+
+// prior is what is believed of a constant before any whole run is seen: its Value, give or take its spread.
+type prior struct {
+	hardware.Constant
+	spread float64
+}
+
+// priors returns, for each family, the constants that whole runs may move.
+func priors() (map[string][]prior, error) {
+	table, err := text.ParseTable("priors.csv", priorsCSV, "family", "constant", "prior", "spread")
+	if err != nil {
+		return nil, err
+	}
+	all := map[string][]prior{}
+	for _, row := range table.Rows {
+		family, constants := row.Cell(0), hardware.Constants(row.Cell(0))
+		i := slices.IndexFunc(constants, func(c hardware.Constant) bool { return c.Name == row.Cell(1) })
+		if i < 0 {
+			return nil, table.Errorf(row, "there is no such family or constant")
+		}
+		value, badValue := table.Number(row, 2)
+		spread, badSpread := table.Number(row, 3)
+		if err := errors.Join(badValue, badSpread); err != nil {
+			return nil, err
+		}
+		constants[i].Value = value
+		all[family] = append(all[family], prior{constants[i], spread})
+	}
+	return all, nil
+}
+
+func priorValues(free []prior) []float64 {
+	values := make([]float64, len(free))
+	for k, p := range free {
+		values[k] = p.Value
+	}
+	return values
+}
