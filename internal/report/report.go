@@ -32,6 +32,7 @@ type Report struct {
 	Ops             int     `json:"ops"`
 	MeasuredRatio   float64 `json:"measured_ratio"`
 
+	Accuracy   Accuracy        `json:"accuracy"`
 	Params     Params          `json:"params"`
 	Memory     Memory          `json:"memory"`
 	Plan       Plan            `json:"plan"`
@@ -139,7 +140,7 @@ func New(given *spec.Job, result *passes.Result) *Report {
 		Devices: job.Cluster.Devices, Microbatches: job.Microbatches(), Ops: result.Ops(), MeasuredRatio: measuredShare(result),
 		Params: Params{params.Total, params.Active, params.MTP}, Memory: newMemory(result), Plan: newPlan(result),
 		Comm: map[string]Comm{}, Runners: []Runner{}, Inferred: append([]string{}, given.Inferred...), Warnings: warnings(given, result),
-		given: given, result: result,
+		Accuracy: newAccuracy(job), given: given, result: result,
 	}
 	r.addPipeline()
 	for _, kind := range traffic {

@@ -20,6 +20,7 @@ func (r *Report) Text(width int) string {
 		units.Int(r.Devices), text.Printable(job.Cluster.Device.Name))
 	r.writeMemory(p)
 	r.writeSpeed(p)
+	r.writeAccuracy(p)
 	p.WriteByte('\n')
 	r.writeTimes(p)
 	p.WriteByte('\n')
