@@ -89,7 +89,7 @@ func (m *Model) matmul(op *ir.Op, flops float64) float64 {
 		rate = m.Peak(1) * m.c[fp8Efficiency]
 		overhead *= 2 // the same time, in steps that are twice as quick
 	}
-	if op.Kind == ir.GroupedMatmul {
+	if op.Kind == ir.GroupedMatmul && op.Shape.Batch > 1 {
 		rate *= m.c[groupedEfficiency]
 	}
 	s, tile := op.Shape, m.device.Tile

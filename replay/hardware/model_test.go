@@ -20,9 +20,7 @@ func TestEveryDeviceRunsALargeMatmulBelowItsPeak(t *testing.T) {
 		job := jobOn(t, "device: %s", name)
 		m, op := modelOf(t, job, spec.Parallel{}), matmulOp(8192, 8192, 8192)
 		within(t, name+"'s share of peak", float64(op.FLOPs)/m.Price(op, 0).Time.Seconds()/m.Peak(2), 0.4, 0.95)
-		table := Constants(job.Cluster.Device.Family)
-		within(t, name+"'s number of constants", float64(len(table)), 1, 20)
-		for _, c := range table {
+		for _, c := range Constants(job.Cluster.Device.Family) {
 			within(t, name+"'s "+c.Name, c.Value, c.Min, c.Max)
 		}
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"math"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -56,6 +57,24 @@ func TestFitRecoversChangedConstants(t *testing.T) {
 	for name, want := range truth {
 		if err != nil || math.Abs(got[name]-want) > 0.005 {
 			t.Errorf("%s is %v, want %v (%v)", name, got[name], want, err)
+		}
+	}
+}
+
+func TestAtMostTwentyConstantsOfAFamilyAreFitted(t *testing.T) {
+	byRuns, err := os.ReadFile("../../../../internal/validate/fit/priors.csv")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, f := range families {
+		fitted := slices.Clone(f.free)
+		for line := range strings.Lines(string(byRuns)) {
+			if cells := strings.Split(line, ","); cells[0] == f.name && !slices.Contains(fitted, cells[1]) {
+				fitted = append(fitted, cells[1])
+			}
+		}
+		if len(fitted) > 20 {
+			t.Errorf("%s has %d fitted constants: %v", f.name, len(fitted), fitted)
 		}
 	}
 }

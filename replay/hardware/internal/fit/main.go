@@ -35,7 +35,7 @@ var wellMeasured = []string{
 
 var families = []family{
 	{name: "ampere", free: append([]string{"attention_backward"}, wellMeasured...)},
-	{name: "hopper", free: append([]string{"fp8_efficiency", "grouped_efficiency"}, wellMeasured...)},
+	{name: "hopper", free: append([]string{"fp8_efficiency"}, wellMeasured...)},
 	{name: "volta", like: "ampere"},
 	{name: "blackwell", like: "hopper", free: []string{"matmul_efficiency", "fp8_efficiency", "tile_overhead", "attention_efficiency"}},
 	{name: "cdna3", like: "hopper", free: []string{"matmul_efficiency", "fp8_efficiency", "attention_efficiency"}},
