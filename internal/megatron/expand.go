@@ -164,7 +164,7 @@ func (s *shell) markedParts(parts []syntax.WordPart) []syntax.WordPart {
 }
 
 func (s *shell) markedParam(p *syntax.ParamExp) syntax.WordPart {
-	if p.Param == nil || p.Repl != nil && len(variables{s}.Get(p.Param.Value).Str) > 1<<12 {
+	if p.Param == nil || p.Repl != nil && len(variables{s}.Get(p.Param.Value).Str)*len(s.literal(p.Repl.With)) > maxScriptBytes {
 		return &syntax.Lit{Value: unknown(commandOutput)}
 	}
 	name := p.Param.Value

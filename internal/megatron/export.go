@@ -8,7 +8,6 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/framework"
 	"github.com/pipec-dev/pipec/internal/text"
-	"github.com/pipec-dev/pipec/internal/tree"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
@@ -163,11 +162,12 @@ func (w *writer) pattern(in func(layer int) bool) string {
 		}
 	}
 	var runs []string
-	for n := 0; len(bits) > 0; bits = bits[n:] {
-		for n = 1; n < len(bits) && bits[n] == bits[0]; {
+	for len(bits) > 0 {
+		n := 1
+		for n < len(bits) && bits[n] == bits[0] {
 			n++
 		}
-		runs = append(runs, fmt.Sprintf("[%s]*%d", bits[0], n))
+		runs, bits = append(runs, fmt.Sprintf("[%s]*%d", bits[0], n)), bits[n:]
 	}
 	return "(" + strings.Join(runs, "+") + ")"
 }
@@ -230,51 +230,4 @@ func (w *writer) training() {
 		w.flag("exp-avg-sq-dtype", o.StateDType)
 	}
 	w.when(o.Offload, pick(w.mindspeed, "swap-optimizer", "optimizer-cpu-offload"))
-}
-
-// settings imports the flags again, and records each key of the job that did not come back.
-func (w *writer) settings() error {
-	var carried []string
-	want, err := tree.Parse("", w.YAML())
-	if err != nil {
-		return err
-	}
-	for _, entry := range want.Get("cluster").Items {
-		carried = append(carried, "cluster."+entry.Key+"="+entry.Flow())
-	}
-	l := newLaunch("flags", nil)
-	l.putWords(slices.Concat(w.Flags...))
-	l.settle(map[string]string{"cluster.devices": fmt.Sprint(w.Cluster.Devices)})
-	back, err := translate(l).load(carried)
-	if err != nil {
-		return err
-	}
-	got, err := tree.Parse("", back.YAML())
-	if err != nil {
-		return err
-	}
-	w.Settings = append([]string{"name=" + want.Get("name").Flow()}, carried...)
-	var unsaid []string
-	for _, section := range []string{"model", "training"} {
-		for _, entry := range want.Get(section).Items {
-			if other := got.Get(section, entry.Key); other == nil || other.Flow() != entry.Flow() {
-				w.Settings = append(w.Settings, section+"."+entry.Key+"="+entry.Flow())
-				if entry.Key != "tokens" && entry.Key != "routing" {
-					unsaid = append(unsaid, section+"."+entry.Key)
-				}
-			}
-		}
-		for _, entry := range got.Get(section).Items {
-			if want.Get(section, entry.Key) == nil && entry.Key != "ffn" {
-				w.Settings, unsaid = append(w.Settings, section+"."+entry.Key+"=null"), append(unsaid, section+"."+entry.Key)
-			}
-		}
-	}
-	if costs := want.Get("costs"); costs != nil {
-		w.Settings = append(w.Settings, "costs="+costs.Flow())
-	}
-	if unsaid != nil {
-		w.notef("No flag gives %s as the job has it: that takes a layer spec of your own.", text.List(unsaid, "or"))
-	}
-	return nil
 }

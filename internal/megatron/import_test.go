@@ -74,7 +74,7 @@ func TestFixturesAsPeopleSaveThem(t *testing.T) {
 		}
 		clean := string(data)
 		utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
-		for _, saved := range []string{clean, "\ufeff" + clean, utf16, strings.ReplaceAll(clean, "\n", "\r\n"), "\n# 训练\n\n" + clean, strings.TrimSpace(clean)} {
+		for _, saved := range []string{clean, "\ufeff" + clean, utf16, strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "\n", "\r"), "\n# 训练\n\n" + clean, strings.TrimSpace(clean)} {
 			job, err := loadText(t, "盘古 "+name, saved)
 			outcome(t, name, job, err, want)
 		}
@@ -224,6 +224,21 @@ func TestLayoutsGetMegatronsVerdicts(t *testing.T) {
 				t.Errorf("%s: got %v and vpp %d, want %v", c.Layout, got, job.Parallel.VPP, c)
 			}
 		}
+	}
+}
+
+func BenchmarkImportLog(b *testing.B) {
+	head, _ := os.ReadFile(filepath.Join("testdata", "train.log"))
+	for _, steps := range []int{10_000, 100_000} {
+		log := string(head) + strings.Repeat(" iteration 9/ 9 | elapsed time per iteration (ms): 410.0 | number of skipped iterations:   0 |\n", steps)
+		b.Run(fmt.Sprint(steps), func(b *testing.B) {
+			b.SetBytes(int64(len(log)))
+			for b.Loop() {
+				if err := newLaunch("log", nil).readLog(strings.NewReader(log)); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }
 

@@ -62,7 +62,10 @@ func (l *launch) put(flag string, pos tree.Pos, words ...string) {
 // putWords records the flags of a command line.
 func (l *launch) putWords(words []string) {
 	for len(words) > 0 {
-		n := 1 + slices.IndexFunc(append(slices.Clip(words[1:min(len(words), 4096)]), "--"), func(w string) bool { return strings.HasPrefix(w, "--") })
+		n := 1
+		for n < len(words) && !strings.HasPrefix(words[n], "--") {
+			n++
+		}
 		flag, values := words[0], slices.Clone(words[1:n])
 		if words = words[n:]; !strings.HasPrefix(flag, "--") {
 			flag, values = "", append([]string{"", flag}, values...)

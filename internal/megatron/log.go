@@ -61,7 +61,9 @@ func (l *launch) readLog(r io.Reader) error {
 		if size += len(line); size > maxLogBytes {
 			return l.errorf("Its first part is enough.", "the log is larger than the limit of %d GiB", maxLogBytes>>30)
 		}
-		l.logLine(&state, bytes.TrimSpace(line), n)
+		for part := range bytes.SplitSeq(bytes.TrimSpace(line), []byte("\r")) { // progress bars end lines so
+			l.logLine(&state, bytes.TrimSpace(part), n)
+		}
 		switch {
 		case err == nil:
 			n++

@@ -2,8 +2,10 @@ package tree
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,7 +33,7 @@ func Parse(name string, data []byte) (*Node, error) {
 		return nil, start.Errorf("", "", "the file has more than the limit of %d values", MaxValues)
 	}
 	root := &Node{Pos: start}
-	decoder := yaml.NewDecoder(bytes.NewReader(src.Data))
+	decoder := yaml.NewDecoder(bytes.NewReader(joinSurrogates(src.Data)))
 	for {
 		var doc yaml.Node
 		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
@@ -53,6 +55,22 @@ func Parse(name string, data []byte) (*Node, error) {
 	}
 }
 
+var surrogatePair = regexp.MustCompile(`(?i)\\(\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})`)
+
+// joinSurrogates rewrites the one escape of JSON that YAML lacks, as Python's json.dump writes an emoji.
+func joinSurrogates(data []byte) []byte {
+	if !bytes.Contains(data, []byte(`\u`)) {
+		return data
+	}
+	return surrogatePair.ReplaceAllFunc(data, func(escape []byte) []byte {
+		var s string
+		if len(escape) == 2 || json.Unmarshal(slices.Concat([]byte(`"`), escape, []byte(`"`)), &s) != nil {
+			return escape
+		}
+		return []byte(s)
+	})
+}
+
 // separators counts the marks that can start a value, so that a huge document is refused
 // before the YAML library builds it. A list item that is one quoted string counts once.
 func separators(data []byte) (n int) {
@@ -70,6 +88,8 @@ func separators(data []byte) (n int) {
 	return n
 }
 
+var slashComment = regexp.MustCompile(`(?m)^\s*//`)
+
 func syntaxError(src *Source, err error) error {
 	cause, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
@@ -79,6 +99,12 @@ func syntaxError(src *Source, err error) error {
 	switch indent := d.Source[:len(d.Source)-len(strings.TrimLeft(d.Source, " \t\u00a0"))]; {
 	case strings.ContainsAny(indent, "\t\u00a0"):
 		d.Hint = "YAML is indented with plain spaces, and this line has a tab or a no-break space."
+	case bytes.Contains(src.Data, []byte(":\u00a0")):
+		d.Hint = "A colon in the file is followed by a no-break space, where YAML needs a plain one."
+	case strings.HasPrefix(d.Source, "```"):
+		d.Hint = "Remove the lines of backticks that were copied with the text."
+	case slashComment.Match(src.Data):
+		d.Hint = "A comment starts with #, not //."
 	case cause.ContextMsg != "" && cause.ContextMark.Line > 0 && cause.ContextMark.Line != d.Line:
 		d.Hint = "That is " + cause.ContextMsg + " that starts on " + cause.ContextMark.String() + "."
 	}

@@ -57,6 +57,8 @@ func parse(name string, data []byte, sets []string, clusterOnly bool) (*Job, err
 	switch {
 	case err != nil:
 		return nil, err
+	case root.Kind == tree.Null && len(sets) == 0:
+		return nil, root.Errorf("A job has the sections model, training, parallel and cluster.", "the file is empty")
 	case root.Kind == tree.Null:
 		root = &tree.Node{Kind: tree.Map, Pos: root.Pos}
 	case root.Kind != tree.Map:

@@ -145,7 +145,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	variants := []string{
 		"\ufeff" + clean, utf16, "---\n# 盘古\n\n" + clean + "\n---\n", strings.Replace(strings.ToUpper(clean), "200GB/S", "25GB/S", 1),
-		`{"name": "pangu", "model": "pangu-ultra-moe", "training": {"seq": 4096, "global_batch": 6144.0, "micro_batch": "2"},` + "\n\t" +
+		`{"name": "\ud83d\ude80", "model": "pangu-ultra-moe", "training": {"seq": 4096, "global_batch": 6144.0, "micro_batch": "2"},` + "\n\t" +
 			`"parallel": {"tp": 8, "pp": 16, "vpp": 2, "ep": 4, "tp_extend_ep": true}, "$schema": "pipec.schema.json",
 			"cluster": {"device": {"from": "ascend-910b3", "memory": "32GiB"}, "devices": 6144, "nic": "200Gb\/s"}}`,
 		strings.Replace(strings.Replace(clean, "6144", "&n 6144", 1), "devices: 6144", "<<: {devices: *n}", 1),
