@@ -95,7 +95,7 @@ func TestRealLogs(t *testing.T) {
 				t.Errorf("%s has %s, want %s", filepath.Base(path), got, want[i])
 			}
 		}
-		if r := must(Fit(t.Context(), denseJob(), in)); len(r.Costs.Rules) != len(want) {
+		if r := must(Fit(t.Context(), denseJob(), in)); len(r.Costs.Rules) != len(want)+len(want)/5 { // sendrecv gives ring and send
 			t.Errorf("%s gives\n%s", name, r.File())
 		}
 	}

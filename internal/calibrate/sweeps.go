@@ -34,24 +34,48 @@ func (c *calibration) fitSweeps(sweeps []Sweep) error {
 		if chip, _, _ := strings.Cut(c.job.Cluster.Device.Name, "-"); s.Device != "" && !strings.Contains(text.Fold(s.Device), text.Fold(chip)) {
 			c.warn("%s: it was measured on %s, and the job's device is %s", file, text.Printable(s.Device), c.job.Cluster.Device.Name)
 		}
-		job := *c.job
-		if s.PerNode > 0 && s.PerNode < s.Ranks {
-			job.Cluster.DevicesPerNode = s.PerNode
-		}
-		model, err := hardware.NewCollective(&job, s.Ranks, false)
+		timed, err := c.transfersOf(s, kind, fmt.Sprintf("%s (%d ranks)", file, s.Ranks))
 		if err != nil {
 			return fmt.Errorf("%s: %w", file, err)
 		}
-		for _, p := range s.Points {
-			if p.Bytes > 0 { // a size below one element a rank is rounded to nothing, and no transfer is made
-				op := &ir.Op{Kind: kind, Group: ir.DP, Bytes: p.Bytes}
-				op.Cost = model.Price(op, 0)
-				transfers = append(transfers, newTransfer(model, op, 0, 1, p.Seconds, fmt.Sprintf("%s (%d ranks)", file, s.Ranks)))
-			}
-		}
+		transfers = append(transfers, timed...)
 	}
 	c.Costs.Rules = append(c.Costs.Rules, c.transferRules(transfers)...)
 	return nil
+}
+
+// transfersOf sets a sweep's times against the model's for the same ranks and nodes.
+func (c *calibration) transfersOf(s Sweep, kind ir.Kind, origin string) (transfers []transfer, err error) {
+	job := *c.job
+	job.Cluster.Faults, job.Cluster.Placement.Order = nil, ""
+	if s.PerNode > 0 && s.PerNode < s.Ranks {
+		job.Cluster.DevicesPerNode = s.PerNode
+	}
+	add := func(model *hardware.Model, op ir.Op) {
+		for _, p := range s.Points {
+			if op.Bytes = p.Bytes; p.Bytes > 0 { // a size below one element a rank is rounded to nothing, and no transfer is made
+				op.Cost = model.Price(&op, 0)
+				transfers = append(transfers, newTransfer(model, &op, 0, 1, p.Seconds, origin))
+			}
+		}
+	}
+	model, err := hardware.NewCollective(&job, s.Ranks, false)
+	if err != nil {
+		return nil, err
+	}
+	if add(model, ir.Op{Kind: kind, Group: ir.DP}); kind != ir.Ring {
+		return transfers, nil
+	}
+	// sendrecv takes as long as its slowest message, which is what a pipeline send over the same link takes.
+	job.Parallel = spec.Parallel{TP: 1, PP: 2, EP: 1, ETP: 1, CP: 1, DP: 1}
+	if domain := job.Cluster.FastDomain(); s.Ranks > domain {
+		job.Parallel.DP = domain
+	}
+	job.Cluster.Devices = max(job.Cluster.Devices, 2*job.Parallel.DP)
+	if model, err = hardware.New(&job); err == nil {
+		add(model, ir.Op{Kind: ir.Send, Group: ir.Pipeline, Peer: 1})
+	}
+	return transfers, err
 }
 
 // newTransfer sets the seconds that one run of a priced op took against the model's.

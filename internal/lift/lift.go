@@ -92,7 +92,15 @@ const (
 	everyone
 )
 
-type interval struct{ start, end time.Duration }
+// interval is a stretch of time, and the span of the trace that it was, if any.
+type interval struct {
+	start, end time.Duration
+	span       *traces.Span
+}
+
+func (i interval) shifted(by time.Duration) interval {
+	return interval{i.start + by, i.end + by, i.span}
+}
 
 // message names the work that sends or reads an activation or its gradient.
 type message struct {

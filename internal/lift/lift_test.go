@@ -16,6 +16,7 @@ import (
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
 	"github.com/pipec-dev/pipec/schedule"
+	"github.com/pipec-dev/pipec/traces"
 	"github.com/pipec-dev/pipec/traces/chrome"
 	"github.com/pipec-dev/pipec/traces/measured"
 )
@@ -193,6 +194,11 @@ func TestWaitingIsToldFromTransfer(t *testing.T) {
 1,0,,clip,,110,215
 1,1,,clip,,210,215
 `)
+	tr, _ := measured.Read(t.Context(), []string{path}, measured.Options{})
+	TrimWaits(tr)
+	if s := traces.Summarize(tr.Timeline); s.Ranks[0].ExposedComm != 15*time.Microsecond || s.Ranks[1].Bubble != 100*time.Microsecond {
+		t.Errorf("with the waits trimmed the ranks have %+v and %+v", s.Ranks[0].Times, s.Ranks[1].Times)
+	}
 	within(t, "the replay", run(t, WhatIf{}, path).Replayed, 215e-6, 1e-9)
 	within(t, "with faster forwards", run(t, scales(t, "forward=0.5"), path).Predicted, 115e-6, 1e-9)
 	within(t, "with free transfers", run(t, scales(t, "transfer=0", "clip=0"), path).Predicted, 200e-6, 1e-9)
@@ -295,4 +301,21 @@ func FuzzReplay(f *testing.F) {
 			t.Error("the report is empty")
 		}
 	})
+}
+
+// These runs were recorded one after another on a machine whose speed drifted by a fifth,
+// so a prediction is put on the other run's clock by the ratio of their forwards' times.
+func TestWhatIfAgainstRecordedRuns(t *testing.T) {
+	forwards := func(r *Report) (sum float64) {
+		for _, s := range r.Stages {
+			sum += s.Forward
+		}
+		return sum
+	}
+	for folder, w := range map[string]WhatIf{"Interleaved1F1B_p2": {Schedule: schedule.Interleaved}, "ZBVZeroBubble_p2": {Schedule: schedule.ZBV}} {
+		before, after := run(t, w, testenv.Root("examples/trace")), run(t, WhatIf{}, testenv.Shared(t, "data/traces/torch-cpu", folder))
+		predicted := before.Predicted * forwards(after) / forwards(before)
+		t.Logf("%s from 1F1B: %+.1f%%", w.Schedule, 100*(predicted/after.Measured-1))
+		within(t, folder, predicted, after.Measured, 0.06)
+	}
 }

@@ -28,7 +28,7 @@ func (p *Pipeline) collect(ranks []int) error {
 			if k+1 < len(windows) {
 				until = windows[k+1].Start
 			}
-			s.workers[w] = p.gather(rank, interval{window.Start, until})
+			s.workers[w] = p.gather(rank, interval{start: window.Start, end: until})
 		}
 	}
 	slices.SortFunc(steps, func(a, b *step) int { return cmp.Compare(a.number, b.number) })
@@ -64,11 +64,12 @@ func (p *Pipeline) gather(rank int, window interval) worker {
 	var chores []chore
 	for _, lane := range r.Lanes {
 		i, _ := slices.BinarySearchFunc(lane.Spans, window.start, func(s traces.Span, t time.Duration) int { return cmp.Compare(s.Start, t) })
-		for _, s := range lane.Spans[i:] {
+		for ; i < len(lane.Spans); i++ {
+			s := &lane.Spans[i]
 			if s.Start >= window.end {
 				break
 			}
-			op, at := &p.trace.Ops[s.Op], interval{s.Start, s.End}
+			op, at := &p.trace.Ops[s.Op], interval{s.Start, s.End, s}
 			m := messageOf(traces.Work{Phase: op.Phase, Stage: op.Stage, Microbatch: s.Microbatch})
 			switch {
 			case op.Phase == traces.Update:
@@ -150,14 +151,14 @@ func (p *Pipeline) checkStep(s *step, ranks []int) error {
 
 // span is the time from a step's first start to its last end.
 func (s *step) span() time.Duration {
-	all := interval{s.workers[0].pieces[0].Start, 0}
+	start, end := s.workers[0].pieces[0].Start, s.workers[0].pieces[0].End
 	for _, w := range s.workers {
-		all = interval{min(all.start, w.pieces[0].Start), max(all.end, w.pieces[len(w.pieces)-1].End)}
-		for _, c := range slices.Concat(w.before, w.after) {
-			all = interval{min(all.start, c.start), max(all.end, c.end)}
+		start, end = min(start, w.pieces[0].Start), max(end, w.pieces[len(w.pieces)-1].End)
+		for c := range w.chores {
+			start, end = min(start, c.start), max(end, c.end)
 		}
 	}
-	return all.end - all.start
+	return end - start
 }
 
 // markWarmUp marks the first steps that are far slower than the run's median.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/units"
 	"github.com/pipec-dev/pipec/traces"
+	"github.com/pipec-dev/pipec/traces/measured"
 )
 
 // place locates a piece in a step.
@@ -130,6 +131,38 @@ func (p *Pipeline) timeTransfers() {
 	}
 }
 
+// TrimWaits shortens a trace's sends, receives and once-a-step collectives to the time in which
+// they moved data, so that their wait for a peer shows as a bubble. A trace that cannot be lifted stays as it is.
+func TrimWaits(tr *measured.Trace) {
+	if !tr.Measured || !slices.ContainsFunc(tr.Ops, func(op traces.Op) bool { return op.Kind == "receive" && op.Stage >= 0 }) {
+		return
+	}
+	p, err := New(tr)
+	if err != nil || !p.recorded {
+		return
+	}
+	trim := func(i interval, d time.Duration) {
+		if i.span != nil {
+			i.span.Start = max(i.span.Start, i.span.End-d)
+		}
+	}
+	for _, s := range p.steps {
+		for _, l := range p.links(s) {
+			to := &s.workers[l.to.worker]
+			trim(to.receives[l.input], to.transfers[l.input])
+			trim(s.workers[l.from.worker].sends[l.sent], to.transfers[l.input])
+		}
+		for _, w := range s.workers {
+			for c := range w.chores {
+				if !c.computes {
+					trim(c.interval, c.time)
+				}
+			}
+		}
+	}
+	tr.Notes = append(tr.Notes, "a transfer is shown from when its last member was ready; the wait before that is a bubble")
+}
+
 // clockNoise is how far out of order two times may be through rounding alone.
 const clockNoise = 50 * time.Microsecond
 
@@ -189,11 +222,11 @@ func (w *worker) shift(by time.Duration) {
 		w.pieces[i].End += by
 	}
 	for c := range w.chores {
-		c.interval = interval{c.start + by, c.end + by}
+		c.interval = c.shifted(by)
 	}
 	for _, transfers := range []map[message]interval{w.sends, w.receives} {
 		for m, t := range transfers {
-			transfers[m] = interval{t.start + by, t.end + by}
+			transfers[m] = t.shifted(by)
 		}
 	}
 }

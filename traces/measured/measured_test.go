@@ -173,6 +173,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	anyFile := map[string]func(string) string{
 		"gzip": func(s string) string { return string(zipped([]byte(s))) }, "UTF-16": utf16LE, "CRLF": replace("\n", "\r\n"),
 		"mark": func(s string) string { return "\ufeff" + s }, "blank rows": replace("\n", "\n\n"), "no last newline": strings.TrimSpace,
+		"whole numbers with a point": replace(`"rank": 1,`, `"rank": 1.0,`, `"microbatch": 0,`, `"microbatch": 0.0,`, "forward,0,", "forward,0.0,"),
+		"numbers as text":            replace(`"rank": 1,`, `"rank": "1",`, `"dur": 5,`, `"dur": "5",`),
 	}
 	tables := map[string]func(string) string{
 		"semicolons": replace(",", ";"), "tabs": replace(",", "\t"), "spaces": replace(",", ", "), "capitals": strings.ToUpper, "CR": replace("\n", "\r"),

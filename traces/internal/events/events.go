@@ -203,13 +203,14 @@ func (r *reader) member(key string, value []byte) error {
 	case key == "baseTimeNanoseconds":
 		r.kineto.origin, _ = record.Time(value, time.Nanosecond)
 	case key == "distributedInfo":
-		info := struct {
-			Rank  *int `json:"rank"`
-			World *int `json:"world_size"`
-		}{&r.kineto.rank, &r.file.World}
-		if err := json.Unmarshal(value, &info); err != nil {
-			return fmt.Errorf("distributedInfo has no whole numbers for rank and world_size: %w", err)
+		var info struct {
+			Rank  json.Number `json:"rank"`
+			World json.Number `json:"world_size"`
 		}
+		if err := json.Unmarshal(value, &info); err != nil {
+			return fmt.Errorf("distributedInfo has no numbers for rank and world_size: %w", err)
+		}
+		r.kineto.rank, r.file.World = record.Index(string(info.Rank)), max(record.Index(string(info.World)), 0)
 	case record.Index(key) >= 0:
 		return r.addIteration(record.Index(key), value)
 	}

@@ -55,8 +55,11 @@ func FloatTime(f float64, unit time.Duration) (time.Duration, bool) {
 	return 0, false
 }
 
-// Index reads a whole number from 0 up, or returns Unknown.
+// Index reads a whole number from 0 up, or returns Unknown. It takes 3.0, as pandas writes a column with gaps.
 func Index[S string | []byte](s S) int {
+	if n := len(s); n > 2 && s[n-2] == '.' && s[n-1] == '0' {
+		s = s[:n-2]
+	}
 	if len(s) == 0 || len(s) > 18 {
 		return Unknown
 	}

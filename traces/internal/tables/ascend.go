@@ -48,6 +48,8 @@ func bindAscend(t *text.Table, f *record.File) (func(*cells), error) {
 		e.End, e.Step = e.Start+c.time(length, time.Microsecond), max(int32(c.index(step)), record.Unknown)
 		if e.End < e.Start {
 			c.check(errors.New("the duration is negative"))
+		} else if key[0] == "" {
+			c.check(errors.New("the kernel has no name"))
 		}
 		if !c.failed {
 			rank.Add(e)

@@ -26,7 +26,9 @@ func bindStraggler(t *text.Table, f *record.File) (func(*cells), error) {
 	microbatch, stage := t.Column("mb_id"), t.Column("gmc", "stage")
 	return func(c *cells) {
 		verb, ok := record.FindVerb(c.text(optype))
-		if !ok {
+		if c.text(optype) == "" {
+			c.check(errors.New("the row has no optype"))
+		} else if !ok {
 			name := strings.Clone(c.text(optype))
 			verb.Op, _ = f.Rules.Apply(record.Op{Name: name, Kind: record.Other, Class: record.Comm, Traffic: traces.TP})
 			verb.Phase = traces.Update
