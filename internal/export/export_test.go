@@ -116,3 +116,12 @@ func TestRanksAgreeWithMegatronsLogs(t *testing.T) {
 		}
 	}
 }
+
+func TestMindSpeedLaunchesCompileAndFit(t *testing.T) {
+	paths, _ := filepath.Glob(filepath.Join(testenv.Shared(t, "data", "launches"), "mindspeed*.json"))
+	for _, path := range paths {
+		if !compile(t, path, "cluster.device=ascend-910b3").Fits {
+			t.Errorf("%s ran, and so must fit", path)
+		}
+	}
+}

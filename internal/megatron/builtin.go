@@ -142,8 +142,7 @@ func test(words []string) status {
 	}
 	switch {
 	case len(words) > 1 && words[0] == "!":
-		inner := test(words[1:])
-		return status{!inner.ok, inner.cause}
+		return test(words[1:]).not()
 	case len(words) < 2:
 		return unary("-n", strings.Join(words, ""))
 	case len(words) == 2:
@@ -167,8 +166,7 @@ func (s *shell) testExpr(expr syntax.TestExpr) status {
 		if x.Op != syntax.TsNot {
 			return unary(x.Op.String(), word(x.X))
 		}
-		inner := s.testExpr(x.X)
-		return status{!inner.ok, inner.cause}
+		return s.testExpr(x.X).not()
 	case *syntax.BinaryTest:
 		if x.Op == syntax.AndTest || x.Op == syntax.OrTest {
 			return combine(s.testExpr(x.X), s.testExpr(x.Y), x.Op == syntax.AndTest)
@@ -185,7 +183,7 @@ func combine(a, b status, and bool) status {
 	case b.cause == "" && b.ok != and:
 		return b
 	}
-	return status{and, cmp.Or(a.cause, b.cause)}
+	return status{and, cmp.Or(a.cause, b.cause), a.unset || b.unset}
 }
 
 // unary tests a string. A variable that nothing sets is empty here: that is how scripts give defaults.
@@ -196,7 +194,7 @@ func unary(op, word string) status {
 	if name, whole := unknownIn(word); whole && strings.HasPrefix(name, "(") {
 		return status{cause: name}
 	} else if whole {
-		word = ""
+		return status{ok: op == "-z", unset: true}
 	}
 	return status{ok: (word == "") == (op == "-z")}
 }

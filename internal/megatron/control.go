@@ -17,7 +17,7 @@ func (s *shell) binary(c *syntax.BinaryCmd) status {
 	if c.Op != syntax.AndStmt && c.Op != syntax.OrStmt {
 		return s.statement(c.Y) // a pipe
 	}
-	result, goOn := left, status{left.ok == (c.Op == syntax.AndStmt), left.cause}
+	result, goOn := left, pick(c.Op == syntax.AndStmt, left, left.not())
 	s.branch(goOn, func() { result = s.statement(c.Y) }, func() {})
 	if left.cause != "" && (result.cause != "" || result.ok == (c.Op == syntax.AndStmt)) {
 		return left
@@ -86,14 +86,14 @@ func (s *shell) loopBody(body []*syntax.Stmt) bool {
 // branch takes the side that a condition picks. If that is unknown it takes both, and
 // whatever they disagree on becomes unknown. A side that exits is a check that a real run passed.
 func (s *shell) branch(cond status, then, otherwise func()) {
-	switch {
-	case cond.cause == "" && cond.ok:
-		then()
+	if cond.cause == "" {
+		if pick(cond.ok, then, otherwise)(); cond.unset && s.stop == "exit" { // a real run had the variable
+			s.stop = ""
+			pick(cond.ok, otherwise, then)()
+		}
 		return
-	case cond.cause == "":
-		otherwise()
-		return
-	case !s.spend(100 * len(s.vars)):
+	}
+	if !s.spend(100 * len(s.vars)) {
 		return
 	}
 	before := maps.Clone(s.vars)

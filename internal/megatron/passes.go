@@ -50,8 +50,7 @@ func (t *translation) passes() {
 	if t.on("use_distributed_optimizer") && t.on("overlap_grad_reduce") != t.on("overlap_param_gather") {
 		t.warnf("the launch overlaps only one of the gradient reduction and the weight gather; the dp overlap covers both")
 	}
-	t.recompute()
-	t.swap()
+	t.swap(t.recompute())
 	t.set("passes.host_order", false)
 }
 
@@ -93,7 +92,8 @@ func (t *translation) dispatch() {
 	t.set("passes.dispatch", name, "moe_token_dispatcher_type", "moe_enable_deepep")
 }
 
-func (t *translation) recompute() {
+// recompute writes the rules, and returns them.
+func (t *translation) recompute() func(layer) spec.Modules {
 	every := t.selective()
 	full, count := 0, t.size(1, "recompute_num_layers", "checkpoint_num_layers", "activations_checkpoint_num_layers")
 	method := t.word("recompute_method", "activations_checkpoint_method")
@@ -115,7 +115,7 @@ func (t *translation) recompute() {
 		some[spec.MLP|spec.Experts] = t.size(0, "recompute_num_layers")
 	}
 	perRank := t.on("enable_recompute_layers_per_pp_rank")
-	t.rules("passes.recompute", func(l layer) spec.Modules {
+	of := func(l layer) spec.Modules {
 		place, modules := pick(perRank, l.place*t.pipeline.vpp+l.chunk, l.place), every
 		if place < full {
 			return spec.Full
@@ -126,7 +126,9 @@ func (t *translation) recompute() {
 			}
 		}
 		return modules
-	})
+	}
+	t.rules("passes.recompute", of)
+	return of
 }
 
 // selective returns the modules that every layer recomputes.
@@ -160,7 +162,7 @@ func (t *translation) selective() (modules spec.Modules) {
 	return modules
 }
 
-func (t *translation) swap() {
+func (t *translation) swap(recomputed func(layer) spec.Modules) {
 	var modules spec.Modules
 	if names := t.list("offload_modules"); t.on("fine_grained_activation_offloading") {
 		for _, name := range names {
@@ -180,7 +182,20 @@ func (t *translation) swap() {
 	if t.on("moe_unperm2_mem_optim_swap") {
 		modules |= spec.Probs
 	}
-	t.rules("passes.swap", func(layer) spec.Modules { return modules })
+	t.rules("passes.swap", func(l layer) spec.Modules {
+		// A job swaps a module's saved inputs, and recompute may leave it none.
+		left, rebuilt := modules, recomputed(l)
+		if rebuilt&(spec.Full|spec.MLAQKV) != 0 {
+			left &^= spec.Attention
+		}
+		if rebuilt&(spec.Full|spec.Experts|spec.MLP) != 0 {
+			left &^= spec.Activation | spec.Probs
+		}
+		if left != modules && rebuilt != spec.Full {
+			t.warnf("swapping %s beside recomputing %s is not modelled, so the swap is left out", modules&^left, rebuilt)
+		}
+		return left
+	})
 }
 
 // rules writes each layer's modules. An MTP layer has what a stage's later layers have.
@@ -188,6 +203,9 @@ func (t *translation) rules(key string, of func(layer) spec.Modules) {
 	var absent spec.Modules
 	if !t.moe {
 		absent |= spec.Experts | spec.Permute | spec.Probs
+	}
+	if t.moe && t.job.Get("model", "moe", "dense_layers") == nil && t.job.Get("model", "moe", "also_dense") == nil {
+		absent |= spec.MLP
 	}
 	if !t.mla {
 		absent |= spec.MLAQKV

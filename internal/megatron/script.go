@@ -117,6 +117,12 @@ type shell struct {
 type status struct {
 	ok    bool
 	cause string
+	unset bool // it took a variable that nothing sets as empty
+}
+
+func (s status) not() status {
+	s.ok = !s.ok
+	return s
 }
 
 var success = status{ok: true}
@@ -246,7 +252,7 @@ func (s *shell) command(cmd syntax.Command) status {
 	case *syntax.ArithmCmd:
 		value := s.arithmetic(c.X)
 		cause, _ := unknownIn(value)
-		return status{value != "0", cause}
+		return status{ok: value != "0", cause: cause}
 	case *syntax.LetClause:
 		for _, x := range c.Exprs {
 			s.arithmetic(x)

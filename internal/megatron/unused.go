@@ -20,6 +20,8 @@ var unmodelled = strings.Fields(`
 	reuse_fp32_param virtual_optimizer optimize_send_recv_comm optimize_vpp_send_recv_comm use_nanopipe tp_2d
 	reset_attention_mask variable_seq_lengths lora_r lora_target_modules hybrid_override_pattern linear_attention_freq
 	experimental_attention_variant enable_dsa_indexer attention_output_gate interleave_sliding_window swap_modules
+	linear_key_head_dim full_attention_interval mamba_d_conv index_topk use_sparse_flash_attn use_triton_mhc vision_model_type
+	sliding_window_size o2_optimizer o2_gradient
 	overlap_param_gather_with_optimizer_step delta_offload_bytes_across_pp_ranks empty_unused_memory_level`)
 
 // harmless matches the arguments that leave a step's time and memory as a job models
@@ -30,6 +32,7 @@ var harmless = regexp.MustCompile(`(^|_)(` + strings.Join(strings.Fields(`
 	rope rotary mscale beta scaling score prob softmax master rdzv node rank port join restarts standalone backend timeout storage gc check
 	fusion fused mcore legacy experimental spec balancing expert_bias bias_update num_groups router_dtype shape_order async_comm
 	max_position_embeddings position_ids persist 1p fp8 precision_aware sq_dtype deepspeed squared_relu openai_gelu
+	handler model_type hf2mg ai_framework time_out bind_core freq_factor longrope rmsnorm_offset tiktoken without_pad gelu_tanh
 	launcher container mounts image output error tee role model_name prompt stage shuffle bucket_size`), "|") + `)(_|$)`)
 
 // warnUnused names what may change the run and did not reach the job. A log lists
