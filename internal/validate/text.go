@@ -53,6 +53,13 @@ func (r *Result) scores() string {
 		rows = append(rows, row(text.Printable(p.Name), p.Runs, p.Peer), row("  pipec on those", p.Runs, p.Pipec))
 	}
 	out := report.Table("", 1, rows...)
+	if r.Misordered != nil {
+		wrong := [][]string{{"Measured to be faster", "predicted to be faster"}}
+		for _, pair := range r.Misordered {
+			wrong = append(wrong, []string{text.Printable(pair[0]), text.Printable(pair[1])})
+		}
+		out += "\n" + report.Table("", 2, wrong...)
+	}
 	if r.PeakRuns > 0 {
 		out += fmt.Sprintf("\nPeak memory is %s off on average, where it was measured (%d of %d).\n", units.Percent(r.MeanPeakErrorRatio), r.PeakRuns, len(r.Runs))
 	}

@@ -66,6 +66,8 @@ type Score struct {
 	// Pairs counts two plans for the same work whose measured steps are over 2% apart.
 	Pairs        int `json:"plan_pairs"`
 	OrderedPairs int `json:"plan_pairs_in_order"`
+	// Misordered names the others: the plan that was measured to be faster, and the one predicted to be.
+	Misordered [][2]string `json:"misordered_plan_pairs,omitempty"`
 }
 
 // distinct is how far apart two measured steps must be for their order to count.
@@ -182,6 +184,8 @@ func score(runs []Run) (s Score) {
 				s.Pairs++
 				if b.PredictedS > a.PredictedS {
 					s.OrderedPairs++
+				} else {
+					s.Misordered = append(s.Misordered, [2]string{a.Name, b.Name})
 				}
 			}
 		}
@@ -194,5 +198,6 @@ func score(runs []Run) (s Score) {
 // sameWork reports whether two jobs are plans for the same batch of the same model on the same devices.
 func sameWork(a, b *spec.Job) bool {
 	return a.Cluster.Device.Name == b.Cluster.Device.Name && a.Cluster.Devices == b.Cluster.Devices && a.Cluster.NIC == b.Cluster.NIC &&
-		a.Training.Seq == b.Training.Seq && a.Training.GlobalBatch == b.Training.GlobalBatch && a.Model.Params() == b.Model.Params()
+		a.Training.Seq == b.Training.Seq && a.Training.GlobalBatch == b.Training.GlobalBatch && a.Training.DType == b.Training.DType &&
+		a.Model.Params() == b.Model.Params()
 }

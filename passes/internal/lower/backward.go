@@ -159,6 +159,7 @@ func (d *deriver) sumOver(op *ir.Op) {
 	parts[len(parts)-1] = d.g.NewTensor(d.g.Tensors[partial])
 	sum := d.helper(op, ir.AllReduce, op.Name+"_reduce", []ir.TensorID{partial}, []ir.TensorID{parts[len(parts)-1]})
 	sum.Group, sum.Shape, sum.Bytes = op.Group, ir.Shape{}, d.g.Tensors[partial].Bytes
+	sum.Async = op.Kind == ir.Matmul
 }
 
 func (d *deriver) matmul(op *ir.Op, dy []ir.TensorID) {
@@ -221,8 +222,11 @@ func (d *deriver) transfer(op *ir.Op, dy []ir.TensorID) {
 		b.Bytes = op.BackBytes
 	}
 	// Ops are derived last first. A transfer that was issued ahead of its partner must be again.
-	if n := len(d.g.Ops) - 1; op.Async && d.g.Ops[n-1].Phase == ir.Dx && !feeds(&d.g.Ops[n-1], b) {
-		d.g.Ops[n-1], d.g.Ops[n] = d.g.Ops[n], d.g.Ops[n-1]
+	ops := d.g.Ops
+	for n := len(ops) - 1; op.Async && ops[n-1].Phase != ir.Forward && !feeds(&ops[n-1], &ops[n]); n-- {
+		if ops[n-1], ops[n] = ops[n], ops[n-1]; ops[n].Phase == ir.Dx {
+			break
+		}
 	}
 }
 

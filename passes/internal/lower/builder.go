@@ -194,9 +194,12 @@ func (b *builder) collective(kind ir.Kind, name string, group ir.Group, x value,
 }
 
 // column is a column-parallel matmul: x enters the TP region, and each device computes its own columns.
+// Its backward is Megatron's, which no flag orders otherwise: the gather of x runs beside the dx, and
+// the sum of the dx beside the dw.
 func (b *builder) column(l linear, x value, outs ...value) {
 	if b.p.SequenceParallel && b.p.TP > 1 {
 		x = b.collective(ir.AllGather, l.name+"_gather", ir.TP, x, b.tokens)
+		b.last().Async = true
 	}
 	b.matmul(l, x, outs...)
 	if !b.p.SequenceParallel && b.p.TP > 1 {
