@@ -37,8 +37,8 @@ func (m *Model) kernel(op *ir.Op, pieces float64) float64 {
 	switch op.Kind {
 	case ir.Matmul, ir.GroupedMatmul, ir.BatchMatmul:
 		work = max(m.matmul(op, flops)/m.c[sustainedClock], stream/m.c[memoryEfficiency])
-	case ir.Attention:
-		work = max(m.attention(op, flops)/m.c[sustainedClock], stream/m.c[memoryEfficiency])
+	case ir.Attention: // in DeepSeek's trace of a training step it is as quick as alone, but for the drag
+		work = max(m.attention(op, flops), stream/m.c[memoryEfficiency])
 	case ir.Permute, ir.Unpermute:
 		work = stream / m.c[scatterEfficiency]
 	default:

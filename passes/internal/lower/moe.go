@@ -169,7 +169,11 @@ func (b *builder) deepEPDispatch(x value, r routing) []value {
 	got := hops("moe/dispatch", x, arrived, width, half)
 	leave()
 	y := b.localExperts(b.permute(got[0], b.busiest(x.rows), got[1:]...), x.rows)
-	return hops("moe/combine", b.unpermute(y, r, b.value(arrived, x.cols)), x.rows, half, width)
+	y = b.unpermute(y, r, b.value(arrived, x.cols))
+	if b.t.FusedKernels { // the probabilities travel with the tokens and weigh the activation, so the results are not kept
+		b.last().Kind = ir.Permute
+	}
+	return hops("moe/combine", y, x.rows, half, width)
 }
 
 // partsHit is how many of the equal parts of the experts a token's own fall in, on average.
