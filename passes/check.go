@@ -1,14 +1,13 @@
 package passes
 
 import (
+	"cmp"
 	"errors"
 	"math/bits"
-	"slices"
 
 	"github.com/pipec-dev/pipec/internal/units"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes/internal/plan"
-	"github.com/pipec-dev/pipec/schedule"
 )
 
 // maxLayerRuns bounds layers × micro-batches, and so the ops of a step: a layer is 30 to 200 of them.
@@ -35,14 +34,8 @@ func checkSchedule(job *spec.Job) error {
 		return nil
 	}
 	s := passes.Schedule.Value
-	name, splits, pairs := string(s.Kind), s.Kind.Splits(), s.Kind.Pairs()
-	if s.Order != nil {
-		name = "the order"
-		for _, actions := range s.Order.Ranks {
-			splits = splits || slices.ContainsFunc(actions, func(a schedule.Action) bool { return a.Phase == schedule.Dw })
-			pairs = pairs || slices.ContainsFunc(actions, func(a schedule.Action) bool { return a.Paired })
-		}
-	}
+	name := cmp.Or(string(s.Kind), "the order")
+	splits, pairs := plan.Traits(s)
 	switch {
 	case splits && passes.SplitBackward.Set && !passes.SplitBackward.Value:
 		return job.Errorf("passes.split_backward", "Set it to true, or use a schedule with whole backwards, such as 1f1b or interleaved.",
@@ -65,6 +58,9 @@ func checkLayout(job *spec.Job) error {
 
 func checkModules(job *spec.Job) error {
 	m, passes := &job.Model, &job.Passes
+	if !passes.Recompute.Set && !passes.Swap.Set {
+		return nil
+	}
 	var has, recomputed, swapped spec.Modules
 	for layer := range m.Layers + m.MTPLayers {
 		moe := m.IsMoE(min(layer, m.Layers-1))

@@ -67,7 +67,8 @@ type Routing struct {
 
 // How much the full replay confirms. They are counts, so that results repeat.
 const (
-	replayBudget = 1_200_000 // ops replayed, beyond which no further plan is
+	replayBudget = 1_500_000 // ops replayed, beyond which no further plan is
+	buildCost    = 30        // building an op takes about as long as replaying this many
 	mostReplays  = 12
 	closeBehind  = 1.03 // how much slower than the best a plan may look, and still be replayed
 	mostRefits   = 4
@@ -82,6 +83,9 @@ func (p *Planner) Compile(job *spec.Job) (*Result, error) {
 	planner, hw, err := p.planner(job)
 	if err != nil {
 		return nil, err
+	}
+	if job.Cluster.Placement.Order == "auto" {
+		return p.compilePlaced(job, hw)
 	}
 	plans, others, err := planner.Plans()
 	if err != nil {
@@ -100,6 +104,19 @@ func (p *Planner) Compile(job *spec.Job) (*Result, error) {
 	}
 	j.best.describe(job, plans)
 	return j.best, nil
+}
+
+// compilePlaced compiles job in the order on the hosts that sends the least across segments and pods.
+// The traffic is that of its plan on an ideal fabric, which needs no routing.
+func (p *Planner) compilePlaced(job *spec.Job, hw *hardware.Model) (*Result, error) {
+	ideal, placed := *job, *job
+	ideal.Cluster.Fabric, ideal.Cluster.Faults, ideal.Cluster.Placement.Order = spec.Fabric{}, nil, ""
+	r, err := p.Fresh().Compile(&ideal)
+	if err != nil {
+		return nil, err
+	}
+	placed.Cluster.Placement.Order = hw.BestOrder(r.Program)
+	return p.Fresh().Compile(&placed)
 }
 
 // judge replays plans and keeps the best.
@@ -124,7 +141,7 @@ func (j *judge) worthReplaying(p *plan.Plan) bool {
 
 // confirm replays p. Where the true peaks differ from the planner's, it has recompute and swap chosen again.
 func (j *judge) confirm(p *plan.Plan) error {
-	for range mostRefits {
+	for misses := range int64(mostRefits) {
 		if err := p.Complete(); err != nil {
 			return err
 		}
@@ -132,7 +149,7 @@ func (j *judge) confirm(p *plan.Plan) error {
 		if err != nil {
 			return err
 		}
-		j.ops, j.replays = j.ops+r.Ops(), j.replays+1
+		j.ops, j.replays = j.ops+r.Ops()+r.Ops()/j.job.Microbatches()*buildCost, j.replays+1
 		if j.best == nil || r.before(j.best) {
 			j.best = r
 		}
@@ -143,7 +160,7 @@ func (j *judge) confirm(p *plan.Plan) error {
 		for i, rank := range r.Summary.Ranks {
 			peaks[i] = rank.PeakMemory
 		}
-		next := p.Refit(peaks)
+		next := p.Refit(peaks, misses*plan.Limit(j.job)/100)
 		if same := slices.Equal(next.Recompute, p.Recompute) && slices.Equal(next.Swap, p.Swap); same || r.Fits && next.Time >= p.Time {
 			break
 		}

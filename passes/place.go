@@ -33,10 +33,15 @@ func (c *compilation) holds(rank int, kind lower.UnitKind) bool {
 // lowerStage writes a stage's forward ops.
 func lowerStage(c *compilation, s *stage) {
 	s.graph = c.target.Stage(s.index, s.units, s.prev, s.next)
-	if c.job.Model.TiedEmbeddings && c.holds(s.rank, lower.Embedding) {
+	m := &c.job.Model
+	shares := m.TiedEmbeddings && c.holds(s.rank, lower.Embedding)
+	if shares {
 		lower.ShareTable(s.graph)
 	}
 	s.buckets = lower.Buckets(s.graph)
+	if n := len(s.units); m.TiedPositions && !shares && n > 0 && s.units[n-1].Kind == lower.Head {
+		s.buckets[len(s.buckets)-1].Params += int64(m.Positions) * int64(m.Hidden) // DeepSpeed ties the whole embedding
+	}
 }
 
 func deriveBackward(c *compilation, s *stage) { lower.Backward(c.job, s.graph) }

@@ -11,7 +11,7 @@ import (
 )
 
 // Planner weighs many jobs, and measures each distinct layer once. The jobs must
-// differ only in their parallel sizes, batch sizes, device count and passes: for any
+// differ only in their parallel sizes, batch sizes, layer count and passes: for any
 // other, use Fresh. The zero value is ready to use, and is safe for concurrent use.
 type Planner struct {
 	once   sync.Once
@@ -64,14 +64,31 @@ func newEstimate(job *spec.Job, hw *hardware.Model, e *plan.Estimate) Estimate {
 
 // Estimate times job's schedule on sums of its layers' measured blocks. Where balance
 // is auto it takes the first layout, which Compile may improve on.
-func (p *Planner) Estimate(job *spec.Job) (Estimate, error) {
+func (p *Planner) Estimate(job *spec.Job) (Estimate, error) { return p.EstimateWithin(job, 0) }
+
+// ErrTooSlow is returned for a plan that takes longer than its cutoff.
+var ErrTooSlow = plan.ErrTooSlow
+
+// EstimateWithin is Estimate, but it may give up with ErrTooSlow once the step is
+// sure to take longer than cutoff, which is most of the work saved. A cutoff of 0 is none.
+func (p *Planner) EstimateWithin(job *spec.Job, cutoff time.Duration) (Estimate, error) {
 	planner, hw, err := p.planner(job)
 	if err != nil {
 		return Estimate{}, err
 	}
-	e, err := planner.Quick()
+	e, err := planner.Quick(cutoff)
 	if err != nil {
 		return Estimate{}, err
 	}
 	return newEstimate(job, hw, &e), nil
+}
+
+// Bound returns a step time and a peak that no choice left on auto can bring job below.
+func (p *Planner) Bound(job *spec.Job) (Estimate, error) {
+	planner, _, err := p.planner(job)
+	if err != nil {
+		return Estimate{}, err
+	}
+	step, peak := planner.Bound()
+	return Estimate{StepTime: step, PeakMemory: peak, Fits: peak <= plan.Limit(job)}, nil
 }

@@ -13,7 +13,7 @@ import (
 // summing gradients over their copies, the optimizer, and gathering the new weights.
 func (c *compilation) addUpdates() {
 	var norms []ir.Ref
-	twins := map[int][]ir.Ref{}
+	twins, workspace := map[int][]ir.Ref{}, lower.Workspace(c.job)
 	for rank := range c.program.Devices {
 		u := updater{compilation: c, device: &c.program.Devices[rank], g: &ir.Graph{Stage: -1}}
 		u.run = c.addRun(u.g, rank, -1)
@@ -22,7 +22,7 @@ func (c *compilation) addUpdates() {
 				u.held = append(u.held, s)
 			}
 		}
-		u.reserve()
+		u.reserve(workspace)
 		u.reduceGradients()
 		if bytes, peer := u.shared(); bytes > 0 {
 			twins[min(rank, peer)] = append(twins[min(rank, peer)], u.add(&u.end, lower.Twin(bytes, peer), false))
@@ -72,7 +72,8 @@ func (u *updater) add(to *ir.Block, op ir.Op, async bool) ir.Ref {
 	return ref
 }
 
-func (u *updater) reserve() {
+func (u *updater) reserve(workspace int64) {
+	u.device.Resident = []ir.Resident{{Name: "workspace", Stage: -1, Tensor: ir.Tensor{Bytes: workspace, Class: ir.Workspace}}}
 	for _, s := range u.held {
 		for _, b := range s.buckets {
 			for _, t := range b.Resident(u.job) {
@@ -154,12 +155,26 @@ func (u *updater) shared() (bytes int64, peer int) {
 }
 
 func (u *updater) step() {
+	var wide []ir.TensorID
+	for _, s := range u.held {
+		for _, b := range s.buckets {
+			if op, bytes := b.Widen(u.job); bytes > 0 {
+				op.Writes = []ir.TensorID{u.g.NewTensor(ir.Tensor{Bytes: bytes, Class: ir.Gradients})}
+				wide = append(wide, op.Writes...)
+				u.add(&u.end, op, false)
+			}
+		}
+	}
 	for _, s := range u.held {
 		for _, b := range s.buckets {
 			for _, op := range b.Step(u.job, u.g) {
 				u.add(&u.end, op, op.Async)
 			}
 		}
+	}
+	if wide != nil {
+		last := &u.g.Ops[len(u.g.Ops)-1]
+		last.Reads = with(last.Reads, wide...)
 	}
 }
 

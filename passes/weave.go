@@ -108,13 +108,13 @@ func (c *compilation) mayHide(op *ir.Op, key blockKey) bool {
 
 // reorder hands slots to the list scheduler.
 func (c *compilation) reorder(key blockKey, slots []ir.Slot) []ir.Slot {
-	nodes := make([]weave.Node, 0, len(slots))
-	for k, p := range key {
-		if p.stage != nil {
-			end := len(nodes) + len(p.stage.phases[p.phase])
-			nodes = c.appendNodes(nodes, key[k].stage.graph, slots[len(nodes):end])
-		}
+	nodes, first := make([]weave.Node, 0, len(slots)), len(key[0].stage.phases[key[0].phase])
+	var pace []int32
+	if key[1].stage != nil { // the backward is listed first, as the forward keeps pace with it
+		slots = slices.Concat(slots[first:], slots[:first])
+		nodes, pace = c.appendNodes(nodes, key[1].stage, slots[:len(slots)-first], nil)
 	}
+	nodes, _ = c.appendNodes(nodes, key[0].stage, slots[len(nodes):], pace)
 	known := slices.IndexFunc(c.woven, func(w wovenBlock) bool { return slices.EqualFunc(w.nodes, nodes, weave.Node.Equal) })
 	if known < 0 {
 		order, _ := weave.Order(nodes, c.effort)
@@ -139,12 +139,15 @@ func (c *compilation) reorder(key blockKey, slots []ir.Slot) []ir.Slot {
 // read stays in memory until then, so a long stage cannot leave them all for its end.
 const dwWindow = 2
 
-// appendNodes adds one part's slots, with their dependencies and what else holds them in place.
-func (c *compilation) appendNodes(nodes []weave.Node, g *ir.Graph, slots []ir.Slot) []weave.Node {
+// appendNodes adds one part's slots, with their dependencies and what else holds them in place, and
+// returns the node at which each unit begins. A forward is given its backward's as pace, and gets
+// at most two units ahead of that, so that the one frees memory about as fast as the other fills it.
+func (c *compilation) appendNodes(nodes []weave.Node, st *stage, slots []ir.Slot, pace []int32) (_ []weave.Node, begins []int32) {
+	g := st.graph
 	writers, nodeOf := g.Writers(), make([]int32, len(g.Ops)) // 1 + a node's index
 	latest, gate := int32(-1), int32(-1)                      // the last node on the way to the output, and the last before this unit
 	var dws []int32                                           // that nothing waits for yet
-	first, place := int32(len(nodes)), -1
+	first, place, begun := int32(len(nodes)), -1, -1
 	for _, s := range slots {
 		op, n := &g.Ops[s.Op], int32(len(nodes))
 		node := weave.Node{Time: op.Cost.Time, Lane: op.Cost.Lane, Async: s.Async, Output: op.Kind == ir.Send}
@@ -171,12 +174,17 @@ func (c *compilation) appendNodes(nodes []weave.Node, g *ir.Graph, slots []ir.Sl
 			for len(dws) > 0 && c.waitsForDw(op, &g.Ops[slots[dws[0]-first].Op]) {
 				node.Deps, dws = append(node.Deps, dws[0]), dws[1:]
 			}
-			latest = n
+			if latest = n; op.Kind != ir.Receive && op.Place != begun {
+				if k := len(begins)*len(pace)/max(len(st.units), 1) - 1; k >= 0 {
+					node.Deps = append(node.Deps, pace[k])
+				}
+				begins, begun = append(begins, n), op.Place
+			}
 		}
 		nodeOf[s.Op] = n + 1
 		nodes = append(nodes, node)
 	}
-	return nodes
+	return nodes, begins
 }
 
 // waitsForDw reports whether op must follow an earlier dw. Unsplit, a dw is part of

@@ -97,6 +97,6 @@ func (f compileFlags) print(c *call, r *report.Report, result *passes.Result, wr
 	if err := tui.Print(c.stdout, result.Timeline); err != nil {
 		return err
 	}
-	_, err := fmt.Fprint(c.stdout, "\n", r.Tables(), report.Files(written))
+	_, err := fmt.Fprint(c.stdout, "\n", r.Tables(tui.Width(c.stdout)), report.Files(written))
 	return err
 }

@@ -32,7 +32,8 @@ type Rule struct {
 	Modules string `json:"modules"`
 }
 
-func newPlan(result *passes.Result) Plan {
+// NewPlan reads the choices off a compiled job.
+func NewPlan(result *passes.Result) Plan {
 	job := result.Job
 	passes := &job.Passes
 	p := Plan{
@@ -100,6 +101,9 @@ func (r *Report) writePlan(p *page) {
 	row("swap", given.Swap.Set, "%s", r.describeRules(plan.Swap, r.Memory.SwapFreesBytes))
 	if r.Memory.HostBytes > 0 {
 		p.row("", "a device keeps up to %s on its host", units.Bytes(r.Memory.HostBytes))
+	}
+	if r.Devices > r.given.Cluster.DevicesPerNode {
+		p.row("  network", "%s", r.Network.Setting())
 	}
 	r.writeFrameworks(p)
 	if len(r.Inferred) > 0 {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pipec-dev/pipec/internal/framework"
+	"github.com/pipec-dev/pipec/internal/network"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
 	"github.com/pipec-dev/pipec/traces"
@@ -32,20 +33,21 @@ type Report struct {
 	Ops             int     `json:"ops"`
 	MeasuredRatio   float64 `json:"measured_ratio"`
 
-	Accuracy   Accuracy        `json:"accuracy"`
-	Params     Params          `json:"params"`
-	Memory     Memory          `json:"memory"`
-	Plan       Plan            `json:"plan"`
-	Stages     []Stage         `json:"stages"`
-	Ranks      []Rank          `json:"ranks"`
-	Comm       map[string]Comm `json:"comm"`
-	Runners    []Runner        `json:"runners_up"`
-	Frameworks []Framework     `json:"frameworks"`
-	Routing    *Routing        `json:"routing,omitempty"`
-	Run        *Run            `json:"run,omitempty"`
-	Measured   *Measured       `json:"measured,omitempty"`
-	Inferred   []string        `json:"inferred"`
-	Warnings   []string        `json:"warnings"`
+	Accuracy   Accuracy         `json:"accuracy"`
+	Params     Params           `json:"params"`
+	Memory     Memory           `json:"memory"`
+	Plan       Plan             `json:"plan"`
+	Stages     []Stage          `json:"stages"`
+	Ranks      []Rank           `json:"ranks"`
+	Comm       map[string]Comm  `json:"comm"`
+	Network    *network.Summary `json:"network,omitempty"`
+	Runners    []Runner         `json:"runners_up"`
+	Frameworks []Framework      `json:"frameworks"`
+	Routing    *Routing         `json:"routing,omitempty"`
+	Run        *Run             `json:"run,omitempty"`
+	Measured   *Measured        `json:"measured,omitempty"`
+	Inferred   []string         `json:"inferred"`
+	Warnings   []string         `json:"warnings"`
 
 	given  *spec.Job // as the user wrote it, with its autos
 	result *passes.Result
@@ -138,7 +140,7 @@ func New(given *spec.Job, result *passes.Result) *Report {
 		MFU: result.MFU, FLOPConvention: Convention, ModelFLOPs: result.ModelFLOPs, BubbleRatio: sum.BubbleRatio,
 		OverlapRatio: sum.OverlapRatio, SteadyOverlap: steadyOverlap(result.Timeline), PeakMemoryBytes: sum.PeakMemory,
 		Devices: job.Cluster.Devices, Microbatches: job.Microbatches(), Ops: result.Ops(), MeasuredRatio: measuredShare(result),
-		Params: Params{params.Total, params.Active, params.MTP}, Memory: newMemory(result), Plan: newPlan(result),
+		Params: Params{params.Total, params.Active, params.MTP}, Memory: newMemory(result), Plan: NewPlan(result),
 		Comm: map[string]Comm{}, Runners: []Runner{}, Inferred: append([]string{}, given.Inferred...), Warnings: warnings(given, result),
 		Accuracy: newAccuracy(job), given: given, result: result,
 	}
@@ -159,6 +161,7 @@ func New(given *spec.Job, result *passes.Result) *Report {
 		r.Frameworks = append(r.Frameworks, f)
 	}
 	r.addOptional()
+	r.Network, _ = network.Summarize(job, result.Program) // it fails only on hardware that does not compile
 	return r
 }
 
@@ -253,6 +256,9 @@ func warnings(given *spec.Job, result *passes.Result) []string {
 	list := append([]string{}, given.Warnings...)
 	for _, o := range framework.Objections(given.Framework, result.Job) {
 		list = append(list, o.Key+": "+framework.Title(given.Framework)+" "+o.Reason)
+	}
+	if given.Training.DType == "fp8" && given.Cluster.Device.FP8TFLOPS == 0 {
+		list = append(list, "training.dtype is fp8, which "+given.Cluster.Device.Name+" does not have: its matmuls are priced at the 16-bit rate")
 	}
 	if result.Routing.Assumed {
 		list = append(list, "training.routing gives no counts, so the experts' loads are drawn from a log-normal that has its skew")

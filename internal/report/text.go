@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"charm.land/lipgloss/v2"
+
 	"github.com/pipec-dev/pipec/internal/output"
 	"github.com/pipec-dev/pipec/internal/text"
 	"github.com/pipec-dev/pipec/internal/units"
@@ -81,7 +83,7 @@ func (r *Report) writeTimes(p *page) {
 }
 
 // Tables is the report below the timeline: each rank's idle time by class, and the traffic.
-func (r *Report) Tables() string {
+func (r *Report) Tables(width int) string {
 	sum := r.result.Summary
 	cell := func(d time.Duration) string { return choose(d > 0, units.Duration(d), "-") }
 	header := []string{"Idle"}
@@ -107,7 +109,14 @@ func (r *Report) Tables() string {
 			comm = append(comm, []string{kind.String(), cell(c.Total), units.Percent(c.OverlapRatio()), size(c.IntraNodeBytes), size(c.InterNodeBytes)})
 		}
 	}
-	return Table("", 1, rows...) + choose(len(comm) > 1, "\n"+Table("", 1, comm...), "")
+	tables := Table("", 1, rows...) + choose(len(comm) > 1, "\n"+Table("", 1, comm...), "")
+	if links := r.Network.LinkRows(); links != nil { // on the ideal fabric there is no more to say
+		tables += "\n" + Table("", 1, r.Network.TrafficRows()...) + "\n" + Table("", 1, links...) + "\n"
+		for _, remark := range r.Network.Remarks() {
+			tables += lipgloss.Wrap(remark, width, "") + "\n"
+		}
+	}
+	return tables
 }
 
 // Files says how to open each file that was written.

@@ -98,6 +98,18 @@ func (t *trial) slotted() cuts {
 	return c
 }
 
+// spread deals the layers evenly, whatever else a stage holds. It leaves no stage without one
+// if it can help it, which some frameworks need; the last, which has the head, gets fewest.
+func (t *trial) spread() cuts {
+	stages, layers := len(t.sends), t.job.Model.Layers
+	c := make(cuts, stages+1)
+	for s := 1; s < stages; s++ {
+		c[s] = 1 + s*(layers/stages) + min(s, layers%stages)
+	}
+	c[stages] = len(t.units)
+	return c
+}
+
 // ranking is the best few outcomes so far.
 type ranking struct {
 	best  []*outcome

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"time"
 
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/schedule"
@@ -20,6 +21,7 @@ const (
 type contender struct {
 	*trial
 	ranking
+	tooSlow bool
 }
 
 // Plans returns the best plan for each schedule that the job allows, best first, and
@@ -46,8 +48,10 @@ func (p *Planner) Plans() (best, others []*Plan, err error) {
 	return best, others, nil
 }
 
-// Quick returns the estimate for the job's best schedule on its first layout, with no search beyond that.
-func (p *Planner) Quick() (Estimate, error) {
+// Quick returns the estimate for the job's best schedule on its first layout, with no search
+// beyond that. If cutoff is not 0, it gives up with ErrTooSlow once the plan is sure to take longer.
+func (p *Planner) Quick(cutoff time.Duration) (Estimate, error) {
+	p.cutoff = cutoff
 	contenders, err := p.contenders()
 	if err != nil {
 		return Estimate{}, err
@@ -98,17 +102,23 @@ func (p *Planner) contenders() ([]*contender, error) {
 }
 
 func (p *Planner) contend(s spec.Schedule) (*contender, error) {
+	mode := p.mode(s)
+	if p.cutoff > 0 && p.unhindered(mode) > p.cutoff {
+		return nil, ErrTooSlow
+	}
 	long, short, err := p.orders(s)
 	if err != nil {
 		return nil, err
 	}
-	mode := p.mode(s, long)
 	c := p.newContender(s, long, short, mode)
 	if len(c.best) > 0 && c.best[0].Excess > 0 && mode.Split && !mode.Splits && !p.job.Passes.SplitBackward.Set {
 		mode.Split = false // late dw ops hold memory
 		if lean := p.newContender(s, long, short, mode); len(lean.best) > 0 && lean.best[0].before(c.best[0]) {
 			c = lean
 		}
+	}
+	if c.tooSlow {
+		return nil, ErrTooSlow
 	}
 	if len(c.best) == 0 {
 		return nil, p.job.Errorf("passes.balance", "Give a layout that it can run, or set framework to any.",
@@ -134,7 +144,9 @@ func (p *Planner) newContender(s spec.Schedule, long, short *order, mode Mode) *
 				to.Balance = spec.Fixed(spec.Balance{Layout: t.layout(o.cuts)})
 			})
 		}
-		if !c.offer(t.try(t.even())) {
+		even := t.even()
+		if c.tooSlow = p.cutoff > 0 && t.unfitted(even) > p.cutoff; !c.tooSlow && !c.offer(t.try(even)) {
+			c.offer(t.try(t.spread()))
 			c.offer(t.try(t.slotted()))
 		}
 	}
@@ -157,8 +169,16 @@ func (c *contender) polish() {
 		c.everyLayout(&c.ranking, all, 1)
 		return
 	}
-	c.offer(c.try(c.slotted()))
-	c.improve(&c.ranking, min(budget, 20*len(first)))
+	c.thorough, c.loads = false, map[string]*load{}
+	rough := ranking{size: alternates, allow: c.allow}
+	for _, start := range []cuts{first, c.spread(), c.slotted()} {
+		rough.offer(c.try(start))
+	}
+	c.improve(&rough, min(budget, 10*len(first)))
+	c.thorough, c.loads = true, map[string]*load{}
+	for _, o := range rough.best {
+		c.offer(c.try(o.cuts))
+	}
 }
 
 // Complete gives p its schedule in full, where the planner has worked with a stand-in.
@@ -180,12 +200,13 @@ func (p *Plan) Name() string {
 	return "optimised " + p.Schedule.Placement.String()
 }
 
-// Refit chooses a plan's recompute and swap again, now that the replay has shown each rank's true peak.
-func (p *Plan) Refit(peaks []int64) *Plan {
+// Refit chooses a plan's recompute and swap again, now that the replay has shown each rank's true
+// peak. The weave changes with the options, and the peaks with it, so spare bytes may be left as well.
+func (p *Plan) Refit(peaks []int64, spare int64) *Plan {
 	t := *p.trial
 	t.thorough, t.loads, t.margins = true, nil, make([]int64, len(peaks))
 	for rank, peak := range peaks {
-		t.margins[rank] = p.trial.margin(rank) + peak - p.Peaks[rank]
+		t.margins[rank] = p.trial.margin(rank) + peak - p.Peaks[rank] + spare
 	}
 	return t.constrain(t.plan(t.try(p.cuts)))
 }

@@ -23,13 +23,14 @@ type load struct {
 	weights weights
 	memory  []stageMemory // scratch for peak
 	peak    int64
+	fullest []int32 // the micro-batches alive at the peak
 	host    int64
 }
 
 type stageMemory struct {
 	kept, keptForDw, host int64
 	rise                  [2]int64 // above what was alive when its forward began, and its backward
-	unitRise              int64    // the same for a weave: its largest unit's, in both directions at once
+	unitRise, unitKept    int64    // of its largest unit's forward
 }
 
 // weigh sets l's peaks from its groups.
@@ -48,9 +49,9 @@ func (l *load) weigh(woven, splits bool) int64 {
 		m.rise[0] = max(m.rise[0], m.kept+(n-1)*p.kept+p.rise[0])
 		m.rise[1] = max(m.rise[1]-n*freed, p.rise[1], p.rise[1]-(n-1)*freed)
 		m.kept, m.keptForDw, m.host = m.kept+n*p.kept, m.keptForDw+n*p.keptForDw, m.host+n*p.hostBytes
-		m.unitRise = max(m.unitRise, p.rise[0])
+		m.unitRise, m.unitKept = max(m.unitRise, p.rise[0]), max(m.unitKept, p.kept)
 	}
-	l.peak, l.host = 2*l.weights.largest, 0
+	l.peak, l.host = 2*l.weights.largest+l.weights.wide, 0
 	for _, at := range l.order.moments {
 		var held, host int64
 		for i := range l.memory {
@@ -61,7 +62,10 @@ func (l *load) weigh(woven, splits bool) int64 {
 		if at.forward >= 0 {
 			host += l.memory[at.forward].host
 		}
-		l.peak, l.host = max(l.peak, held+l.rise(at, woven)), max(l.host, host)
+		if held += l.rise(at, woven); held > l.peak {
+			l.peak, l.fullest = held, at.alive
+		}
+		l.host = max(l.host, host)
 	}
 	l.peak += l.weights.resident
 	l.host += l.weights.host
@@ -76,8 +80,8 @@ func (l *load) rise(at moment, woven bool) int64 {
 		return l.memory[at.backward].rise[1]
 	}
 	f, b := &l.memory[at.forward], &l.memory[at.backward]
-	if woven { // the halves keep pace, so one frees about as the other fills
-		return max(f.unitRise, f.rise[0]-b.kept/2) + b.rise[1]
+	if woven { // the halves keep pace to within two units, so one frees about as the other fills
+		return min(f.rise[0], max(f.unitRise, f.rise[0]-b.kept)+2*f.unitKept) + b.rise[1]
 	}
 	return max(f.rise[0], f.kept+b.rise[1])
 }
@@ -92,7 +96,7 @@ func (t *trial) fit(l *load, limit int64) {
 		l.groups = append(l.groups[:0], given...)
 		t.climb(l, limit, swaps)
 		if t.thorough && l.peak <= limit {
-			for t.cheapen(l, limit, swaps) {
+			for budget := exchanges; budget > 0 && t.cheapen(l, limit, swaps, &budget); {
 			}
 		}
 		if t.weigh(l); !t.overHost(l) {
@@ -151,21 +155,25 @@ func (t *trial) climb(l *load, limit int64, swaps bool) {
 	}
 }
 
+// exchanges is how many sets of changes are weighed for a rank, once its options are on their hulls.
+const exchanges = 300
+
 // change gives one unit of a group another option.
 type change struct {
 	group int
 	to    *price
 	gain  time.Duration
-	grows int64
+	grows int64 // the peak, at least
 }
 
 // cheapen makes the best change, of one unit's option or of two units', that saves time and still fits.
-func (t *trial) cheapen(l *load, limit int64, swaps bool) bool {
+func (t *trial) cheapen(l *load, limit int64, swaps bool, budget *int) bool {
+	room := limit - t.weigh(l)
 	changes := []change{{group: -1}}
 	for i, g := range l.groups {
 		for _, to := range t.menuOf(g.class, swaps).prices {
 			if to != g.price {
-				changes = append(changes, change{i, to, g.price.cost - to.cost, to.kept - g.price.kept})
+				changes = append(changes, change{i, to, g.price.cost - to.cost, l.leastGrowth(g, to)})
 			}
 		}
 	}
@@ -174,12 +182,13 @@ func (t *trial) cheapen(l *load, limit int64, swaps bool) bool {
 	var scratch []group
 	for i, a := range changes {
 		for _, b := range changes[i:] {
-			if a.gain+b.gain <= bestGain {
+			if a.gain+b.gain <= bestGain || *budget == 0 {
 				break
 			}
-			if a.group >= 0 && a.group == b.group && before[a.group].count < 2 {
+			if a.grows+b.grows > room || a.group >= 0 && a.group == b.group && before[a.group].count < 2 {
 				continue
 			}
+			*budget--
 			scratch = b.apply(a.apply(append(scratch[:0], before...)))
 			if l.groups = tidy(scratch); t.weigh(l) <= limit {
 				best, bestGain = slices.Clone(l.groups), a.gain+b.gain
@@ -190,6 +199,16 @@ func (t *trial) cheapen(l *load, limit int64, swaps bool) bool {
 		l.groups = best
 	}
 	return best != nil
+}
+
+// leastGrowth is what giving a unit of g another option adds at the moment that is now fullest.
+func (l *load) leastGrowth(g group, to *price) int64 {
+	if l.fullest == nil {
+		return 0
+	}
+	from, alive, waiting := g.price, int64(l.fullest[g.stage]), int64(l.fullest[len(l.memory)+g.stage])
+	kept := to.kept - from.kept
+	return alive*kept + waiting*(to.keptForDw-from.keptForDw) + min(0, kept, to.rise[0]-from.rise[0], to.rise[1]-from.rise[1])
 }
 
 func (c change) apply(groups []group) []group {

@@ -7,14 +7,16 @@ import (
 	"github.com/pipec-dev/pipec/internal/framework"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/schedule"
 )
 
 // mode makes the choices that hold for every stage, for one schedule.
-func (p *Planner) mode(s spec.Schedule, o *order) Mode {
+func (p *Planner) mode(s spec.Schedule) Mode {
 	job, passes := p.job, &p.job.Passes
+	stages, splits, pairs := p.outline(s)
 	m := Mode{
 		Dispatch: passes.Dispatch.Value, Overlap: passes.Overlap.Value, HostOrder: passes.HostOrder.Value,
-		Split: passes.SplitBackward.Value || o.splits, Splits: o.splits,
+		Split: passes.SplitBackward.Value || splits, Splits: splits,
 	}
 	if !passes.Dispatch.Set {
 		m.Dispatch = lower.Dispatchers[0]
@@ -23,11 +25,11 @@ func (p *Planner) mode(s spec.Schedule, o *order) Mode {
 	turnOn := func(choice *bool, auto, applies bool) {
 		if auto && applies && !*choice {
 			*choice = true
-			*choice = p.permits(s, o.schedule.Stages, m.apply)
+			*choice = p.permits(s, stages, m.apply)
 		}
 	}
 	par, auto := &job.Parallel, !passes.Overlap.Set
-	turnOn(&m.Overlap.FB, auto, o.pairs)
+	turnOn(&m.Overlap.FB, auto, pairs)
 	turnOn(&m.Overlap.P2P, auto, par.PP > 1)
 	turnOn(&m.Overlap.TP, auto, par.TP > 1 || par.ETP > 1)
 	turnOn(&m.Overlap.DP, auto, par.DP*par.CP > 1 || job.Model.MoE != nil && par.ExpertDP() > 1)
@@ -35,7 +37,7 @@ func (p *Planner) mode(s spec.Schedule, o *order) Mode {
 
 	// cheaper takes another mode if a layer is faster under it.
 	cheaper := func(other Mode) {
-		if p.permits(s, o.schedule.Stages, other.apply) && p.layerCost(other) < p.layerCost(m) {
+		if p.permits(s, stages, other.apply) && p.layerCost(other) < p.layerCost(m) {
 			m = other
 		}
 	}
@@ -73,7 +75,7 @@ func (p *Planner) layerCost(m Mode) time.Duration {
 		}
 	}
 	price := p.price(&p.classes[common], p.classes[common].fixed, m)
-	return price.cost - price.phases[1].lead/leadWeight
+	return price.cost - price.phases[schedule.Backward].lead/leadWeight
 }
 
 // leadWeight makes a send that starts early worth a little, so that it settles a tie.

@@ -31,8 +31,6 @@ type order struct {
 	schedule *schedule.Schedule
 	timer    *schedule.Timer
 	ranks    []rankOrder
-	splits   bool
-	pairs    bool
 }
 
 type rankOrder struct {
@@ -73,9 +71,6 @@ func newOrder(s *schedule.Schedule) (*order, error) {
 		return nil, err
 	}
 	o := &order{schedule: s, timer: timer, ranks: make([]rankOrder, len(s.Ranks))}
-	for _, b := range timer.Blocks() {
-		o.splits, o.pairs = o.splits || b.Phase == schedule.Dw, o.pairs || b.Paired
-	}
 	local := make([]int, s.Stages)
 	for r, actions := range s.Ranks {
 		o.ranks[r].stages = s.Held(r)

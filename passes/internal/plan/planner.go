@@ -15,11 +15,13 @@ type Planner struct {
 	hw     *hardware.Model
 	tables *Tables
 
-	units   []lower.Unit // the embedding, the layers, the MTP layers and the head
-	classOf []uint8      // for each unit
-	classes []class
-	before  [][]int32 // for each class, how many of its units come before each index
-	limit   int64     // bytes of tensors that a device can hold
+	units     []lower.Unit // the embedding, the layers, the MTP layers and the head
+	classOf   []uint8      // for each unit
+	classes   []class
+	before    [][]int32     // for each class, how many of its units come before each index
+	workspace int64         // bytes that every device holds
+	cutoff    time.Duration // if not 0, a plan that takes longer is of no interest
+	limit     int64         // bytes of tensors that a device can hold
 }
 
 // class is the units that cost the same, and for which the job has chosen the same.
@@ -34,6 +36,7 @@ type class struct {
 // weights is what a unit's parameters cost once a step.
 type weights struct {
 	resident, host, twin int64
+	wide                 int64 // gradients in fp32, during the optimizer step
 	reduce, gather, step time.Duration
 	drag                 time.Duration // what compute would lose beside all of reduce and gather
 	largest              int64         // optimizer state that is brought from the host at once
@@ -62,13 +65,17 @@ func New(job *spec.Job, hw *hardware.Model, tables *Tables) *Planner {
 			k--
 		}
 		if k < 0 {
-			c.key.parallel, c.key.microBatch = parallel, job.Training.MicroBatch
+			if c.key.parallel, c.key.microBatch, c.key.devices = parallel, job.Training.MicroBatch, job.Cluster.Devices; !c.key.moe {
+				c.key.parallel.EP, c.key.parallel.ETP, c.key.parallel.TPExtendEP = 0, 0, false
+			}
 			k, p.classes = len(p.classes), append(p.classes, c)
 			p.before = append(p.before, make([]int32, len(p.units)+1))
 		}
 		p.classOf[i] = uint8(k)
 		p.before[k][i+1] = 1
 	}
+	last := &p.classes[p.classOf[m.Layers]]
+	p.workspace = tables.workspaces.get(last.key, func() int64 { return lower.Workspace(job) })
 	for _, counts := range p.before {
 		for i := range p.units {
 			counts[i+1] += counts[i]
@@ -122,6 +129,9 @@ func (p *Planner) update(buckets ...lower.Bucket) *weights {
 			}
 		}
 		w.twin += b.TwinBytes(p.job)
+		if op, bytes := b.Widen(p.job); bytes > 0 {
+			w.wide, w.step = w.wide+bytes, w.step+time(op)
+		}
 		for _, op := range b.Step(p.job, &ir.Graph{}) {
 			if !op.Async {
 				w.step += time(op)
@@ -141,5 +151,5 @@ func (w *weights) add(x *weights, count int) {
 	n, d := int64(count), time.Duration(count)
 	w.resident, w.host, w.twin = w.resident+n*x.resident, w.host+n*x.host, w.twin+n*x.twin
 	w.reduce, w.gather, w.step = w.reduce+d*x.reduce, w.gather+d*x.gather, w.step+d*x.step
-	w.drag, w.largest = w.drag+d*x.drag, max(w.largest, x.largest)
+	w.wide, w.drag, w.largest = w.wide+n*x.wide, w.drag+d*x.drag, max(w.largest, x.largest)
 }

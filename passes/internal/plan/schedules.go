@@ -57,6 +57,29 @@ func (p *Planner) chunks(kind schedule.Kind) int {
 	return p.job.Parallel.VPP
 }
 
+// outline returns how many stages s has, and whether it splits backwards and pairs them.
+func (p *Planner) outline(s spec.Schedule) (stages int, splits, pairs bool) {
+	stages = s.Kind.Placement().Stages(p.job.Parallel.PP, p.chunks(s.Kind))
+	if s.Order != nil {
+		stages = s.Order.Stages
+	}
+	splits, pairs = Traits(s)
+	return stages, splits, pairs
+}
+
+// Traits reports whether a schedule has dw actions, and pairs.
+func Traits(s spec.Schedule) (splits, pairs bool) {
+	if s.Order == nil {
+		return s.Kind.Splits(), s.Kind.Pairs()
+	}
+	for _, actions := range s.Order.Ranks {
+		for _, a := range actions {
+			splits, pairs = splits || a.Phase == schedule.Dw, pairs || a.Paired
+		}
+	}
+	return splits, pairs
+}
+
 // orders returns s ready to be timed or, if it is long and repeats itself, two shorter ones.
 func (p *Planner) orders(s spec.Schedule) (long, short *order, err error) {
 	if s.Order != nil {
@@ -148,7 +171,7 @@ func (p *Planner) optimised(contenders []*contender) (found []*contender) {
 	}
 	for _, placement := range [...]schedule.Placement{schedule.Loop, schedule.V} {
 		i := slices.IndexFunc(contenders, func(c *contender) bool {
-			return c.mode.Splits && !c.order.pairs && c.kind.Placement() == placement
+			return c.mode.Splits && !c.kind.Pairs() && c.kind.Placement() == placement
 		})
 		if i < 0 {
 			continue

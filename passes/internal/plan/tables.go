@@ -35,10 +35,12 @@ type Measure func(job *spec.Job, hw *hardware.Model, units []lower.Unit, option 
 // Tables remembers what has been measured. Jobs that differ only in their
 // parallel sizes, micro-batch and passes may share one. It is safe for concurrent use.
 type Tables struct {
-	measure Measure
-	orders  *Orders
-	prices  memo[priceKey, *price]
-	menus   memo[menuKey, *menu]
+	measure    Measure
+	orders     *Orders
+	prices     memo[priceKey, *price]
+	menus      memo[menuKey, *menu]
+	workspaces memo[unitKey, int64]
+	floors     memo[unitKey, floor]
 }
 
 // NewTables returns empty tables. Any number of them may share orders.
@@ -67,10 +69,10 @@ func (m *memo[K, V]) get(key K, compute func() V) V {
 
 // unitKey is all that a unit's ops and their costs depend on, within the jobs that share tables.
 type unitKey struct {
-	kind          lower.UnitKind
-	moe, windowed bool
-	parallel      spec.Parallel
-	microBatch    int
+	kind                lower.UnitKind
+	moe, windowed       bool
+	parallel            spec.Parallel
+	microBatch, devices int
 }
 
 type priceKey struct {

@@ -23,6 +23,7 @@ type trial struct {
 	gap            float64 // see Plan.Gap
 
 	thorough bool    // look beyond the menus' hulls
+	unbound  bool    // choose no options, whatever the memory
 	margins  []int64 // what each rank is known to need beyond its estimate
 	base     []*price
 	menus    [2][]*menu
@@ -115,7 +116,7 @@ func (t *trial) margin(rank int) int64 {
 // load returns what a rank holds under a layout. A search changes few ranks at a time, so it remembers them.
 func (t *trial) load(rank int, c cuts) *load {
 	r := &t.order.ranks[rank]
-	l := &load{order: r, groups: make([]group, 0, len(r.stages)+3)}
+	l := &load{order: r, weights: weights{resident: t.workspace}, groups: make([]group, 0, len(r.stages)+3)}
 	for i, stage := range r.stages {
 		for class, before := range t.before {
 			if n := int(before[c[stage+1]] - before[c[stage]]); n > 0 {
@@ -138,8 +139,10 @@ func (t *trial) load(rank int, c cuts) *load {
 	if t.sharesTable(rank) {
 		l.weights.add(t.update(lower.Table(t.job)), -1)
 	}
-	l.memory = make([]stageMemory, len(r.stages))
-	t.fit(l, t.limit-t.margin(rank))
+	if !t.unbound {
+		l.memory = make([]stageMemory, len(r.stages))
+		t.fit(l, t.limit-t.margin(rank))
+	}
 	return l
 }
 
