@@ -1,0 +1,106 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/pflag"
+
+	"github.com/pipec-dev/pipec/internal/output"
+	"github.com/pipec-dev/pipec/internal/report"
+	"github.com/pipec-dev/pipec/internal/search"
+	"github.com/pipec-dev/pipec/internal/units"
+)
+
+func init() { commands = append(commands, searchCommand) }
+
+var searchCommand = command{
+	name: "search", args: "JOB", min: 1, max: 1,
+	summary: "Find the best plan for a job, or sweep any of its keys",
+	help: `With no --vary, keeps the model, the batch and the devices, and searches the parallel sizes,
+the micro-batch, the schedule and every pass. With --vary, tries each combination of the values
+given and leaves the rest of the job as it is. Ctrl-C prints the best so far. The exit status
+is 3 if nothing fits.`,
+	examples: []string{
+		"pipec search examples/llama-3-70b.yaml --top 10",
+		"pipec search examples/small.yaml --vary model.hidden=2048:4096:256 --vary model.moe.experts=16,32 --where 'params.total>=5e9'",
+		"pipec search examples/small.yaml --vary training.seq=2k:32k:2k --shard 3/8",
+	},
+	flags: func(fs *pflag.FlagSet) func(*call) error {
+		f := searchFlags{
+			vary:  fs.StringArray("vary", nil, "sweep `KEY=VALUES`: a list with commas, or FIRST:LAST:STEP; repeatable"),
+			where: fs.StringArray("where", nil, "keep the candidates that pass a `test`, such as 'params.total>=690e9'; repeatable"),
+			top:   fs.Int("top", search.DefaultTop, "compile and print the best `N`"),
+			shard: fs.String("shard", "", "take only part `I/N` of the candidates"),
+			every: fs.Bool("every", false, "in a plan search, evaluate even the plans that a bound shows cannot win"),
+			dir:   fs.StringP("output", "o", output.DefaultDir, "the `folder` to write into"),
+			emit:  fs.String("emit", "all", "the `list` of files to write: job, json, csv and svg; or all, or none"),
+			sets:  setFlag(fs), json: jsonFlag(fs),
+		}
+		return f.run
+	},
+}
+
+type searchFlags struct {
+	vary, where, sets *[]string
+	top               *int
+	shard, dir, emit  *string
+	every, json       *bool
+}
+
+func (f searchFlags) options() (o search.Options, err error) {
+	if o.Top, o.Every = *f.top, *f.every; o.Top < 1 || o.Top > search.MaxTop {
+		return o, fmt.Errorf("--top must be from 1 to %d; the CSV has every candidate", search.MaxTop)
+	}
+	o.Vary, o.Where = make([]search.Axis, len(*f.vary)), make([]search.Test, len(*f.where))
+	for i, arg := range *f.vary {
+		if o.Vary[i], err = search.ParseAxis(arg); err != nil {
+			return o, err
+		}
+	}
+	for i, arg := range *f.where {
+		if o.Where[i], err = search.ParseTest(arg); err != nil {
+			return o, err
+		}
+	}
+	if *f.shard != "" {
+		o.Shard, o.Shards, err = search.ParseShard(*f.shard)
+	}
+	return o, err
+}
+
+func (f searchFlags) run(c *call) error {
+	options, err := f.options()
+	if err != nil {
+		return usageError{err}
+	}
+	emit, err := search.ParseEmit(*f.emit)
+	if err != nil {
+		return usageError{err}
+	}
+	job, err := loadJob(c.args[0], *f.sets)
+	if err != nil {
+		return err
+	}
+	c.warn(job.Warnings...)
+	bar := c.newProgress()
+	options.Progress = func(phase string, done, total int) { bar.show(phase, int64(done), int64(total), units.Int) }
+	result, err := search.Run(c.ctx, job, options)
+	if bar.erase(); err != nil {
+		return err
+	}
+	written, err := result.Write(*f.dir, emit, slices.Concat(job.Files(), c.args))
+	if err != nil {
+		return err
+	}
+	if c.warn(written.Notes...); *f.json {
+		err = c.printJSON(result)
+	} else {
+		_, err = io.WriteString(c.stdout, result.Text(c.args[0], *f.sets)+report.Files(written))
+	}
+	if err == nil && result.NearestMiss != nil {
+		return errDoesNotFit
+	}
+	return err
+}
