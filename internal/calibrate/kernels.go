@@ -220,6 +220,10 @@ func (f *kernelFit) addRank(kernels []kernel, position, steps int) {
 	}
 	f.checkMatch(w, sums[pool{kind: "matmul"}], strange, steps)
 	for _, p := range order {
+		if p.phase == "update" && !slices.ContainsFunc(kernels, func(k kernel) bool { return k.Kind == "adam" }) {
+			f.undetermined("the optimizer, whose kernels the trace does not have")
+			continue
+		}
 		s := sums[p]
 		if s.modelled = w.pools[p].modelled * float64(steps); s.modelled == 0 {
 			f.warn("%s of %s kernels are left out: the job has no such op on that rank", units.Seconds(s.measured), strings.Join([]string{p.kind, p.phase + p.unit}, " "))

@@ -130,7 +130,7 @@ func (t *test) read(line string) error {
 	case fields[0] == "size" && slices.Contains(fields, "time"):
 		t.columns = fields
 	case strings.HasPrefix(fields[0], "data_size"):
-		t.columns = []string{"size", "time", "algbw", "check"}
+		t.columns, t.Device = []string{"size", "time", "algbw", "check"}, "an Ascend device"
 	case t.columns != nil && line[0] != '#' && strings.Trim(fields[0], "0123456789,") == "":
 		return t.row(fields)
 	}

@@ -79,7 +79,9 @@ func (p *Pipeline) recordedKind() schedule.Kind {
 		order.Ranks = append(order.Ranks, actions)
 	}
 	if order.Check() != nil {
-		return ""
+		if order.Placement = schedule.Mirror; order.Check() != nil {
+			return ""
+		}
 	}
 	kind, _ := order.Recognize()
 	if kind == schedule.GPipe && s.microbatches == 1 {

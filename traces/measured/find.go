@@ -82,7 +82,7 @@ func (f *found) addFolder(root string) error {
 		if files++; err != nil || files > maxFiles {
 			return fileError(path, cmp.Or(err, fmt.Errorf("the folder is over the limit of %d files", maxFiles)))
 		}
-		if d.IsDir() && ascendRun.MatchString(d.Name()) {
+		if d.IsDir() && runOf(path) == filepath.Clean(path) {
 			ascendRuns = append(ascendRuns, filepath.Clean(path))
 		}
 		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() || companion.MatchString(d.Name()) {
@@ -91,7 +91,7 @@ func (f *found) addFolder(root string) error {
 		s, err := sniff(path)
 		if s.syntax != unknown {
 			sources = append(sources, s)
-		} else if !slices.ContainsFunc(ascendRuns, func(run string) bool { return within(path, run) }) {
+		} else if runOf(path) == "" {
 			others = append(others, text.Printable(d.Name()))
 		}
 		return err
@@ -102,32 +102,39 @@ func (f *found) addFolder(root string) error {
 	if len(sources) == 0 {
 		return &text.Diagnostic{File: root, Message: "the folder holds no trace in a format that pipec knows", Hint: formatsHint}
 	}
+	read := map[string]bool{}
+	for _, s := range sources {
+		read[runOf(s.path)] = true
+	}
 	for _, run := range ascendRuns {
-		if !slices.ContainsFunc(sources, func(s source) bool { return within(s.path, run) }) {
+		if !read[run] {
 			f.notes = append(f.notes, text.Printable(run)+" has no kernel_details.csv or trace_view.json; torch_npu.profiler.profiler.analyse writes them")
 		}
 	}
 	if len(others) > 0 {
 		f.notes = append(f.notes, "not read, because they are not traces: "+some(others))
 	}
-	f.sources = append(f.sources, f.bestViews(sources, ascendRuns)...)
+	f.sources = append(f.sources, f.bestViews(sources)...)
 	return nil
 }
 
-func within(path, folder string) bool {
-	return strings.HasPrefix(filepath.Clean(path), folder+string(filepath.Separator))
+// runOf returns the outermost folder on a path that the Ascend profiler made for one rank, or "".
+func runOf(path string) (run string) {
+	for path = filepath.Clean(path); path != filepath.Dir(path); path = filepath.Dir(path) {
+		if ascendRun.MatchString(filepath.Base(path)) {
+			run = path
+		}
+	}
+	return run
 }
 
 // views are the Ascend profiler's files that hold the same kernels, the most telling first.
 var views = []string{"kernel_details", "op_summary", "trace_view", "msprof_"}
 
 // bestViews keeps one view of each run of the Ascend profiler.
-func (f *found) bestViews(sources []source, runs []string) []source {
+func (f *found) bestViews(sources []source) []source {
 	view := func(s source) (run string, i int) {
-		run = filepath.Dir(s.path)
-		if i := slices.IndexFunc(runs, func(run string) bool { return within(s.path, run) }); i >= 0 {
-			run = runs[i]
-		}
+		run = cmp.Or(runOf(s.path), filepath.Dir(s.path))
 		return run, slices.IndexFunc(views, func(v string) bool { return strings.HasPrefix(strings.ToLower(filepath.Base(s.path)), v) })
 	}
 	best := map[string]int{}

@@ -294,6 +294,25 @@ func TestRulesAndProgress(t *testing.T) {
 	}
 }
 
+func TestAscendFoldersGiveEachRankOnce(t *testing.T) {
+	root := t.TempDir()
+	if err := errors.Join(
+		os.CopyFS(filepath.Join(root, "a_ascend_pt"), os.DirFS("testdata/npu_ascend_pt")),
+		os.WriteFile(filepath.Join(root, "a_ascend_pt/ASCEND_PROFILER_OUTPUT/trace_view.json"), fixture(t, "trace_view.json"), 0o600),
+		os.Mkdir(filepath.Join(root, "b_ascend_pt"), 0o700),
+		os.WriteFile(filepath.Join(root, "stdout.txt"), []byte("loss 2.5"), 0o600),
+	); err != nil {
+		t.Fatal(err)
+	}
+	tr := read(t, Options{}, root)
+	notes := strings.Join(tr.Notes, "\n")
+	for _, want := range []string{"b_ascend_pt has no kernel_details.csv", "not traces: stdout.txt", "trace_view is not read"} {
+		if len(tr.Ranks) != 1 || !strings.Contains(notes, want) {
+			t.Errorf("%d ranks, and the notes lack %q:\n%s", len(tr.Ranks), want, notes)
+		}
+	}
+}
+
 func TestStepsAreFoundWithoutAColumn(t *testing.T) {
 	bare := regexp.MustCompile(`(?m)^\w+,`).ReplaceAll(fixture(t, "timers.csv"), nil)
 	if got := fmt.Sprint(read(t, Options{}, save(t, "t.csv", bare)).Steps); got != "[[{0 0s 62ms} {1 1s 1.0625s}] [{0 11ms 41ms} {1 1.011s 1.041s}]]" {
