@@ -89,11 +89,9 @@ func TestRanksAgreeWithMegatronsLogs(t *testing.T) {
 	for _, path := range paths {
 		log, _ := os.ReadFile(path)
 		result := compile(t, path, "cluster.device="+map[bool]string{true: "ascend-910b3", false: "v100-32g"}[strings.Contains(path, "mindspeed")])
-		// Not modelled: DeepSpeed's copy of the position table, and the fp32 copy of the gradients in its update.
-		knownGap := func(rank int) bool { return strings.Contains(path, "deepspeed") && rank == 15 }
 		counts := regexp.MustCompile(`model parallel rank \(\d+, (\d+)\): (\d+)`).FindAllStringSubmatch(string(log), -1)
 		for _, m := range counts {
-			if rank, _ := strconv.Atoi(m[1]); fmt.Sprint(result.Params[rank]) != m[2] && !knownGap(rank) {
+			if rank, _ := strconv.Atoi(m[1]); fmt.Sprint(result.Params[rank]) != m[2] {
 				t.Errorf("%s: rank %d has %d parameters, and the log says %s", filepath.Base(path), rank, result.Params[rank], m[2])
 			}
 		}
@@ -109,7 +107,8 @@ func TestRanksAgreeWithMegatronsLogs(t *testing.T) {
 		for a := range pp {
 			t.Logf("%s rank %d: measured %.0f MiB, predicted %d", filepath.Base(path), a, peaks[a], predicted(a)>>20)
 			for b := range pp {
-				if peaks[a] > peaks[b]*1.001 && predicted(a) <= predicted(b) && !knownGap(a) {
+				// Ranks that peak in the optimizer step are predicted equal, and measure within 1%.
+				if peaks[a] > peaks[b] && predicted(a) < predicted(b) || peaks[a] > 1.01*peaks[b] && predicted(a) == predicted(b) {
 					t.Errorf("%s: rank %d needed more memory than rank %d", filepath.Base(path), a, b)
 				}
 			}
