@@ -3,13 +3,9 @@ package main
 import (
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"time"
 
-	"github.com/charmbracelet/x/term"
 	"github.com/spf13/pflag"
 
 	"github.com/pipec-dev/pipec/internal/output"
@@ -24,9 +20,10 @@ func traceFlags(fs *pflag.FlagSet) func(c *call, paths []string) (*measured.Trac
 	rules := fs.StringArray("rule", nil,
 		"classify kernels by `PATTERN=CLASS`: a regular expression, and compute, comm, copy, ignore or a kind such as matmul; repeatable")
 	return func(c *call, paths []string) (*measured.Trace, error) {
-		show, erase := c.progressBar()
+		bar := c.newProgress()
+		show := func(done, total int64) { bar.show("reading", done, total, units.Bytes) }
 		tr, err := measured.Read(c.ctx, paths, measured.Options{Rules: *rules, Progress: show})
-		if erase(); err == nil {
+		if bar.erase(); err == nil {
 			c.warn(tr.Notes...)
 		}
 		return tr, err
@@ -65,26 +62,5 @@ func traceOutputFlags(fs *pflag.FlagSet, what string) func(c *call, t *traces.Ti
 			list += fmt.Sprintf("wrote %s (%s): %s\n", f.Path, units.Bytes(f.Bytes), f.Open)
 		}
 		return list, nil
-	}
-}
-
-// progressBar draws on a terminal's standard error, once the work has taken long enough to notice.
-func (c *call) progressBar() (show func(done, total int64), erase func()) {
-	if f, ok := c.stderr.(*os.File); !ok || !term.IsTerminal(f.Fd()) {
-		return nil, func() {}
-	}
-	const width, pause = 30, 100 * time.Millisecond
-	next, drawn := time.Now().Add(2*pause), 0
-	show = func(done, total int64) {
-		if now := time.Now(); now.After(next) {
-			filled := int(width * min(done, total) / max(total, 1))
-			drawn, _ = fmt.Fprintf(c.stderr, "\rreading [%-*s] %s of %s  ", width, strings.Repeat("=", filled), units.Bytes(done), units.Bytes(total))
-			next = now.Add(pause)
-		}
-	}
-	return show, func() {
-		if drawn > 0 {
-			fmt.Fprintf(c.stderr, "\r%*s\r", drawn, "")
-		}
 	}
 }

@@ -178,8 +178,8 @@ func (p *Pipeline) warn(format string, args ...any) {
 	}
 }
 
-// arrange sorts the ranks into copies of the pipeline. Ranks that begin with
-// the same forward hold the same place, each in a copy of its own, in order of rank.
+// arrange sorts the ranks into copies of the pipeline. Ranks that do the same forward
+// for the first micro-batch hold the same place, each in a copy of its own, in order of rank.
 func (p *Pipeline) arrange() ([]int, error) {
 	places, held := map[message][]int{}, map[int32]bool{}
 	for i, rank := range p.trace.Ranks {
@@ -226,7 +226,7 @@ func (p *Pipeline) arrange() ([]int, error) {
 }
 
 func (m message) compare(n message) int {
-	return cmp.Or(cmp.Compare(m.stage, n.stage), cmp.Compare(m.microbatch, n.microbatch))
+	return cmp.Or(cmp.Compare(m.microbatch, n.microbatch), cmp.Compare(m.stage, n.stage))
 }
 
 func (p *Pipeline) checkStages(held map[int32]bool) error {

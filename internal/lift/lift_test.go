@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -246,6 +247,11 @@ func TestOwnTracesReplayToTheirStep(t *testing.T) {
 		}
 		r := run(t, scales(t, "matmul=1"), save(t, b.String()))
 		within(t, fmt.Sprint(sets), r.Predicted, compiled.Timeline.Step.Seconds(), 1e-6)
+		// A stage that holds nothing leaves no actions in the trace, and then the order is of no kind.
+		whole := !slices.Contains(compiled.Job.Passes.Balance.Value.Layout, spec.Stage{})
+		if whole && r.Recorded.Schedule != compiled.Schedule.Kind {
+			t.Errorf("%v: the schedule is taken for %q", sets, r.Recorded.Schedule)
+		}
 		if got, want := r.Timeline.Ranks[1].Actions, compiled.Timeline.Ranks[1].Actions; len(got) > len(want)+1 { // the update may add one
 			t.Errorf("%v: the replay has %d actions, and the trace %d", sets, len(got), len(want))
 		}

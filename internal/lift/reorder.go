@@ -78,12 +78,12 @@ func (p *Pipeline) recordedKind() schedule.Kind {
 		}
 		order.Ranks = append(order.Ranks, actions)
 	}
-	if order.Check() != nil {
-		if order.Placement = schedule.Mirror; order.Check() != nil {
-			return ""
+	var kind schedule.Kind
+	for _, order.Placement = range []schedule.Placement{schedule.Custom, schedule.Mirror} {
+		if kind == "" && order.Check() == nil {
+			kind, _ = order.Recognize()
 		}
 	}
-	kind, _ := order.Recognize()
 	if kind == schedule.GPipe && s.microbatches == 1 {
 		return schedule.OneFOneB // the same order, and the likelier
 	}
