@@ -95,6 +95,8 @@ func (t *trial) fit(l *load, limit int64) {
 	for _, swaps := range [...]bool{true, false} {
 		l.groups = append(l.groups[:0], given...)
 		t.climb(l, limit, swaps)
+		for t.thorough && l.peak > limit && t.shrink(l, swaps) {
+		}
 		if t.thorough && l.peak <= limit {
 			for budget := exchanges; budget > 0 && t.cheapen(l, limit, swaps, &budget); {
 			}
@@ -153,6 +155,22 @@ func (t *trial) climb(l *load, limit int64, swaps bool) {
 			return
 		}
 	}
+}
+
+// shrink makes the change of one unit's option that lowers the peak most. The option that keeps
+// least need not be best for every unit: what backward rebuilds at once counts too.
+func (t *trial) shrink(l *load, swaps bool) bool {
+	before, best, peak := l.groups, l.groups, l.peak
+	least := peak
+	for i, g := range before {
+		for _, to := range t.menuOf(g.class, swaps).prices {
+			if l.groups = tidy(change{group: i, to: to}.apply(slices.Clone(before))); t.weigh(l) < least {
+				best, least = l.groups, l.peak
+			}
+		}
+	}
+	l.groups = best
+	return t.weigh(l) < peak
 }
 
 // exchanges is how many sets of changes are weighed for a rank, once its options are on their hulls.
