@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/pipec-dev/pipec/ir"
-	"github.com/pipec-dev/pipec/passes/internal/weave"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
@@ -16,12 +15,6 @@ type part struct {
 
 // blockKey is what a block holds. Its second part has no stage unless it is a weave.
 type blockKey [2]part
-
-// wovenBlock is an order that has been found, for reuse by stages whose ops are the same.
-type wovenBlock struct {
-	nodes []weave.Node
-	order []int32
-}
 
 // weaveBlocks builds a block for each distinct action of the schedule.
 func weaveBlocks(c *compilation) {
@@ -104,94 +97,4 @@ func (c *compilation) mayHide(op *ir.Op, key blockKey) bool {
 		return overlap.FB || underDw
 	}
 	return false
-}
-
-// reorder hands slots to the list scheduler.
-func (c *compilation) reorder(key blockKey, slots []ir.Slot) []ir.Slot {
-	nodes, first := make([]weave.Node, 0, len(slots)), len(key[0].stage.phases[key[0].phase])
-	var pace []int32
-	if key[1].stage != nil { // the backward is listed first, as the forward keeps pace with it
-		slots = slices.Concat(slots[first:], slots[:first])
-		nodes, pace = c.appendNodes(nodes, key[1].stage, slots[:len(slots)-first], nil)
-	}
-	nodes, _ = c.appendNodes(nodes, key[0].stage, slots[len(nodes):], pace)
-	known := slices.IndexFunc(c.woven, func(w wovenBlock) bool { return slices.EqualFunc(w.nodes, nodes, weave.Node.Equal) })
-	if known < 0 {
-		order, _ := weave.Order(nodes, c.effort)
-		known, c.woven = len(c.woven), append(c.woven, wovenBlock{nodes, order})
-	}
-	// A receive is put off until its part's next op, so that the other part need not wait for it.
-	ordered := make([]ir.Slot, 0, len(slots))
-	var receives [2][]ir.Slot
-	for _, n := range c.woven[known].order {
-		s := slots[n]
-		if op := &key[s.Part].stage.graph.Ops[s.Op]; op.Kind == ir.Receive && len(op.Reads) == 0 {
-			receives[s.Part] = append(receives[s.Part], s)
-			continue
-		}
-		ordered = append(append(ordered, receives[s.Part]...), s)
-		receives[s.Part] = nil
-	}
-	return ordered
-}
-
-// dwWindow is how many units backward may go on before a unit's dw ops have run. What they
-// read stays in memory until then, so a long stage cannot leave them all for its end.
-const dwWindow = 2
-
-// appendNodes adds one part's slots, with their dependencies and what else holds them in place, and
-// returns the node at which each unit begins. A forward is given its backward's as pace, and gets
-// at most two units ahead of that, so that the one frees memory about as fast as the other fills it.
-func (c *compilation) appendNodes(nodes []weave.Node, st *stage, slots []ir.Slot, pace []int32) (_ []weave.Node, begins []int32) {
-	g := st.graph
-	writers, nodeOf := g.Writers(), make([]int32, len(g.Ops)) // 1 + a node's index
-	latest, gate := int32(-1), int32(-1)                      // the last node on the way to the output, and the last before this unit
-	var dws []int32                                           // that nothing waits for yet
-	first, place, begun := int32(len(nodes)), -1, -1
-	for _, s := range slots {
-		op, n := &g.Ops[s.Op], int32(len(nodes))
-		node := weave.Node{Time: op.Cost.Time, Lane: op.Cost.Lane, Async: s.Async, Output: op.Kind == ir.Send}
-		for _, t := range op.Reads {
-			if w := nodeOf[writers[t]]; w > 0 {
-				node.Deps = append(node.Deps, w-1)
-			}
-		}
-		ahead := op.Kind == ir.Prefetch || op.Kind == ir.Offload || op.Cost.Lane == ir.SyncLane
-		if ahead { // its pass has put it where it is to start
-			gate = latest
-		} else if op.Place != place && op.Kind != ir.Receive {
-			place, gate = op.Place, latest
-		}
-		if len(node.Deps) == 0 && gate >= 0 { // or it would run first, and hold its memory throughout
-			node.Deps = append(node.Deps, gate)
-		}
-		if op.Kind == ir.Sync {
-			node.Latency, node.Eager = 2*op.Cost.Launch, !c.plan.HostOrder
-		}
-		if op.Phase == ir.Dw && op.Kind.Computes() {
-			node.Filler, dws = c.plan.Split, append(dws, n)
-		} else if !ahead && (op.Phase == ir.Forward || op.Phase == ir.Dx) {
-			for len(dws) > 0 && c.waitsForDw(op, &g.Ops[slots[dws[0]-first].Op]) {
-				node.Deps, dws = append(node.Deps, dws[0]), dws[1:]
-			}
-			if latest = n; op.Kind != ir.Receive && op.Place != begun {
-				if k := len(begins)*len(pace)/max(len(st.units), 1) - 1; k >= 0 {
-					node.Deps = append(node.Deps, pace[k])
-				}
-				begins, begun = append(begins, n), op.Place
-			}
-		}
-		nodeOf[s.Op] = n + 1
-		nodes = append(nodes, node)
-	}
-	return nodes, begins
-}
-
-// waitsForDw reports whether op must follow an earlier dw. Unsplit, a dw is part of
-// its dx, and only that matmul's own collective can run beside it.
-func (c *compilation) waitsForDw(op, dw *ir.Op) bool {
-	if c.plan.Split {
-		return dw.Place-op.Place >= dwWindow
-	}
-	return op.Group != ir.TP && op.Group != ir.ETP
 }

@@ -185,7 +185,9 @@ func (r *Report) writeFrameworks(p *page) {
 	}
 	p.row("  runs on", "%s", choose(len(run) > 0, strings.Join(run, ", "), "no framework as it stands; set framework to keep auto to one"))
 	for _, f := range r.Frameworks {
-		if !f.Runs {
+		if f.Caveat != "" {
+			p.row("", "%s", f.Caveat)
+		} else if !f.Runs {
 			p.row("", "%s %s%s", framework.Title(f.Name), f.Reasons[0], choose(len(f.Reasons) > 1, fmt.Sprintf(" (and %d more)", len(f.Reasons)-1), ""))
 		}
 	}

@@ -6,8 +6,10 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/framework"
 	"github.com/pipec-dev/pipec/internal/network"
+	"github.com/pipec-dev/pipec/internal/torch"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
+	"github.com/pipec-dev/pipec/schedule"
 	"github.com/pipec-dev/pipec/traces"
 )
 
@@ -103,6 +105,7 @@ type Framework struct {
 	Name    string   `json:"name"`
 	Runs    bool     `json:"runs"`
 	Reasons []string `json:"reasons"`
+	Caveat  string   `json:"caveat,omitempty"` // of one that runs it
 }
 
 // Routing is what uneven routing does to the busiest device.
@@ -157,12 +160,25 @@ func New(given *spec.Job, result *passes.Result) *Report {
 		for _, o := range framework.Objections(name, job) {
 			f.Reasons = append(f.Reasons, o.Reason)
 		}
-		f.Runs = len(f.Reasons) == 0
+		if f.Runs = len(f.Reasons) == 0; f.Runs && name == "torch" {
+			f.Caveat = torchCaveat(result.Schedule)
+		}
 		r.Frameworks = append(r.Frameworks, f)
 	}
 	r.addOptional()
 	r.Network, _ = network.Summarize(job, result.Program) // it fails only on hardware that does not compile
 	return r
+}
+
+// torchCaveat says if PyTorch's own class for a schedule refuses a size that it would load from a file.
+func torchCaveat(s *schedule.Schedule) string {
+	if !schedule.PyTorch.Has(s.Kind) {
+		return ""
+	}
+	if err := schedule.PyTorch.Accepts(s.Kind, s.Shape()); err != nil {
+		return err.Error() + "; it runs the order only as the CSV that pipec export writes"
+	}
+	return ""
 }
 
 func tokens(job *spec.Job) float64 {
@@ -259,6 +275,9 @@ func warnings(given *spec.Job, result *passes.Result) []string {
 	}
 	if given.Training.DType == "fp8" && given.Cluster.Device.FP8TFLOPS == 0 {
 		list = append(list, "training.dtype is fp8, which "+given.Cluster.Device.Name+" does not have: its matmuls are priced at the 16-bit rate")
+	}
+	if given.Framework == "torch" {
+		list = append(list, torch.Caveats(result.Job, result.Schedule)...)
 	}
 	if result.Routing.Assumed {
 		list = append(list, "training.routing gives no counts, so the experts' loads are drawn from a log-normal that has its skew")
