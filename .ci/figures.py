@@ -1,0 +1,109 @@
+#!/usr/bin/env python3
+"""Makes again the pictures of the docs, and the tables that stand between figure marks.
+
+Run it from anywhere after a change to the cost model or the passes. It needs only Go.
+"""
+
+import json
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+IMAGES = ROOT / "docs" / "img"
+PANGU = "examples/pangu-ultra-moe.yaml"
+DEEPSEEK = "examples/deepseek-v3.yaml"
+
+# Each kind, and the stages that a rank holds under it.
+KINDS = {
+    "gpipe": 1, "1f1b": 1, "zb-h1": 1, "zb-h2": 1, "zb-1p": 1, "zb-2p": 1, "dualpipe": 1,
+    "looped-bfs": 2, "interleaved": 2, "interleaved-fb": 2, "interleaved-zb": 2,
+    "zb-v": 2, "v-half": 2, "v-min": 2, "dualpipe-v": 2,
+}
+
+# The cumulative gains of arXiv 2505.04519, Table 5, by the step of ablate that ends each of its rows.
+PAPER_GAINS = {"recompute": "+15.8%", "split": "+28.6%", "host_order": "+49.2%", "fused_kernels": "+58.7%"}
+
+
+class Pipec:
+    """The program, built into a scratch folder that also takes its outputs."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.binary, self.out = scratch / "pipec", scratch / "out"
+        subprocess.run(["go", "build", "-o", self.binary, "./cmd/pipec"], cwd=ROOT, check=True)
+
+    def run(self, *args: str) -> str:
+        done = subprocess.run([self.binary, *args], cwd=ROOT, capture_output=True, text=True, check=False)
+        if done.returncode not in (0, 3):  # 3 is a job that does not fit
+            raise SystemExit(f"pipec {' '.join(args)}\n{done.stderr}")
+        return done.stdout
+
+    def report(self, *args: str) -> dict[str, Any]:
+        result: dict[str, Any] = json.loads(self.run(*args, "--json"))
+        return result
+
+    def picture(self, name: str, *args: str) -> None:
+        self.run(*args, "--emit", "svg", "-o", str(self.out))
+        shutil.copy(self.out / "timeline.svg", IMAGES / f"{name}.svg")
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    rule = ["---"] + ["--:"] * (len(header) - 1)
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
+
+
+def memory(report: dict[str, Any]) -> str:
+    return f"{report['peak_memory_bytes'] / 2**30:.1f} GiB" + ("" if report["fits"] else ", over")
+
+
+def comparison(pipec: Pipec, job: str, *settings: str) -> str:
+    reports = {}
+    for kind, vpp in KINDS.items():
+        sets = [*settings, f"passes.schedule={kind}", f"parallel.vpp={vpp}", "passes.split_backward=auto"]
+        reports[kind] = pipec.report("compile", job, "--emit", "none", *(f"--set={s}" for s in sets))
+    return table(
+        ["Kind", "VPP", "Step", "Bubble", "Transfers hidden", "Peak memory"],
+        [
+            [f"`{kind}`", str(KINDS[kind]), f"{r['step_time_s']:.2f} s", f"{r['bubble_ratio']:.1%}", f"{r['overlap_ratio']:.0%}", memory(r)]
+            for kind, r in sorted(reports.items(), key=lambda item: float(item[1]["step_time_s"]))
+        ],
+    )
+
+
+def ablation(pipec: Pipec) -> str:
+    return table(
+        ["Step", "Step time", "Peak memory", "Gain in all", "The paper's"],
+        [
+            [s["name"], f"{s['step_time_s']:.2f} s", memory(s), f"{s['gain_ratio']:+.1%}", PAPER_GAINS.get(s["name"], "")]
+            for s in pipec.report("ablate", PANGU)["steps"]
+        ],
+    )
+
+
+def fill(page: str, name: str, text: str) -> None:
+    path = ROOT / "docs" / page
+    marked = re.compile(f"(<!-- figure: {name} -->\n).*?(<!-- end -->)", re.DOTALL)
+    filled, count = marked.subn(lambda m: f"{m[1]}\n{text}\n{m[2]}", path.read_text())
+    if count != 1:
+        raise SystemExit(f"{path} has {count} marks for the figure {name}, and needs one")
+    path.write_text(filled)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        pipec = Pipec(Path(scratch))
+        fill("passes.md", "ablation", ablation(pipec))
+        fill("comparison.md", "pangu", comparison(pipec, PANGU))
+        fill("comparison.md", "deepseek", comparison(pipec, DEEPSEEK, "passes.recompute=[norm, mla_qkv, activation]"))
+        pipec.picture("pangu", "compile", PANGU)
+        pipec.picture("deepseek-v3", "compile", DEEPSEEK)
+        for kind, vpp in KINDS.items():
+            pipec.picture(f"kind-{kind}", "schedule", kind, "-p", "4", "-m", "8", "-v", str(vpp))
+        pipec.run("view", PANGU, "--keys", "b b b + + space", "--size", "150x37", "--svg", str(IMAGES / "view.svg"))
+
+
+if __name__ == "__main__":
+    main()
