@@ -60,10 +60,13 @@ def memory(report: dict[str, Any]) -> str:
 
 
 def comparison(pipec: Pipec, job: str, *settings: str) -> str:
+    """Compiles each kind with memory to spare, so that auto gives up no time to fit it."""
+    device = pipec.report("compile", job, "--emit", "none")["memory"]
     reports = {}
     for kind, vpp in KINDS.items():
-        sets = [*settings, f"passes.schedule={kind}", f"parallel.vpp={vpp}", "passes.split_backward=auto"]
+        sets = [*settings, f"passes.schedule={kind}", f"parallel.vpp={vpp}", "passes.split_backward=auto", "cluster.device.memory=4096GiB"]
         reports[kind] = pipec.report("compile", job, "--emit", "none", *(f"--set={s}" for s in sets))
+        reports[kind]["fits"] = reports[kind]["peak_memory_bytes"] <= device["capacity_bytes"] - device["reserve_bytes"]
     return table(
         ["Kind", "VPP", "Step", "Bubble", "Transfers hidden", "Peak memory"],
         [

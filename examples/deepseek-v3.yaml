@@ -20,7 +20,7 @@ cluster:
 passes:
   schedule: dualpipe
   dispatch: deepep
-  recompute: [norm, mla_qkv, activation]
+  recompute: auto    # the paper recomputes [norm, mla_qkv, activation], and keeps more in FP8 than pipec does
   swap: none
 measured:
   step_time: 19.926s

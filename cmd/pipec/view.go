@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/pipec-dev/pipec/cmd/pipec/internal/whatif"
 	"github.com/pipec-dev/pipec/internal/input"
 	"github.com/pipec-dev/pipec/internal/output"
 	"github.com/pipec-dev/pipec/internal/text"
-	"github.com/pipec-dev/pipec/internal/whatif"
 	"github.com/pipec-dev/pipec/tui"
 )
 
