@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/lift"
 	"github.com/pipec-dev/pipec/internal/output"
 	"github.com/pipec-dev/pipec/internal/text"
 	"github.com/pipec-dev/pipec/ir/spec"
@@ -75,10 +76,7 @@ func Open(ctx context.Context, paths, sets []string) (*Input, error) {
 }
 
 func (in *Input) compile(path string, sets []string) error {
-	if ext := filepath.Ext(path); ext == ".pftrace" || ext == ".svg" || filepath.Ext(path[:len(path)-len(ext)]) == ".pb" {
-		return fmt.Errorf("%s: pipec writes this kind of file and does not read it\n  Give the output folder, or its %s", path, output.TraceFile)
-	}
-	job, err := spec.Load(path, sets...)
+	job, err := Job(path, sets)
 	if err != nil {
 		return err
 	}
@@ -135,6 +133,7 @@ func (in *Input) readTrace(path string) error {
 func (in *Input) readMeasured(ctx context.Context, paths []string) error {
 	trace, err := measured.Read(ctx, paths, measured.Options{})
 	if err == nil {
+		lift.TrimWaits(trace)
 		in.Timeline, in.steps = trace.Timeline, trace.Steps
 	}
 	return err

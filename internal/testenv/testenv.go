@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"testing"
 )
 
@@ -52,4 +54,23 @@ func missing(tb testing.TB, reason string) {
 		tb.Fatal(reason)
 	}
 	tb.Skip(reason)
+}
+
+// Race reports whether the tests were built with the race detector, which takes about ten
+// times the time and the memory.
+func Race() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// Thorough reports whether to make the checks that take many seconds. CI makes them once,
+// without the race detector.
+func Thorough() bool { return os.Getenv("PIPEC_NO_SKIP") != "" && !Race() }
+
+// Slow skips a test unless the run is Thorough.
+func Slow(tb testing.TB) {
+	tb.Helper()
+	if !Thorough() {
+		tb.Skip("it takes many seconds; set PIPEC_NO_SKIP, as .ci/run does, and leave out -race")
+	}
 }
