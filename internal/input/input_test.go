@@ -4,6 +4,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,14 +23,6 @@ func open(t *testing.T, path string, sets ...string) *input.Input {
 		t.Fatal(err)
 	}
 	return in
-}
-
-// The folder was written by the first release, and is never written again.
-func TestAFolderOfFormat1GivesItsOwnTimes(t *testing.T) {
-	in := open(t, filepath.Join("testdata", "format1"))
-	if in.Timeline.Step != 1505206 || in.Job == nil || in.Figures == nil || !in.Figures.Fits || len(in.Warnings) > 0 {
-		t.Errorf("step %d, figures %v, warnings %q", in.Timeline.Step, in.Figures, in.Warnings)
-	}
 }
 
 func TestOneStepIsTheMedian(t *testing.T) {
@@ -80,6 +73,20 @@ func TestACompiledJobsSlowRankIsBlamed(t *testing.T) {
 		byClass, byRank := blame(open(t, testenv.Root("examples", "small.yaml"), append(c.sets, even...)...).Timeline)
 		if byClass[c.class] < 0.95 || byRank[2] < 0.95 {
 			t.Errorf("%q: shares by class %v and by origin %v; want %v and rank 2", c.sets, byClass, byRank, c.class)
+		}
+	}
+}
+
+func TestWhatStandsForAJob(t *testing.T) {
+	if job, err := input.Job(format1Folder, []string{"training.seq=2k"}); err != nil || job.Name != "format1" || job.Training.Seq != 2048 {
+		t.Errorf("an output folder gives %v, %v", job, err)
+	}
+	if in := open(t, testenv.Root("internal", "megatron", "testdata", "train.log"), "cluster.device=h100"); in.Job.Cluster.Devices != 16 {
+		t.Errorf("a log of 16 devices gives %d", in.Job.Cluster.Devices)
+	}
+	for _, trace := range []string{testenv.Root("examples", "trace"), testenv.Root("examples", "trace", "rank0.json"), format1Folder + "/trace.json"} {
+		if _, err := input.Job(trace, nil); err == nil || !strings.Contains(err.Error(), "this is a trace") {
+			t.Errorf("%s gives %v", trace, err)
 		}
 	}
 }

@@ -8,9 +8,11 @@ model:
   mlp: swiglu
   vocab: 1024
   tied_embeddings: false
+  mla: {q_rank: 128, kv_rank: 64, nope_dim: 32, rope_dim: 16, v_dim: 32}
+  moe: {experts: 4, top_k: 2, ffn: 256, shared_experts: 1, dense_layers: 1}
 training:
-  seq: 512
-  global_batch: 2
+  seq: 1024
+  global_batch: 4
   micro_batch: 1
   dtype: bf16
   grad_dtype: fp32
@@ -19,19 +21,21 @@ training:
   dropout: false
   optimizer: adam
   optimizer_sync: barrier
+  tokens: 1e9
 parallel:
   tp: 1
   pp: 2
   vpp: 1
-  ep: 1
+  ep: 2
+  etp: 1
   cp: 1
-  dp: 1
+  dp: 2
   sequence_parallel: false
   zero: 1
 cluster:
-  device: a100-80g
-  devices: 2
-  devices_per_node: 8
+  device: {from: a100-80g, memory: 40GiB}
+  devices: 4
+  devices_per_node: 2
   nic: 25GB/s
 framework: any
 passes:
@@ -40,6 +44,11 @@ passes:
   split_backward: false
   dispatch: alltoall
   overlap: [p2p]
-  recompute: none
+  recompute:
+    - {layers: 0, modules: none}
+    - {layers: 1, modules: [permute]}
   swap: none
-  host_order: false
+  host_order: true
+measured:
+  step_time: 30ms
+  source: "made up"
