@@ -206,13 +206,13 @@ func (r *Report) addPipeline() {
 	}
 }
 
-// bubbles lists the classes of a simulated bubble, with their keys.
+// bubbles lists the classes of a simulated bubble, with their keys and the heads of their columns.
 var bubbles = []struct {
-	class traces.WaitClass
-	key   string
+	class       traces.WaitClass
+	key, column string
 }{
-	{traces.WarmUp, "warm_up_s"}, {traces.CoolDown, "cool_down_s"}, {traces.Imbalance, "imbalance_s"},
-	{traces.LateTransfer, "late_transfer_s"}, {traces.Straggler, "straggler_s"},
+	{traces.WarmUp, "warm_up_s", "warm-up"}, {traces.CoolDown, "cool_down_s", "cool-down"}, {traces.Imbalance, "imbalance_s", "imbalance"},
+	{traces.LateTransfer, "late_transfer_s", "transfer"}, {traces.Straggler, "straggler_s", "straggler"},
 }
 
 func (r *Report) addOptional() {

@@ -92,7 +92,7 @@ func (r *Report) Tables(width int) string {
 		shown = shown[:len(shown)-1] // there is no straggler
 	}
 	for _, b := range shown {
-		header = append(header, b.class.String())
+		header = append(header, b.column)
 	}
 	rows := [][]string{append(header, "exposed", "host", "memory")}
 	for i, rank := range sum.Ranks {
