@@ -34,13 +34,17 @@ func ReadPeers(path string) (*Peers, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parsePeers(path, data)
+}
+
+func parsePeers(path string, data []byte) (*Peers, error) {
 	table, err := text.ParseTable(path, data, "name")
 	if err != nil {
 		return nil, err
 	}
 	p := &Peers{}
 	for column, title := range table.Header {
-		tool, ok := strings.CutSuffix(strings.ToLower(strings.TrimSpace(title)), peerSuffix)
+		tool, ok := strings.CutSuffix(strings.Join(strings.Fields(strings.ToLower(title)), "_"), peerSuffix)
 		if !ok {
 			continue
 		}

@@ -1,9 +1,10 @@
 package main
 
 import (
-	_ "embed" // for the priors
+	_ "embed" // for the tables
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/pipec-dev/pipec/internal/text"
 	"github.com/pipec-dev/pipec/replay/hardware"
@@ -11,6 +12,9 @@ import (
 
 //go:embed priors.csv
 var priorsCSV []byte
+
+//go:embed left-out.csv
+var leftOutCSV []byte
 
 // prior is what is believed of a constant before any whole run is seen: its Value, give or take its spread.
 type prior struct {
@@ -48,4 +52,33 @@ func priorValues(free []prior) []float64 {
 		values[k] = p.Value
 	}
 	return values
+}
+
+// lastWritten returns the values in use for each family, and those in left-out.csv.
+func lastWritten(free map[string][]prior) (map[string][]float64, error) {
+	values := map[string][]float64{}
+	for family := range free {
+		constants := hardware.Constants(family)
+		for _, p := range free[family] {
+			i := slices.IndexFunc(constants, func(c hardware.Constant) bool { return c.Name == p.Name })
+			values[family] = append(values[family], constants[i].Value)
+		}
+	}
+	table, err := text.ParseTable("left-out.csv", leftOutCSV, "left_out", "constant", "value")
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range table.Rows {
+		name := row.Cell(0)
+		family, _, _ := strings.Cut(name, "/")
+		if values[name] == nil {
+			values[name] = priorValues(free[family])
+		}
+		if k := slices.IndexFunc(free[family], func(p prior) bool { return p.Name == row.Cell(1) }); k >= 0 {
+			if values[name][k], err = table.Number(row, 2); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return values, nil
 }
