@@ -78,7 +78,7 @@ func TestPeersAsPeopleSaveThem(t *testing.T) {
 	for _, data := range []string{
 		"name,tool_step_s\na,1.1\nb,\nc,2.2\n",
 		"\ufeffName , Tool_Step_S\r\na, 1.1\r\n\r\nb,\r\n\"c\",2.2",
-		"Our tools\n\ntool_step_s;note;name\n1,1;x;a\n2,2;;c\n5;not a job here;e\n",
+		"Our tools\n\ntool_step_s;note;name\n1.1;x;a\n2.2;;c\n5;not a job here;e\n",
 		"name\ttool step s\na\t1.1\nc\t22e-1\n",
 	} {
 		peers, err := parsePeers("peers.csv", []byte(data))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -12,7 +13,6 @@ import (
 	"testing"
 
 	"github.com/pipec-dev/pipec/internal/testenv"
-	"github.com/pipec-dev/pipec/internal/validate"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
@@ -66,7 +66,12 @@ func TestAccuracyIsAsTheDocsState(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := s.each(s.scoreQuickly); err != nil {
+	err = s.each(func(o *outcome) error {
+		err := errors.Join(o.compile(o.job, &o.fitted), o.compile(s.with(o.job, fold(o.job)), &o.leftOut))
+		o.prior = o.leftOut // that column is not checked
+		return err
+	})
+	if err != nil {
 		t.Fatal(err)
 	}
 	p := page{t, strings.ReplaceAll(string(data), "\r\n", "\n")}
@@ -77,22 +82,6 @@ func TestAccuracyIsAsTheDocsState(t *testing.T) {
 		r := groups[slices.IndexFunc(groups, func(g group) bool { return g.name == name })].fitted
 		p.atMost("the error in memory on the "+name+" runs", r.MeanPeakErrorRatio, min(aim, p.stated(name + " runs")[1]+rounding))
 	}
-}
-
-// scoreQuickly replays a run with the constants in use. For those fitted without its
-// source it scales that step as the fast path does, which saves a second replay.
-func (s *study) scoreQuickly(o *outcome) error {
-	if err := o.compile(o.job, &o.fitted); err != nil {
-		return err
-	}
-	inUse, err := planner.Fresh().Estimate(o.pinned)
-	if err != nil {
-		return err
-	}
-	without, err := planner.Fresh().Estimate(s.with(o.pinned, fold(o.job)))
-	o.leftOut = validate.NewRun(o.job, o.fitted.PredictedS*float64(without.StepTime)/float64(inUse.StepTime), 0, true)
-	o.prior = o.leftOut // not checked
-	return err
 }
 
 func (p page) checkHeadline(s *study) {
@@ -114,15 +103,14 @@ func (p page) checkHeadline(s *study) {
 }
 
 func (p page) checkGroups(s *study) {
-	const scaled = 0.004 // how far scoreQuickly may be from a replay
 	several := s.groups(severalSources)
 	p.atMost("the left-out median", several[0].leftOut.MedianErrorRatio, 0.065)
 	for _, g := range append(several, s.groups(byDevice)...) {
 		stated := p.stated(g.name) // runs, then the median and mean of each column
 		p.atMost(g.name+": the median error", g.fitted.MedianErrorRatio, stated[1]+rounding)
 		p.atMost(g.name+": the mean error", g.fitted.MeanErrorRatio, stated[2]+rounding)
-		p.atMost(g.name+": the left-out median", g.leftOut.MedianErrorRatio, stated[3]+scaled)
-		p.atMost(g.name+": the left-out mean", g.leftOut.MeanErrorRatio, stated[4]+scaled)
+		p.atMost(g.name+": the left-out median", g.leftOut.MedianErrorRatio, stated[3]+rounding)
+		p.atMost(g.name+": the left-out mean", g.leftOut.MeanErrorRatio, stated[4]+rounding)
 	}
 }
 
