@@ -11,7 +11,7 @@ import (
 )
 
 // maxLayerRuns bounds layers × micro-batches, and so the ops of a step: a layer is 30 to 200 of them.
-// The largest published run has a tenth as many.
+// The largest published run has a sixth as many.
 const maxLayerRuns = 1 << 19
 
 // checkPasses refuses choices that cannot work together, or that have nothing to act on.
