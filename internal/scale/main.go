@@ -39,7 +39,7 @@ var trials = []struct {
 		return fmt.Sprint("search examples/llama-3-70b.yaml --set training.global_batch=", 128*n)
 	}},
 	{"A sweep of `small.yaml`, **200 candidates**", func(n int) string {
-		return fmt.Sprintf("search examples/small.yaml --vary model.moe.ffn=128:2560:128 --vary training.seq=64:%d:64", 640*n)
+		return fmt.Sprintf("search examples/small.yaml --vary model.moe.ffn=128:2560:128 --vary model.vocab=64128:%d:128", 64000+1280*n)
 	}},
 	{"`auto` on 16 ranks, **64 micro-batches**", func(n int) string { return fmt.Sprint("schedule auto -p 16 --latency 0.1 --memory 20 -m ", 64*n) }},
 	{"An all-reduce on `hpn`, **1,024 devices**", func(n int) string {
