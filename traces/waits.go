@@ -166,17 +166,6 @@ func (e *Explanation) ownWait(rank int, s *sweep) Wait {
 // the action that feeds this one if that came late, or else the span that ended last on the rank.
 func (e *Explanation) Cause(ref Ref) Ref { return e.causes.of(ref) }
 
-// Follow returns the chain of causes behind a wait, from w.For back to w.Origin.
-func (e *Explanation) Follow(w Wait) []Ref {
-	var chain []Ref
-	for ref := w.For; ref != None && len(chain) < e.causes.spans; ref = e.Cause(ref) {
-		if chain = append(chain, ref); ref == w.Origin {
-			break
-		}
-	}
-	return chain
-}
-
 // Link is a stretch of the critical path: a span, or None for the latency between two.
 type Link struct {
 	Span       Ref

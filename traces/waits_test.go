@@ -29,7 +29,7 @@ func checkAccounts(t *testing.T, name string, tl *traces.Timeline) []traces.Link
 			if at, ok := e.WaitAt(i, w.End-1); !ok || at != w {
 				t.Fatalf("%s: WaitAt gives %+v, want %+v", name, at, w)
 			}
-			if chain := e.Follow(w); w.For != traces.None && chain[len(chain)-1] != w.Origin {
+			if !leadsToOrigin(e, w) {
 				t.Fatalf("%s: %+v does not lead to its origin", name, w)
 			}
 		}
@@ -203,4 +203,12 @@ func TestEachMeasuredStepFillsAndDrains(t *testing.T) {
 			t.Errorf("two steps have the idle times %v, and one has %v", got, want)
 		}
 	}
+}
+
+func leadsToOrigin(e *traces.Explanation, w traces.Wait) bool {
+	ref := w.For
+	for hops := 0; ref != w.Origin && ref != traces.None && hops < 1<<20; hops++ {
+		ref = e.Cause(ref)
+	}
+	return w.For == traces.None || ref == w.Origin
 }

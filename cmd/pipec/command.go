@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -106,6 +107,9 @@ func dispatch(c *call, args []string) error {
 			return cmd.misuse("--set takes key=value, such as parallel.tp=8, and not " + text.Quote(sets[i]))
 		}
 	}
+	if f := fs.Lookup("output"); f != nil && f.Changed && f.Value.String() == "" {
+		return cmd.misuse("-o is empty; is a shell variable unset?")
+	}
 	return do(c)
 }
 
@@ -129,6 +133,14 @@ func jsonFlag(fs *pflag.FlagSet) *bool {
 // setFlag declares --set.
 func setFlag(fs *pflag.FlagSet) *[]string {
 	return fs.StringArray("set", nil, "change a job's `key=value`: a dotted key and a YAML value; repeatable")
+}
+
+// checkSVG keeps a slip on the command line from replacing a job or a trace with a picture.
+func checkSVG(flag, path string) error {
+	if path != "" && !strings.EqualFold(filepath.Ext(path), ".svg") {
+		return usagef("%s writes an SVG, so %s should end in .svg", flag, text.Quote(path))
+	}
+	return nil
 }
 
 func (c *call) printJSON(v any) error {

@@ -24,7 +24,7 @@ var (
 	slowCommand = regexp.MustCompile(`^pipec (search|validate|ablate) |fabrics-large|deepseek-v3\.yaml|^pipec (diff|export) .*pangu`)
 )
 
-// eachPage runs a subtest for each page of the manual, whose path is from the repository's root.
+// eachPage runs a subtest on the path of each page of the manual.
 func eachPage(t *testing.T, test func(t *testing.T, page string)) {
 	pages, _ := filepath.Glob(testenv.Root("docs", "*.md"))
 	top, _ := filepath.Glob(testenv.Root("*.md"))
@@ -61,7 +61,8 @@ func TestDocsCommands(t *testing.T) {
 		for _, block := range codeBlock.FindAllStringSubmatch(readText(t, page), -1) {
 			parseOnly := false
 			for line := range strings.Lines(strings.ReplaceAll(block[2], "\\\n", "")) {
-				if line = strings.TrimSpace(line); block[1] == "sh" && strings.HasPrefix(line, "pipec ") {
+				line = strings.Replace(strings.TrimSpace(line), "go run ./cmd/pipec ", "pipec ", 1)
+				if block[1] == "sh" && strings.HasPrefix(line, "pipec ") {
 					parseOnly = parseOnly || slowCommand.MatchString(line) && !testenv.Thorough()
 					runShown(t, dir, line, parseOnly)
 				}

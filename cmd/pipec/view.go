@@ -37,6 +37,9 @@ Without a terminal it prints the still timeline or, given --keys or --size, the 
 			if _, err := fmt.Sscanf(*size+"\n", "%dx%d\n", &width, &height); err != nil {
 				return usagef("--size is %q; it takes columns and lines, such as 120x32", *size)
 			}
+			if err := checkSVG("--svg", *svg); err != nil {
+				return err
+			}
 			var inputs []*input.Input
 			for i := range c.args {
 				in, err := input.Open(c.ctx, c.args[i:i+1], *sets)

@@ -2,7 +2,6 @@ package megatron
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -50,16 +49,11 @@ func (e *Exported) String() string {
 	}
 	for _, flag := range e.Flags {
 		for i, word := range flag {
-			if !shellSafe.MatchString(word) {
-				word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-			}
-			b.WriteString(word + pick(i == len(flag)-1, "\n", " "))
+			b.WriteString(text.ShellWord(word) + pick(i == len(flag)-1, "\n", " "))
 		}
 	}
 	return b.String()
 }
-
-var shellSafe = regexp.MustCompile(`^[\w.,=/-]+$`)
 
 type writer struct {
 	*spec.Job

@@ -3,7 +3,6 @@ package output
 import (
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -88,12 +87,7 @@ func Parse(emit string) ([]Kind, error) {
 	return slices.DeleteFunc(slices.Clone(Kinds), func(k Kind) bool { return !slices.Contains(words, k.Name) }), nil
 }
 
-var plainWord = regexp.MustCompile(`^[\pL\pN_./:\\@+,=~-]+$`)
-
 // opener returns how to open the file at path, ready to paste into a shell.
 func (k *Kind) opener(path string) string {
-	if !plainWord.MatchString(path) {
-		path = "'" + strings.ReplaceAll(text.Printable(path), "'", `'\''`) + "'"
-	}
-	return strings.Replace(k.open, "%s", path, 1)
+	return strings.Replace(k.open, "%s", text.ShellWord(text.Printable(path)), 1)
 }
