@@ -135,6 +135,24 @@ func setFlag(fs *pflag.FlagSet) *[]string {
 	return fs.StringArray("set", nil, "change a job's `key=value`: a dotted key and a YAML value; repeatable")
 }
 
+// untilInterrupt returns what work does, or gives up on it at Ctrl-C. It is for long work
+// that takes no context and writes nothing: the process ends under it.
+func untilInterrupt[T any](c *call, work func() (T, error)) (T, error) {
+	var result, none T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-c.ctx.Done():
+		return none, c.ctx.Err()
+	}
+}
+
 // checkSVG keeps a slip on the command line from replacing a job or a trace with a picture.
 func checkSVG(flag, path string) error {
 	if path != "" && !strings.EqualFold(filepath.Ext(path), ".svg") {

@@ -36,7 +36,7 @@ and ranks that changed most. Each may be a job file, an output folder, or a trac
 			}
 			var sides [2]*input.Input
 			for i := range sides {
-				if sides[i], err = input.Open(c.ctx, c.args[i:i+1], slices.Concat(*both, *own[i])); err != nil {
+				if sides[i], err = c.open(c.args[i], slices.Concat(*both, *own[i])); err != nil {
 					return err
 				}
 			}

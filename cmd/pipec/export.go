@@ -76,7 +76,7 @@ func (f exportFlags) run(c *call) error {
 			return usagef("export needs --to %s", text.List(framework.Names, "or"))
 		}
 	}
-	plan, err := export.For(to, job)
+	plan, err := untilInterrupt(c, func() (*export.Plan, error) { return export.For(to, job) })
 	if err != nil {
 		return err
 	}

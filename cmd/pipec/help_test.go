@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,5 +36,17 @@ func TestClosedPipeIsQuietAndFullDiskIsNot(t *testing.T) {
 		if got != want || (stderr.Len() == 0) != (want == 0) {
 			t.Errorf("%v gave status %d and %q", err, got, stderr.String())
 		}
+	}
+}
+
+func TestCtrlCDoesNotWaitForLongWork(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	_, err := untilInterrupt(&call{ctx: ctx}, func() (int, error) {
+		interrupt()
+		<-t.Context().Done()
+		return 0, nil
+	})
+	if !errors.Is(err, context.Canceled) {
+		t.Error(err)
 	}
 }

@@ -171,7 +171,7 @@ func (f *scheduleFlags) run(c *call) error {
 			return usagef("--emit cannot name job: a schedule from abstract costs has none")
 		}
 	}
-	st, err := f.study(c.args[0])
+	st, err := untilInterrupt(c, func() (*abstract.Study, error) { return f.study(c.args[0]) })
 	if err == nil && framework != "" {
 		err = framework.Runs(st.Schedule)
 	}

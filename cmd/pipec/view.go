@@ -42,7 +42,7 @@ Without a terminal it prints the still timeline or, given --keys or --size, the 
 			}
 			var inputs []*input.Input
 			for i := range c.args {
-				in, err := input.Open(c.ctx, c.args[i:i+1], *sets)
+				in, err := c.open(c.args[i], *sets)
 				if err != nil {
 					return err
 				}
