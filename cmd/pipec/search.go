@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/pipec-dev/pipec/internal/report"
 	"github.com/pipec-dev/pipec/internal/search"
 	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/tui"
 )
 
 func init() { commands = append(commands, searchCommand) }
@@ -65,7 +67,7 @@ func (f searchFlags) options() (o search.Options, err error) {
 		}
 	}
 	if *f.shard != "" {
-		o.Shard, o.Shards, err = search.ParseShard(*f.shard)
+		o.Shard, err = search.ParseShard(*f.shard)
 	}
 	return o, err
 }
@@ -97,10 +99,15 @@ func (f searchFlags) run(c *call) error {
 	if c.warn(written.Notes...); *f.json {
 		err = c.printJSON(result)
 	} else {
-		_, err = io.WriteString(c.stdout, result.Text(c.args[0], *f.sets)+report.Files(written))
+		_, err = io.WriteString(c.stdout, result.Text(tui.Width(c.stdout), c.args[0], *f.sets)+report.Files(written))
 	}
-	if err == nil && result.NearestMiss != nil {
+	switch {
+	case err != nil:
+		return err
+	case result.NearestMiss != nil:
 		return errDoesNotFit
+	case len(result.Results) == 0 && !result.Interrupted && *f.shard == "":
+		return errors.New("no candidate is left; loosen --where, or vary other values")
 	}
-	return err
+	return c.ctx.Err()
 }

@@ -47,8 +47,8 @@ func ParseEmit(list string) (chosen []File, err error) {
 // have its number in their names, and those of an interrupted search say that they are partial.
 func (r *Result) Write(dir string, chosen []File, inputs []string) (*output.Result, error) {
 	suffix, written := "", &output.Result{}
-	if s := r.search; s.Shards > 0 {
-		suffix = fmt.Sprintf("-%d-of-%d", s.Shard, s.Shards)
+	if s := r.search.Shard; s.Count > 0 {
+		suffix = fmt.Sprintf("-%d-of-%d", s.Index, s.Count)
 	}
 	if r.Interrupted {
 		suffix += "-partial"
@@ -107,14 +107,14 @@ func (r *Result) writeCSV(w io.Writer) error {
 	for _, e := range s.entries {
 		row := []string{strconv.Itoa(e.index)}
 		for _, value := range s.space.values(e.index) {
-			if _, err := text.Number(value); err != nil && strings.ContainsAny(value[:1], "=+-@\t\r") {
+			if strings.ContainsAny(value[:1], "=+-@\t\r") && !isNumber(value) {
 				value = "'" + value // or a spreadsheet would take it for a formula
 			}
 			row = append(row, value)
 		}
 		cells := make([]string, len(figures))
-		if e.params.Total > 0 {
-			cells[0], cells[1] = fmt.Sprint(e.params.Total), fmt.Sprint(e.params.Active)
+		if e.total > 0 {
+			cells[0], cells[1] = fmt.Sprint(e.total), fmt.Sprint(e.active)
 		}
 		if e.weighed {
 			copy(cells[2:], strings.Fields(fmt.Sprintf("%.6f %.1f %.5f %d %t", e.StepTimeS, e.TokensPerS, e.MFU, e.PeakMemoryBytes, e.Fits)))

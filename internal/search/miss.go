@@ -2,78 +2,106 @@ package search
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
+	"github.com/pipec-dev/pipec/internal/framework"
+	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
-// How far the look for a cluster that would do goes.
+// How far the look for a way out goes.
 const (
-	mostGrowth  = 64 // times the job's devices
-	mostSizes   = 96 // cluster sizes on which plans are weighed
-	leanestSome = 24 // plans weighed at each: those whose weights take least
+	mostGrowth  = 64  // times the job's devices
+	mostSizes   = 96  // cluster sizes on which plans are weighed
+	leanestSome = 200 // plans weighed at each: those whose weights take least
+	leanestFew  = 2   // and compiled
 )
 
-// waysOut returns, where nothing fits, the candidate that needs the least memory, and
-// a plan on the fewest whole nodes, more than it has, on which its model does fit.
-func (s *searcher) waysOut() (miss, cluster *Row) {
-	var over []*entry
-	for i := range s.entries {
-		if e := &s.entries[i]; e.out == doesNotFit || e.out == weightsOver {
-			over = append(over, e)
+// long reports whether a job takes seconds to compile, as a large batch on a small cluster
+// does. A way out that is so long keeps its estimate: what counts is its memory.
+func long(job *spec.Job) bool { return job.Model.Layers*job.Microbatches() > 20_000 }
+
+// leanest returns the candidates that come nearest to fitting, of those not yet compiled.
+func (s *searcher) leanest() []*Row {
+	// A bound says less than an estimate, so those that were weighed come first.
+	over := s.sorted(func(e *entry) bool { return e.row == nil && (e.out == doesNotFit || e.out == weightsOver) }, func(a, b *entry) int {
+		return cmp.Or(cmp.Compare(a.out, b.out), cmp.Compare(a.fullness, b.fullness), cmp.Compare(a.PeakMemoryBytes, b.PeakMemoryBytes))
+	})
+	if len(over) == 0 {
+		return nil
+	}
+	if job, _ := s.space.job(over[0].index); !long(job) { // it has been admitted
+		return s.compileAll(over[:min(len(over), batch)])
+	}
+	if over[0].weighed {
+		return []*Row{s.estimatedRow(over[0])}
+	}
+	var plain []int
+	for _, e := range over {
+		if s.plans.candidates[e.index].kind == schedule.OneFOneB {
+			plain = append(plain, e.index)
 		}
 	}
-	// A bound says less than an estimate, so those that were weighed come first.
-	slices.SortStableFunc(over, func(a, b *entry) int {
-		return cmp.Or(cmp.Compare(a.out, b.out), cmp.Compare(a.PeakMemoryBytes, b.PeakMemoryBytes))
-	})
-	rows := s.compileAll(over[:min(len(over), batch)], 0)
-	if len(rows) == 0 {
-		return nil, nil
+	if best := s.weighSome(s.plans, &s.root, plain); len(best) > 0 {
+		return []*Row{s.estimatedRow(&best[0])}
 	}
-	miss = slices.MinFunc(rows, func(a, b *Row) int { return compare(&a.Figures, &b.Figures) })
-	if miss.Estimated {
-		return nil, nil
-	}
-	return miss, s.smallestCluster(miss)
+	return s.compileAll(over[:1])
 }
 
+// smallestCluster returns a plan on the fewest whole nodes, more than miss has, on which its model fits.
 func (s *searcher) smallestCluster(miss *Row) *Row {
-	job, err := s.base.With(miss.sets...)
-	if _, ok := s.space.(*plans); ok || err != nil {
-		job = s.base
+	job, kept := s.base, map[string]string{}
+	if s.plans == nil { // the model may be the sweep's
+		job, _ = s.base.With(pairs(miss.set)...) // as it was weighed
+		kept = miss.set
 	}
-	inner := &searcher{ctx: s.ctx, base: job}
 	node, tried := job.Cluster.DevicesPerNode, 0
-	for devices := (miss.Devices/node + 1) * node; devices <= mostGrowth*max(miss.Devices, 8*node) && tried < mostSizes && s.ctx.Err() == nil; devices += node {
-		p := newPlans(job, devices)
-		bounds := inner.bounds(p)
-		var lean []int
-		for i, c := range p.candidates {
-			if c.kind == schedule.OneFOneB && bounds(i).Fits {
-				lean = append(lean, i)
-			}
-		}
-		slices.SortStableFunc(lean, func(a, b int) int {
-			x, y := p.candidates[a].sizes, p.candidates[b].sizes
-			return cmp.Or(p.sizes[x].microBatch-p.sizes[y].microBatch, cmp.Compare(bounds(a).PeakMemory, bounds(b).PeakMemory))
-		})
-		tried += min(len(lean), 1)
-		for _, i := range lean[:min(len(lean), leanestSome)] {
-			candidate, _ := p.job(i)
-			if e, err := inner.root.Estimate(candidate); err != nil || !e.Fits {
-				continue
-			}
-			if row := inner.newRow(p, i, candidate); inner.compile(row) == nil && row.Fits {
-				if job != s.base { // keep what the sweep set, where the plan does not set it again
-					row.sets = append(slices.Clone(miss.sets), row.sets...)
-					for key, value := range miss.Set {
-						row.Set[key] = cmp.Or(row.Set[key], value)
-					}
-				}
+	most := mostGrowth * max(miss.Devices, 8*node)
+	for devices := (miss.Devices/node + 1) * node; devices <= most && tried < mostSizes && s.ctx.Err() == nil; devices += node {
+		p, planner := newPlans(job, devices), s.root.Fresh()
+		best := s.weighSome(p, planner, p.lean(p.bounds(planner)))
+		tried += min(len(best), 1)
+		for _, e := range best[:min(len(best), leanestFew)] {
+			candidate, set := p.jobOf(p.candidates[e.index]), maps.Clone(kept)
+			maps.Copy(set, settings(p, e.index, job, candidate))
+			row := newRow(set, candidate)
+			row.Figures, row.Estimated = e.Figures, true
+			if (long(candidate) || e.fullness <= margin && s.compile(row) == nil) && row.Fits {
 				return row
 			}
 		}
 	}
 	return nil
+}
+
+// weighSome estimates the first of some plans, and returns them best first.
+func (s *searcher) weighSome(p *plans, planner *passes.Planner, candidates []int) []entry {
+	entries := make([]entry, min(len(candidates), leanestSome))
+	s.each(len(entries), func(i int) {
+		e, job := &entries[i], p.jobOf(p.candidates[candidates[i]])
+		if e.index = candidates[i]; len(framework.Objections(job.Framework, job)) == 0 {
+			s.weigh(e, job, planner, 0)
+		}
+	})
+	entries = slices.DeleteFunc(entries, func(e entry) bool { return !e.weighed })
+	slices.SortStableFunc(entries, func(a, b entry) int { return compare(&a.Figures, &b.Figures) })
+	return entries
+}
+
+// lean lists the plans with the smallest micro-batch whose weights fit, lightest
+// first. Of those that are long it lists only 1F1B, whose order is quick to time.
+func (p *plans) lean(bound boundFunc) (list []int) {
+	weights := map[int]int64{}
+	for i, c := range p.candidates {
+		if p.sizes[c.sizes].microBatch > 1 || c.kind != schedule.OneFOneB && long(p.jobOf(c)) {
+			continue
+		}
+		if b, err := bound(i); err == nil && b.Fits {
+			list, weights[i] = append(list, i), b.PeakMemory
+		}
+	}
+	slices.SortStableFunc(list, func(a, b int) int { return cmp.Compare(weights[a], weights[b]) })
+	return list
 }

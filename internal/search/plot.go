@@ -19,53 +19,122 @@ const (
 	top, bottom           = 60, 405
 )
 
-// writeSVG plots each evaluated candidate's step time: against its parameters
-// where the sweep changes those, and otherwise against its memory.
-func (r *Result) writeSVG(w io.Writer) error {
-	entries := slices.DeleteFunc(slices.Clone(r.search.entries), func(e entry) bool { return !e.weighed || e.out == excluded })
-	byParams := slices.ContainsFunc(entries, func(e entry) bool { return e.params != entries[0].params })
-	label, across := "peak memory (GiB)", func(_ int64, f *Figures) float64 { return float64(f.PeakMemoryBytes) / (1 << 30) }
-	if byParams {
-		label, across = "parameters (billions)", func(params int64, _ *Figures) float64 { return float64(params) / 1e9 }
+// The colours of the dots.
+const fitsColour, overColour, bestColour, ownColour = "#0969da", "#8c959f", "#cf222e", "#1a7f37"
+
+// point is a candidate, as the plot needs it.
+type point struct {
+	*Figures
+	params int64
+	value  float64 // of the only key swept, if that is a number
+}
+
+// quantity is what an axis shows.
+type quantity struct {
+	label string
+	of    func(point) float64
+}
+
+// quantities picks the axes. Across is the only key swept, or else the parameters if they
+// change, or else the memory. Up is the step time, or the throughput if a step's tokens change.
+func (r *Result) quantities(points []point) (across, up quantity) {
+	varies := func(of func(point) float64) bool {
+		return slices.ContainsFunc(points, func(p point) bool { return math.Abs(of(p)-of(points[0])) > 1e-6*of(p) })
 	}
-	var xs, ys []float64
-	for _, e := range entries {
-		xs, ys = append(xs, across(e.params.Total, &e.Figures)), append(ys, e.StepTimeS)
+	across = quantity{"parameters (billions)", func(p point) float64 { return float64(p.params) / 1e9 }}
+	if vary := r.search.Vary; len(vary) == 1 && !slices.ContainsFunc(points, func(p point) bool { return math.IsNaN(p.value) }) {
+		across = quantity{vary[0].Key, func(p point) float64 { return p.value }}
+	} else if !varies(across.of) {
+		across = quantity{"peak memory (GiB)", func(p point) float64 { return float64(p.PeakMemoryBytes) / (1 << 30) }}
+	}
+	if varies(func(p point) float64 { return p.TokensPerS * p.StepTimeS }) {
+		return across, quantity{"thousand tokens a second", func(p point) float64 { return p.TokensPerS / 1e3 }}
+	}
+	return across, quantity{"step time (s)", func(p point) float64 { return p.StepTimeS }}
+}
+
+func newPoint(f *Figures, params int64, values []string) point {
+	p := point{f, params, math.NaN()}
+	if len(values) == 1 {
+		if x, err := number(values[0]); err == nil {
+			p.value = x
+		}
+	}
+	return p
+}
+
+// plot is an SVG under construction.
+type plot struct {
+	strings.Builder
+	across, up quantity
+	x, y       scale
+	legend     string
+	beyond     int // points outside the frame
+}
+
+// writeSVG plots each evaluated candidate, the best, and the job as it is.
+func (r *Result) writeSVG(w io.Writer) error {
+	var points, best, own []point
+	for i := range r.search.entries {
+		if e := &r.search.entries[i]; e.weighed && e.out != excluded {
+			points = append(points, newPoint(&e.Figures, e.total, r.search.space.values(e.index)))
+		}
 	}
 	for _, row := range r.Results {
-		xs, ys = append(xs, across(row.Params.Total, &row.Figures)), append(ys, row.StepTimeS)
+		best = append(best, newPoint(&row.Figures, row.Params.Total, row.values))
 	}
-	x, y := newScale(xs, left, right), newScale(ys, bottom, top)
-
-	var b strings.Builder
-	fmt.Fprintf(&b, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %[1]d %[2]d" width="%[1]d" height="%[2]d" font-family="sans-serif" font-size="12" fill="#24292f">
-<rect width="%[1]d" height="%[2]d" fill="#fff"/><text x="%[3]d" y="24" font-size="15">%[4]s: %[5]s candidates</text>
-<text x="%[3]d" y="44"><tspan fill="#0969da">● fits</tspan><tspan dx="14" fill="#8c959f">● does not fit</tspan><tspan dx="14" fill="#cf222e">● the best, compiled in full</tspan></text>
-<text x="%[6]d" y="%[7]d" text-anchor="middle">%[8]s</text><text transform="translate(18 %[9]d) rotate(-90)" text-anchor="middle">step time (s)</text>
-`, plotWidth, plotHeight, left, html.EscapeString(text.Printable(r.Name)), units.Int(len(entries)), (left+right)/2, plotHeight-12, label, (top+bottom)/2)
-	for _, t := range x.ticks() {
-		fmt.Fprintf(&b, `<path d="M%[1]d %[2]dV%[3]d" stroke="#e1e4e8"/><text x="%[1]d" y="%[4]d" text-anchor="middle">%.6[5]g</text>`+"\n", x.at(t), top, bottom, bottom+18, t)
+	p := new(plot)
+	if p.across, p.up = r.quantities(points); r.Own != nil {
+		own = []point{newPoint(&r.Own.Figures, r.Own.Params.Total, []string{r.Own.value(0, r.search.space.keys()[0], false)})}
+		own = slices.DeleteFunc(own, func(x point) bool { return math.IsNaN(p.across.of(x)) })
 	}
-	for _, t := range y.ticks() {
-		fmt.Fprintf(&b, `<path d="M%[1]d %[2]dH%[3]d" stroke="#e1e4e8"/><text x="%[4]d" y="%[2]d" dy="4" text-anchor="end">%.6[5]g</text>`+"\n", left, y.at(t), right, left-8, t)
+	all := slices.Concat(points, best, own)
+	p.x, p.y = newScale(all, p.across, len(r.search.Vary) == 1, left, right), newScale(all, p.up, len(r.search.Vary) == 1, bottom, top)
+	p.frame(fmt.Sprintf("%s: %s of %s candidates", r.Name, units.Int(len(points)), units.Int(r.Candidates)))
+	size := 7 - min(4, int(math.Log10(float64(len(points)+1))))
+	p.dots(slices.DeleteFunc(slices.Clone(points), func(x point) bool { return x.Fits }), "does not fit", overColour, size)
+	p.dots(slices.DeleteFunc(points, func(x point) bool { return !x.Fits }), "fits", fitsColour, size)
+	p.dots(own, "the job as it is", ownColour, 12)
+	p.dots(best, "the best, compiled in full", bestColour, 8)
+	if p.beyond > 0 {
+		p.legend += fmt.Sprintf("<tspan>%s more lie beyond the frame</tspan>", units.Int(p.beyond))
 	}
-	for _, fits := range []bool{false, true} {
-		drawn := map[[2]int]bool{} // a dot a pixel, however many candidates
-		b.WriteString(`<path stroke-width="4" stroke-linecap="round" stroke-opacity=".6" stroke="` + map[bool]string{false: "#8c959f", true: "#0969da"}[fits] + `" d="`)
-		for i, e := range entries {
-			if at := [2]int{x.at(xs[i]), y.at(ys[i])}; e.Fits == fits && !drawn[at] && x.has(xs[i]) && y.has(ys[i]) {
-				drawn[at] = true
-				fmt.Fprintf(&b, "M%d %dh0", at[0], at[1])
-			}
-		}
-		b.WriteString("\"/>\n")
-	}
-	for i, row := range r.Results {
-		fmt.Fprintf(&b, `<circle cx="%d" cy="%d" r="4" fill="#cf222e"><title>%s</title></circle>`+"\n",
-			x.at(xs[len(entries)+i]), y.at(ys[len(entries)+i]), html.EscapeString(text.Printable(strings.Join(row.sets, " "))))
-	}
-	_, err := io.WriteString(w, b.String()+"</svg>\n")
+	_, err := fmt.Fprintf(w, `%s<text x="%d" y="44">%s</text>`+"\n</svg>\n", p.String(), left, p.legend)
 	return err
+}
+
+func (p *plot) frame(title string) {
+	safe := func(s string) string { return html.EscapeString(text.Printable(s)) }
+	fmt.Fprintf(p, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %[1]d %[2]d" width="%[1]d" height="%[2]d" font-family="sans-serif" font-size="12" fill="#24292f">
+<rect width="%[1]d" height="%[2]d" fill="#fff"/><text x="%[3]d" y="24" font-size="15">%[4]s</text>
+<text x="%[5]d" y="%[6]d" text-anchor="middle">%[7]s</text><text transform="translate(18 %[8]d) rotate(-90)" text-anchor="middle">%[9]s</text>
+`, plotWidth, plotHeight, left, safe(title), (left+right)/2, plotHeight-12, safe(p.across.label), (top+bottom)/2, p.up.label)
+	for _, t := range p.x.ticks() {
+		fmt.Fprintf(p, `<path d="M%[1]d %[2]dV%[3]d" stroke="#e1e4e8"/><text x="%[1]d" y="%[4]d" text-anchor="middle">%.6[5]g</text>`+"\n", p.x.at(t), top, bottom, bottom+18, t)
+	}
+	for _, t := range p.y.ticks() {
+		fmt.Fprintf(p, `<path d="M%[1]d %[2]dH%[3]d" stroke="#e1e4e8"/><text x="%[4]d" y="%[2]d" dy="4" text-anchor="end">%.6[5]g</text>`+"\n", left, p.y.at(t), right, left-8, t)
+	}
+}
+
+// dots draws at most one for each 2 × 2 pixels, however many points there are.
+func (p *plot) dots(points []point, name, colour string, size int) {
+	if len(points) == 0 {
+		return
+	}
+	p.legend += fmt.Sprintf(`<tspan fill="%s">● %s%s</tspan>`, colour, name, strings.Repeat("\u00a0", 4))
+	fmt.Fprintf(p, `<path stroke="%s" stroke-width="%d" stroke-linecap="round" stroke-opacity=".75" d="`, colour, size)
+	drawn := map[[2]int]bool{}
+	for _, at := range points {
+		across, up := p.across.of(at), p.up.of(at)
+		if x, y := p.x.at(across), p.y.at(up); across > p.x.high || up > p.y.high {
+			p.beyond++
+		} else if cell := [2]int{x / 2, y / 2}; !drawn[cell] {
+			drawn[cell] = true
+			fmt.Fprintf(p, "M%d %dh0", x, y)
+		}
+	}
+	p.WriteString("\"/>\n")
 }
 
 // scale maps a range with round ends to pixels.
@@ -74,11 +143,18 @@ type scale struct {
 	from, to        int
 }
 
-// newScale leaves out values over four times the median, which would squeeze the rest into a corner.
-func newScale(values []float64, from, to int) scale {
+// newScale leaves out values over four times the median, which would squeeze the rest into a corner, unless all are wanted.
+func newScale(points []point, q quantity, all bool, from, to int) scale {
+	values := make([]float64, len(points))
+	for i, p := range points {
+		values[i] = q.of(p)
+	}
 	low, high := 0.0, 1.0
-	if sorted := slices.Sorted(slices.Values(values)); len(sorted) > 0 {
-		low, high = sorted[0], max(min(sorted[len(sorted)-1], 4*sorted[len(sorted)/2]), sorted[0]*1.01)
+	if slices.Sort(values); len(values) > 0 {
+		if low, high = values[0], values[len(values)-1]; !all {
+			high = min(high, 4*values[len(values)/2])
+		}
+		high = max(high, low+math.Abs(low)/100+1e-9)
 	}
 	step := math.Pow(10, math.Floor(math.Log10((high-low)/8)))
 	for _, factor := range []float64{2, 2.5, 2} {
@@ -89,10 +165,8 @@ func newScale(values []float64, from, to int) scale {
 	return scale{math.Floor(low/step) * step, math.Ceil(high/step) * step, step, from, to}
 }
 
-func (s scale) has(v float64) bool { return v <= s.high }
-
 func (s scale) at(v float64) int {
-	return s.from + int(math.Round((min(v, s.high)-s.low)/(s.high-s.low)*float64(s.to-s.from)))
+	return s.from + int(math.Round((v-s.low)/(s.high-s.low)*float64(s.to-s.from)))
 }
 
 func (s scale) ticks() (ticks []float64) {

@@ -8,49 +8,55 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/framework"
 	"github.com/pipec-dev/pipec/internal/text"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
-	"github.com/pipec-dev/pipec/schedule"
+)
+
+// The results that a search compiles and prints, unless told otherwise and at most.
+const (
+	DefaultTop = 5
+	MaxTop     = 1000
 )
 
 // Options says what to search.
 type Options struct {
-	Vary          []Axis // if empty, the plans
-	Where         []Test
-	Top           int
-	Shard, Shards int  // weigh only the candidates whose number is Shard modulo Shards, if that is above 0
-	Every         bool // drop no candidate for being slower than the best so far
-	Progress      func(phase string, done, total int)
+	Vary     []Axis // if empty, the plans
+	Where    []Test
+	Top      int
+	Shard    Shard
+	Every    bool // drop no candidate for being slower than the best so far
+	Progress func(phase string, done, total int)
 }
 
 // Why a candidate falls out. One that cannot run is counted under the key at fault.
 const (
-	excluded     = "excluded by --where"
-	weightsOver  = "weights and optimizer state alone do not fit"
-	tooSlow      = "a lower bound is behind the best"
-	doesNotFit   = "does not fit in memory"
-	notReached   = "not reached before the interrupt"
-	cannotRunFor = "cannot run: "
+	excluded    = "excluded by --where"
+	weightsOver = "weights and optimizer state alone do not fit"
+	tooSlow     = "a lower bound is behind the best"
+	doesNotFit  = "does not fit in memory"
+	notReached  = "not reached before the interrupt"
+	cannotRun   = "cannot run: "
 )
 
 // entry is what is known of a candidate.
 type entry struct {
-	index   int
-	out     string // why it has fallen out
-	example string // the message of the error that says so
-	weighed bool
-	bound   time.Duration
-	params  spec.Params
-	Figures // as estimated
+	index, family int
+	out           string // why it has fallen out
+	example       string // the message of the error that says so
+	total, active int64  // parameters
+	bound         time.Duration
+	weighed       bool
+	Figures               // as estimated
+	fullness      float64 // its peak over its device's memory
+	row           *Row    // if it is a finalist
 }
 
 type searcher struct {
@@ -58,6 +64,7 @@ type searcher struct {
 	ctx     context.Context
 	base    *spec.Job
 	space   space
+	plans   *plans // the space, unless that is a sweep
 	entries []entry
 	root    passes.Planner
 
@@ -74,46 +81,73 @@ type family struct {
 
 // Run searches. After an interrupt it returns the best so far.
 func Run(ctx context.Context, job *spec.Job, o Options) (*Result, error) {
-	s := &searcher{Options: o, ctx: ctx, base: job, families: map[int]*family{}}
-	if err := s.setUp(); err != nil {
+	s, err := newSearcher(ctx, job, o)
+	if err != nil {
 		return nil, err
 	}
-	if p, ok := s.space.(*plans); ok {
-		s.weighPlans(p)
-	} else {
-		slices.SortStableFunc(s.entries, func(a, b entry) int { return s.space.family(a.index) - s.space.family(b.index) })
-		s.weighAll(s.entries, 0)
+	s.evaluate()
+	if err := s.inputFault(); err != nil {
+		return nil, err
 	}
-	slices.SortFunc(s.entries, func(a, b entry) int { return a.index - b.index })
-	return s.result()
+	return s.result(), nil
 }
 
-func (s *searcher) setUp() (err error) {
+func newSearcher(ctx context.Context, job *spec.Job, o Options) (s *searcher, err error) {
+	s = &searcher{Options: o, ctx: ctx, base: job, families: map[int]*family{}}
 	if len(s.Vary) == 0 {
-		s.space = newPlans(s.base, s.base.Cluster.Devices)
-	} else if s.space, err = newSweep(s.base, s.Vary); err != nil {
-		return err
+		s.plans = newPlans(job, job.Cluster.Devices)
+		s.space = s.plans
+	} else if s.space, err = newSweep(job, s.Vary); err != nil {
+		return nil, err
 	}
 	if s.space.size() > MaxCandidates {
-		return tooLarge(float64(s.space.size()))
+		return nil, tooLarge(float64(s.space.size()))
 	}
 	for _, t := range s.Where {
 		if err := t.check(s.space.keys()); err != nil {
-			return err
+			return nil, err
 		}
 	}
+	s.entries = make([]entry, 0, s.space.size()/max(1, s.Shard.Count)+1)
 	for i := range s.space.size() {
-		if s.Shards > 0 && i%s.Shards != s.Shard {
+		if !s.Shard.has(i) {
 			continue
 		}
-		s.entries = append(s.entries, entry{index: i, out: notReached})
-		id := s.space.family(i)
-		if s.families[id] == nil {
-			s.families[id] = &family{}
+		e := entry{index: i, family: s.space.family(i), out: notReached}
+		if s.entries = append(s.entries, e); s.families[e.family] == nil {
+			s.families[e.family] = &family{}
 		}
-		s.families[id].left++
+		s.families[e.family].left++
 	}
-	return nil
+	return s, nil
+}
+
+// evaluate takes every candidate through the fast path, or finds why it need not.
+func (s *searcher) evaluate() {
+	if s.plans != nil {
+		s.weighPlans()
+		return
+	}
+	byFamily := s.sorted(func(*entry) bool { return true }, func(a, b *entry) int { return a.family - b.family })
+	s.each(len(byFamily), func(i int) {
+		e := byFamily[i]
+		planner := s.planner(e.family)
+		if job := s.admit(e); job != nil {
+			s.weigh(e, job, planner, 0)
+		}
+		s.tick("weighing", len(byFamily))
+	})
+}
+
+// sorted returns the entries that keep accepts, in an order whose ties go to the earlier candidate.
+func (s *searcher) sorted(keep func(*entry) bool, order func(a, b *entry) int) (list []*entry) {
+	for i := range s.entries {
+		if e := &s.entries[i]; keep(e) {
+			list = append(list, e)
+		}
+	}
+	slices.SortFunc(list, func(a, b *entry) int { return cmp.Or(order(a, b), a.index-b.index) })
+	return list
 }
 
 // each runs do for each number below n on all cores, until an interrupt.
@@ -130,165 +164,103 @@ func (s *searcher) each(n int, do func(i int)) {
 	wg.Wait()
 }
 
-// planner returns that of a candidate's family, and lets go of it after the family's last.
-func (s *searcher) planner(index int) *passes.Planner {
+// tick reports that one more of a phase's steps is done.
+func (s *searcher) tick(phase string, total int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.done++; s.Progress != nil {
-		s.Progress("weighing", s.done, len(s.entries))
+		s.Progress(phase, s.done, total)
 	}
-	if len(s.families) == 1 && s.families[0] != nil {
-		return &s.root
-	}
-	f := s.families[s.space.family(index)]
-	planner := f.planner
-	if planner == nil {
-		planner = s.root.Fresh()
-	}
-	if f.planner, f.left = planner, f.left-1; f.left == 0 {
-		f.planner = nil
-	}
-	return planner
 }
 
-func (s *searcher) weighAll(entries []entry, cutoff time.Duration) {
-	s.each(len(entries), func(i int) {
-		e := &entries[i]
-		if planner := s.planner(e.index); e.out == notReached {
-			s.weigh(e, planner, cutoff)
-		}
-	})
+// planner returns that of a family, and lets go of its tables after the family's last candidate.
+func (s *searcher) planner(id int) *passes.Planner {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f := s.families[id]
+	if f.planner == nil {
+		f.planner = s.root.Fresh()
+	}
+	if f.left--; f.left == 0 {
+		delete(s.families, id)
+	}
+	return f.planner
 }
 
-func (s *searcher) weigh(e *entry, planner *passes.Planner, cutoff time.Duration) {
-	if e.out = excluded; !tests(s.Where).admitValues(s.space, e.index) {
-		return
+// admit returns a candidate's job, or nil if it falls out before it is weighed.
+func (s *searcher) admit(e *entry) *spec.Job {
+	if !tests(s.Where).admitValues(s.space, e.index) {
+		e.out = excluded
+		return nil
 	}
 	job, err := s.space.job(e.index)
 	if err != nil {
 		e.refuse(err)
-		return
+		return nil
 	}
-	if e.params = job.Model.Params(); !tests(s.Where).admitJob(job) {
-		return
+	params := job.Model.Params()
+	if e.total, e.active = params.Total, params.Active; !tests(s.Where).admitJob(job) {
+		e.out = excluded
+		return nil
 	}
-	if _, ok := s.space.(*plans); ok {
-		if o := framework.Objections(job.Framework, job); len(o) > 0 {
-			e.out, e.example = cannotRunFor+o[0].Key, framework.Title(job.Framework)+" "+o[0].Reason
-			return
-		}
-	}
-	estimate, err := passes.Estimate{}, passes.ErrTooSlow
-	if cutoff == 0 || e.bound <= cutoff {
-		estimate, err = planner.EstimateWithin(job, cutoff)
-	}
+	return job
+}
+
+func (s *searcher) weigh(e *entry, job *spec.Job, planner *passes.Planner, cutoff time.Duration) {
+	estimate, err := planner.EstimateWithin(job, cutoff)
 	if err != nil {
 		e.refuse(err)
 		return
 	}
 	e.weighed, e.Figures = true, newFigures(job, estimate)
-	if tests(s.Where).admitResult(&e.Figures) {
-		if e.out = ""; !e.Fits {
-			e.out = doesNotFit
-		}
+	e.fullness = float64(e.PeakMemoryBytes) / float64(job.Cluster.Device.Memory)
+	switch {
+	case !tests(s.Where).admitResult(&e.Figures):
+		e.out = excluded
+	case !e.Fits:
+		e.out = doesNotFit
+	default:
+		e.out = ""
 	}
 }
 
 func (e *entry) refuse(err error) {
-	var one *text.Diagnostic
-	var many text.Diagnostics
-	if errors.As(err, &many) && len(many) > 0 {
-		one = many[0]
+	first, ok := errors.AsType[*text.Diagnostic](err)
+	if many, _ := errors.AsType[text.Diagnostics](err); len(many) > 0 { // their order depends on how the job was made
+		first, ok = slices.MinFunc(many, func(a, b *text.Diagnostic) int { return cmp.Compare(a.Key, b.Key) }), true
 	}
 	switch {
 	case errors.Is(err, passes.ErrTooSlow):
 		e.out = tooSlow
-	case one != nil || errors.As(err, &one):
-		e.out, e.example = cannotRunFor+cmp.Or(one.Key, "the job"), one.Message
+	case ok:
+		e.out, e.example = cannotRun+cmp.Or(first.Key, "the job"), first.Message
 	default:
-		e.out, e.example = cannotRunFor+"the job", err.Error()
+		e.out, e.example = cannotRun+"the job", err.Error()
 	}
 }
 
-// The cutoff leaves room for what a full compile gains over the fast path, by a better layout.
-// It moves only between waves of candidates, so that the thread count changes nothing.
-const (
-	slack = 1.05
-	wave  = 16
-)
-
-// weighPlans bounds each way of dividing the devices, and then weighs the likeliest candidates first.
-func (s *searcher) weighPlans(p *plans) {
-	bounds := s.bounds(p)
-	for i := range s.entries {
-		e := &s.entries[i]
-		b := bounds(e.index)
-		if e.bound = b.StepTime; b.err != nil {
-			e.refuse(b.err)
-		} else if e.bound > 0 && !b.Fits {
-			e.out, e.PeakMemoryBytes = weightsOver, b.PeakMemory
+// inputFault returns the first candidate's error if none can run, as with a misspelt key.
+func (s *searcher) inputFault() error {
+	refused := func(e entry) bool { return strings.HasPrefix(e.out, cannotRun) }
+	first := slices.IndexFunc(s.entries, refused)
+	if first < 0 || slices.ContainsFunc(s.entries, func(e entry) bool { return !refused(e) && (e.out != excluded || e.total > 0) }) {
+		return nil
+	}
+	const probes = 251 // a shard may have none that run by chance, so it looks at others' too
+	for i := 0; !s.Shard.whole() && i < probes; i++ {
+		if _, err := s.space.job(i * s.space.size() / probes); err == nil {
+			return nil
 		}
 	}
-	promise := func(e entry) float64 { // the bound with a textbook bubble; it only decides who goes first
-		c := p.candidates[e.index]
-		z := p.sizes[c.sizes]
-		microbatches := s.base.Training.GlobalBatch * z.tp * z.cp * z.pp / (s.base.Cluster.Devices * z.microBatch)
-		return float64(e.bound) * (1 + float64(z.pp-1)/float64(int(c.vpp)*microbatches))
+	e := &s.entries[first]
+	var sets []string
+	for k, value := range s.space.values(e.index) {
+		sets = append(sets, s.space.keys()[k]+"="+value)
 	}
-	slices.SortStableFunc(s.entries, func(a, b entry) int { return cmp.Compare(promise(a), promise(b)) })
-	var best []float64
-	for rest := s.entries; len(rest) > 0; {
-		n := 0 // waves grow as the cutoff settles
-		for live := wave + s.done/wave; n < len(rest) && live > 0; n++ {
-			if rest[n].out == notReached {
-				live--
-			}
-		}
-		entries := rest[:n]
-		rest = rest[n:]
-		var cutoff time.Duration
-		if len(best) == s.Top && !s.Every && s.Shards == 0 {
-			cutoff = time.Duration(slack * best[s.Top-1] * float64(time.Second))
-		}
-		s.weighAll(entries, cutoff)
-		for _, e := range entries {
-			if e.out == "" {
-				best = append(best, e.StepTimeS)
-			}
-		}
-		slices.Sort(best)
-		best = best[:min(len(best), s.Top)]
+	fault := errors.New(text.Printable(e.example))
+	if sweep, ok := s.space.(*sweep); ok { // the whole error has the place, and a hint
+		_, err := sweep.load(e.index)
+		fault = cmp.Or(err, fault)
 	}
-}
-
-// bound is what the planner says of all the candidates that have the same sizes and the same sort of schedule.
-type bound struct {
-	passes.Estimate
-	err error
-}
-
-// bounds returns a function that gives each candidate's.
-func (s *searcher) bounds(p *plans) func(index int) bound {
-	sorts := [...]schedule.Kind{schedule.OneFOneB, schedule.InterleavedFB, schedule.DualPipe}
-	all := make([]bound, len(sorts)*len(p.sizes))
-	s.each(len(all), func(k int) {
-		all[k].Estimate, all[k].err = s.root.Bound(p.jobOf(candidate{int32(k / len(sorts)), 1, sorts[k%len(sorts)]}))
-	})
-	return func(index int) bound {
-		c := p.candidates[index]
-		sort := 0
-		if c.kind.Pairs() {
-			sort = max(1, slices.Index(sorts[:], c.kind))
-		}
-		return all[len(sorts)*int(c.sizes)+sort]
-	}
-}
-
-// ParseShard reads I/N, where I counts from 0 or from 1: N and 0 are the same shard.
-func ParseShard(arg string) (shard, shards int, err error) {
-	var rest string
-	if n, _ := fmt.Sscanf(arg, "%d/%d%s", &shard, &shards, &rest); n != 2 || shards < 1 || shard < 0 || shard > shards {
-		return 0, 0, fmt.Errorf("--shard %s is not I/N with I from 1 to N, or from 0 to N-1, as in 3/8", text.Quote(arg))
-	}
-	return shard % shards, shards, nil
+	return errors.Join(errors.New("no candidate can run; the first is "+text.Printable(strings.Join(sets, " "))), fault)
 }

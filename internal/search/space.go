@@ -49,10 +49,10 @@ type candidate struct {
 // out: they are never faster than 1F1B and interleaved, and they need more memory.
 func kinds(pp, vpp int) []schedule.Kind {
 	switch {
-	case pp == 1 && vpp > 1:
-		return nil
 	case pp == 1:
 		return []schedule.Kind{schedule.OneFOneB, schedule.InterleavedFB}
+	case vpp == 1 && pp%2 == 1:
+		return []schedule.Kind{schedule.OneFOneB, schedule.InterleavedFB, schedule.ZBH1, schedule.ZBH2}
 	case vpp == 1:
 		return []schedule.Kind{schedule.OneFOneB, schedule.InterleavedFB, schedule.ZBH1, schedule.ZBH2, schedule.DualPipe}
 	case vpp == 2:
@@ -87,41 +87,55 @@ func newPlans(job *spec.Job, devices int) *plans {
 	return p
 }
 
+// add adds the candidates that have the dense sizes of s.
 func (p *plans) add(s sizes, dp int) {
-	job := &p.base
-	experts := [][2]int{{1, s.tp}}
-	if moe := job.Model.MoE; moe != nil {
-		experts = nil
-		for _, etp := range slices.Compact([]int{1, s.tp}) {
-			// Splitting an expert only pays where there are too few to go round.
-			for _, ep := range divisors(moe.Experts, s.tp*s.cp*dp/etp) {
-				if s.tp*s.cp*dp%(ep*etp) == 0 && (etp == 1 || moe.Experts <= job.Cluster.DevicesPerNode*etp && moe.FFN >= job.Model.Hidden || etp == job.Parallel.ETP) {
-					experts = append(experts, [2]int{ep, etp})
-				}
-			}
-		}
-	}
-	layers := job.Model.Layers + job.Model.MTPLayers + 2
-	for _, e := range experts {
-		for _, microBatch := range divisors(job.Training.GlobalBatch/dp, max(mostMicroBatch, job.Training.MicroBatch)) {
-			if microBatch&(microBatch-1) != 0 && microBatch != job.Training.MicroBatch {
+	t := &p.base.Training
+	for _, e := range p.expertSizes(s.tp, s.tp*s.cp*dp) {
+		for _, microBatch := range divisors(t.GlobalBatch/dp, max(mostMicroBatch, t.MicroBatch)) {
+			if microBatch&(microBatch-1) != 0 && microBatch != t.MicroBatch {
 				continue
 			}
-			s.ep, s.etp, s.microBatch = e[0], e[1], microBatch
-			for vpp := 1; vpp <= max(mostVPP, job.Parallel.VPP) && (vpp == 1 || s.pp*vpp <= layers); vpp++ {
-				// Stages that cannot be nearly equal in layers leave the pipeline waiting on the longest.
-				if slots := (layers - 2 + s.pp*vpp - 1) / (s.pp * vpp) * s.pp * vpp; vpp > 2 && slots > layers+layers/8 && s.pp*vpp < layers-2 {
-					continue
-				}
+			for _, vpp := range p.chunks(s.pp) {
 				for _, kind := range kinds(s.pp, vpp) {
-					if kind != schedule.DualPipe || s.pp%2 == 0 {
-						p.candidates = append(p.candidates, candidate{int32(len(p.sizes)), int32(vpp), kind})
-					}
+					p.candidates = append(p.candidates, candidate{int32(len(p.sizes)), int32(vpp), kind})
 				}
 			}
+			s.ep, s.etp, s.microBatch = e[0], e[1], microBatch
 			p.sizes = append(p.sizes, s)
 		}
 	}
+}
+
+// expertSizes lists the pairs of ep and etp for a pipeline rank of so many devices.
+func (p *plans) expertSizes(tp, devices int) (list [][2]int) {
+	job, moe := &p.base, p.base.Model.MoE
+	if moe == nil {
+		return [][2]int{{1, tp}}
+	}
+	// Splitting an expert only pays where they are few and wide.
+	split := moe.Experts <= job.Cluster.DevicesPerNode*tp && moe.FFN >= job.Model.Hidden || tp == job.Parallel.ETP
+	for _, etp := range slices.Compact([]int{1, tp}) {
+		for _, ep := range divisors(moe.Experts, devices/etp) {
+			if devices%(ep*etp) == 0 && (etp == 1 || split) {
+				list = append(list, [2]int{ep, etp})
+			}
+		}
+	}
+	return list
+}
+
+// chunks lists the values of vpp for a pipeline. Above 2 it leaves out those whose stages
+// cannot be nearly equal in layers, since the pipeline would wait on the longest.
+func (p *plans) chunks(pp int) []int {
+	list, layers := []int{1}, p.base.Model.Layers+p.base.Model.MTPLayers
+	units := layers + 2
+	for vpp := 2; pp > 1 && vpp <= max(mostVPP, p.base.Parallel.VPP) && pp*vpp <= units; vpp++ {
+		stages := pp * vpp
+		if slots := (layers + stages - 1) / stages * stages; vpp == 2 || slots <= units+units/8 {
+			list = append(list, vpp)
+		}
+	}
+	return list
 }
 
 func (p *plans) size() int      { return len(p.candidates) }
@@ -167,8 +181,11 @@ func settings(s space, i int, base, job *spec.Job) map[string]string {
 	for k, value := range s.values(i) {
 		set[s.keys()[k]] = value
 	}
-	if job.Parallel.DP != base.Parallel.DP || job.Cluster.Devices != base.Cluster.Devices {
-		set["parallel.dp"], set["cluster.devices"] = strconv.Itoa(job.Parallel.DP), strconv.Itoa(job.Cluster.Devices)
+	if job.Cluster.Devices != base.Cluster.Devices {
+		set["cluster.devices"] = strconv.Itoa(job.Cluster.Devices)
+	}
+	if job.Parallel.DP != base.Parallel.DP || set["cluster.devices"] != "" {
+		set["parallel.dp"] = strconv.Itoa(job.Parallel.DP)
 	}
 	if _, ok := s.(*plans); !ok {
 		return set
@@ -203,6 +220,8 @@ func pairs(set map[string]string) []string {
 
 // short is a key without its section, for a column's head.
 func short(key string) string {
-	_, rest, _ := strings.Cut(key, ".")
-	return rest
+	if _, rest, ok := strings.Cut(key, "."); ok {
+		return rest
+	}
+	return key
 }

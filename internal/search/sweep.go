@@ -2,137 +2,78 @@ package search
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/pipec-dev/pipec/internal/text"
-	"github.com/pipec-dev/pipec/internal/units"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
-
-// MaxCandidates is the largest space that a search takes on.
-const MaxCandidates = 1_000_000
-
-// The results that it compiles and prints, unless told otherwise and at most.
-const (
-	DefaultTop = 5
-	MaxTop     = 1000
-)
-
-// Axis is a key and the values that a sweep gives it.
-type Axis struct {
-	Key    string
-	Values []string
-}
-
-// ParseAxis reads KEY=A,B,C, where an item may be a range FIRST:LAST or FIRST:LAST:STEP.
-// Commas inside brackets, braces or quotes belong to a YAML value.
-func ParseAxis(arg string) (Axis, error) {
-	key, list, ok := strings.Cut(arg, "=")
-	if axis := (Axis{Key: strings.TrimSpace(key)}); ok && axis.Key != "" {
-		for _, item := range items(list) {
-			values, err := expand(item)
-			if err != nil {
-				return Axis{}, fmt.Errorf("--vary %s: %w", text.Quote(arg), err)
-			}
-			if axis.Values = append(axis.Values, values...); len(axis.Values) > MaxCandidates {
-				return Axis{}, tooLarge(float64(len(axis.Values)))
-			}
-		}
-		return axis, nil
-	}
-	return Axis{}, fmt.Errorf("--vary %s is not KEY=VALUES, as in model.hidden=6144:8192:256 or parallel.tp=4,8", text.Quote(arg))
-}
-
-func items(list string) (found []string) {
-	depth, start, quote := 0, 0, rune(0)
-	for i, r := range list {
-		switch {
-		case quote != 0 || r == '"' || r == '\'':
-			if quote == r {
-				quote = 0
-			} else if quote == 0 {
-				quote = r
-			}
-		case r == '[' || r == '{':
-			depth++
-		case r == ']' || r == '}':
-			depth--
-		case r == ',' && depth == 0:
-			found, start = append(found, strings.TrimSpace(list[start:i])), i+1
-		}
-	}
-	return append(found, strings.TrimSpace(list[start:]))
-}
-
-func expand(item string) ([]string, error) {
-	if item == "" {
-		return nil, fmt.Errorf("a value is empty")
-	}
-	parts := strings.Split(item, ":")
-	if _, err := number(parts[0]); len(parts) == 1 || err != nil {
-		return []string{item}, nil
-	}
-	bounds := [3]float64{2: 1}
-	for i, part := range parts {
-		x, err := number(part)
-		if err != nil || i > 2 {
-			return nil, fmt.Errorf("%s is not a range FIRST:LAST:STEP of plain numbers; list values that have units with commas", text.Quote(item))
-		}
-		bounds[i] = x
-	}
-	first, last, step := bounds[0], bounds[1], bounds[2]
-	if step <= 0 || last < first {
-		return nil, fmt.Errorf("the range %s is empty: it must rise, by a step above 0", item)
-	}
-	count := math.Floor((last-first)/step+1e-9) + 1
-	if count > MaxCandidates {
-		return nil, tooLarge(count)
-	}
-	values := make([]string, int(count))
-	for i := range values {
-		x, _ := strconv.ParseFloat(strconv.FormatFloat(first+float64(i)*step, 'g', 14, 64), 64) // 0.1 × 3 is 0.3
-		values[i] = strconv.FormatFloat(x, 'f', -1, 64)
-	}
-	return values, nil
-}
-
-// number reads a size as the job file does, so that 4k is 4096, or any other number.
-func number(s string) (float64, error) {
-	if n, err := units.ParseInt(s); err == nil {
-		return float64(n), nil
-	}
-	return text.Number(s)
-}
-
-func tooLarge(count float64) error {
-	return fmt.Errorf("the space has %s candidates, and the most that a search takes is %s; vary fewer values, or use --where in several smaller sweeps",
-		units.Int(int64(min(count, 9e18))), units.Int(MaxCandidates))
-}
 
 // sweep is every combination of some keys' values. The last key changes fastest.
 type sweep struct {
 	base  *spec.Job
-	axes  []Axis
+	axes  []sweptAxis
 	count int
 	frees []string // settings that let dp or the device count follow from the others
+	// stems holds a job for each combination of the keys that are no leaves, once one has loaded.
+	stems []atomic.Pointer[spec.Job]
+}
+
+type sweptAxis struct {
+	Axis
+	shared bool                       // its values can share a planner
+	graft  func(to, from *spec.Job)   // nil unless it is a leaf
+	donors []atomic.Pointer[spec.Job] // for a leaf, a job that has each value
+}
+
+// leaves are keys from which loading infers nothing. Loading takes several times as long as
+// weighing, so a candidate is put together from jobs that have been loaded, where it can be.
+var leaves = map[string]func(to, from *spec.Job){
+	"parallel.vpp":               func(to, from *spec.Job) { to.Parallel.VPP = from.Parallel.VPP },
+	"parallel.zero":              func(to, from *spec.Job) { to.Parallel.ZeRO = from.Parallel.ZeRO },
+	"training.global_batch":      func(to, from *spec.Job) { to.Training.GlobalBatch = from.Training.GlobalBatch },
+	"training.micro_batch":       func(to, from *spec.Job) { to.Training.MicroBatch = from.Training.MicroBatch },
+	"training.optimizer.offload": func(to, from *spec.Job) { to.Training.Optimizer.Offload = from.Training.Optimizer.Offload },
+	"passes.dispatch":            func(to, from *spec.Job) { to.Passes.Dispatch = from.Passes.Dispatch },
+	"passes.host_order":          func(to, from *spec.Job) { to.Passes.HostOrder = from.Passes.HostOrder },
+	"passes.overlap":             func(to, from *spec.Job) { to.Passes.Overlap = from.Passes.Overlap },
+	"passes.recompute":           func(to, from *spec.Job) { to.Passes.Recompute = from.Passes.Recompute },
+	"passes.split_backward":      func(to, from *spec.Job) { to.Passes.SplitBackward = from.Passes.SplitBackward },
+	"passes.swap":                func(to, from *spec.Job) { to.Passes.Swap = from.Passes.Swap },
 }
 
 func newSweep(base *spec.Job, axes []Axis) (*sweep, error) {
-	s, count := &sweep{base: base, axes: axes}, 1.0
-	for i, a := range axes {
-		if count *= float64(len(a.Values)); slices.Contains(s.keys()[:i], a.Key) {
-			return nil, fmt.Errorf("--vary names %s twice; give all its values at once", a.Key)
+	varies := func(keys ...string) bool {
+		return slices.ContainsFunc(axes, func(a Axis) bool {
+			return slices.ContainsFunc(keys, func(key string) bool { return within(a.Key, key) })
+		})
+	}
+	s, count, stems := &sweep{base: base}, 1.0, 1
+	for _, a := range axes {
+		for _, b := range s.axes {
+			if within(a.Key, b.Key) || within(b.Key, a.Key) {
+				return nil, fmt.Errorf("--vary names both %s and %s, and one would undo the other; give all the values at once", text.Printable(b.Key), text.Printable(a.Key))
+			}
 		}
+		swept := sweptAxis{Axis: a, shared: within(a.Key, "passes") || within(a.Key, "parallel") ||
+			slices.Contains([]string{"model.layers", "training.micro_batch", "training.global_batch"}, a.Key)}
+		// Rules are read against the model's layers, and a vpp that is no number is inferred.
+		byLayer := a.Key == "passes.recompute" || a.Key == "passes.swap"
+		inferred := a.Key == "parallel.vpp" && slices.ContainsFunc(a.Values, func(v string) bool { return !isNumber(v) })
+		if leaves[a.Key] == nil || byLayer && varies("model") || inferred {
+			stems *= len(a.Values)
+		} else {
+			swept.graft, swept.donors = leaves[a.Key], make([]atomic.Pointer[spec.Job], len(a.Values))
+		}
+		s.axes, count = append(s.axes, swept), count*float64(len(a.Values))
 	}
 	if count > MaxCandidates {
 		return nil, tooLarge(count)
 	}
-	s.count = int(count)
-	varies := func(keys ...string) bool {
-		return slices.ContainsFunc(axes, func(a Axis) bool { return slices.Contains(keys, a.Key) })
+	if s.count = int(count); stems < s.count {
+		s.stems = make([]atomic.Pointer[spec.Job], min(stems, mostStems))
 	}
 	switch dp, devices := varies("parallel.dp"), varies("cluster.devices"); {
 	case dp && !devices:
@@ -145,6 +86,17 @@ func newSweep(base *spec.Job, axes []Axis) (*sweep, error) {
 	return s, nil
 }
 
+// mostStems bounds the jobs that a sweep keeps, at some 30 kB each.
+const mostStems = 4096
+
+// within reports whether a dotted key is section, or lies inside it.
+func within(key, section string) bool { return strings.HasPrefix(key+".", section+".") }
+
+func isNumber(s string) bool {
+	_, err := text.Number(s)
+	return err == nil
+}
+
 func (s *sweep) size() int { return s.count }
 
 func (s *sweep) keys() []string {
@@ -155,30 +107,81 @@ func (s *sweep) keys() []string {
 	return keys
 }
 
-func (s *sweep) values(i int) []string {
-	values := make([]string, len(s.axes))
-	for k, a := range slices.Backward(s.axes) {
-		values[k], i = a.Values[i%len(a.Values)], i/len(a.Values)
+// choices yields each axis, last first, with the index of the value that candidate i has.
+func (s *sweep) choices(i int) func(yield func(*sweptAxis, int) bool) {
+	return func(yield func(*sweptAxis, int) bool) {
+		for k, rest := len(s.axes)-1, i; k >= 0 && yield(&s.axes[k], rest%len(s.axes[k].Values)); k-- {
+			rest /= len(s.axes[k].Values)
+		}
 	}
+}
+
+func (s *sweep) values(i int) []string {
+	values := make([]string, 0, len(s.axes))
+	for a, v := range s.choices(i) {
+		values = append(values, a.Values[v])
+	}
+	slices.Reverse(values)
 	return values
 }
 
+func (s *sweep) family(i int) (family int) {
+	for a, v := range s.choices(i) {
+		if !a.shared {
+			family = family*len(a.Values) + v
+		}
+	}
+	return family
+}
+
 func (s *sweep) job(i int) (*spec.Job, error) {
+	stem := 0
+	for a, v := range s.choices(i) {
+		if a.graft == nil {
+			stem = stem*len(a.Values) + v
+		}
+	}
+	if stem >= len(s.stems) {
+		return s.load(i)
+	}
+	if job := s.grafted(s.stems[stem].Load(), i); job != nil {
+		return job, job.Check()
+	}
+	job, err := s.load(i)
+	if err == nil {
+		s.stems[stem].Store(job)
+		for a, v := range s.choices(i) {
+			if a.graft != nil && v < mostStems {
+				a.donors[v].Store(job)
+			}
+		}
+	}
+	return job, err
+}
+
+// grafted returns stem with the leaves of candidate i, or nil if a part has yet to be loaded.
+func (s *sweep) grafted(stem *spec.Job, i int) *spec.Job {
+	if stem == nil {
+		return nil
+	}
+	job := *stem
+	for a, v := range s.choices(i) {
+		if a.graft == nil {
+			continue
+		}
+		donor := a.donors[v].Load()
+		if donor == nil {
+			return nil
+		}
+		a.graft(&job, donor)
+	}
+	return &job
+}
+
+func (s *sweep) load(i int) (*spec.Job, error) {
 	sets := slices.Clone(s.frees)
 	for k, value := range s.values(i) {
 		sets = append(sets, s.axes[k].Key+"="+value)
 	}
 	return s.base.With(sets...)
-}
-
-func (s *sweep) family(i int) (family int) {
-	for _, a := range slices.Backward(s.axes) {
-		shared := strings.HasPrefix(a.Key, "passes.") || strings.HasPrefix(a.Key, "parallel.") && a.Key != "parallel.dp" ||
-			slices.Contains([]string{"model.layers", "training.micro_batch", "training.global_batch"}, a.Key)
-		if !shared {
-			family = family*len(a.Values) + i%len(a.Values)
-		}
-		i /= len(a.Values)
-	}
-	return family
 }

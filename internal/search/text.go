@@ -3,85 +3,142 @@ package search
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/pipec-dev/pipec/internal/report"
+	"charm.land/lipgloss/v2"
+
 	"github.com/pipec-dev/pipec/internal/text"
 	"github.com/pipec-dev/pipec/internal/units"
 )
 
+// page is a result's text under construction.
+type page struct {
+	strings.Builder
+	*Result
+	width int
+	path  string
+	sets  []string
+}
+
 // Text is the result for people to read. The job's path and settings are for the commands that it suggests.
-func (r *Result) Text(path string, sets []string) string {
-	compile := command("pipec compile "+shellWord(path), sets)
-	var b strings.Builder
-	fmt.Fprintf(&b, "%s: %s candidates, %s evaluated, %s compiled in full\n", text.Printable(r.Name), units.Int(r.Candidates), units.Int(r.Evaluated), units.Int(r.Compiled))
+func (r *Result) Text(width int, path string, sets []string) string {
+	p := &page{Result: r, width: max(width, 40), path: path, sets: sets}
+	p.say("%s: %s candidates, %s evaluated, %s compiled in full", r.Name, units.Int(r.Candidates), units.Int(r.Evaluated), units.Int(r.Compiled))
 	if r.Interrupted {
-		b.WriteString("Interrupted: these are the best so far. A row marked ~ is an estimate.\n")
+		p.say("Interrupted: these are the best so far. A step marked ~ is an estimate.")
 	}
-	b.WriteByte('\n')
-	if len(r.Results) > 0 {
-		r.writeBest(&b, compile)
-	} else {
-		r.writeMiss(&b, compile)
+	p.WriteByte('\n')
+	switch {
+	case len(r.Results) > 0:
+		p.best()
+	case r.NearestMiss != nil:
+		p.miss()
+	default:
+		p.say("No candidate is left.")
 	}
 	if len(r.FellOut) > 0 {
-		var rows [][]string
-		for _, f := range r.FellOut {
-			if f.Example != "" {
-				f.Reason += "; for one, " + text.Printable(f.Example)
-			}
-			rows = append(rows, []string{fmt.Sprintf("%9s", units.Int(f.Count)), f.Reason})
-		}
-		b.WriteString("\nWhy the others fell out\n" + report.Table("", 2, rows...))
+		p.WriteString("\nWhy the others fell out\n")
 	}
-	return b.String()
+	for _, f := range r.FellOut {
+		if f.Example != "" {
+			f.Reason += " (for one, " + f.Example + ")"
+		}
+		p.hang(fmt.Sprintf("%9s  ", units.Int(f.Count)), f.Reason)
+	}
+	return p.String()
 }
 
-func (r *Result) writeBest(b *strings.Builder, compile string) {
-	rows := [][]string{r.header()}
-	for i, row := range r.Results {
-		rows = append(rows, r.cells(strconv.Itoa(i+1), row))
-	}
-	if r.Own != nil && !slices.Contains(r.Results, r.Own) {
-		rows = append(rows, r.cells("own", r.Own))
-	}
-	b.WriteString(report.Table("", 1, rows...))
-	if own := r.Own; own != nil && own.Fits {
-		fmt.Fprintf(b, "\nThe best has %s throughput over the job as it is, which ranks %s among those evaluated.\n",
-			units.Change(r.Results[0].TokensPerS/own.TokensPerS-1), units.Int(own.Rank))
-	}
-	fmt.Fprintf(b, "\n%s\n", command(compile, r.Results[0].sets))
-	if len(r.Front) > 1 {
-		rows = [][]string{r.header()}
-		for _, row := range r.Front {
-			rows = append(rows, r.cells("", row))
-		}
-		b.WriteString("\nTime against memory\n" + report.Table("", 1, rows...))
+func (p *page) say(format string, args ...any) { p.hang("", fmt.Sprintf(format, args...)) }
+
+// hang writes words after a label, and wraps them under themselves.
+func (p *page) hang(label, words string) {
+	for line := range strings.Lines(lipgloss.Wrap(text.Printable(words), p.width-len(label), "")) {
+		p.WriteString(label + strings.TrimRight(line, " \n") + "\n")
+		label = strings.Repeat(" ", len(label))
 	}
 }
 
-func (r *Result) writeMiss(b *strings.Builder, compile string) {
-	if r.NearestMiss == nil {
-		b.WriteString("No candidate is left.\n")
-		return
+func (p *page) best() {
+	rows := p.Results
+	if p.Own != nil && !slices.Contains(rows, p.Own) {
+		rows = append(slices.Clip(rows), p.Own)
 	}
-	device := r.NearestMiss.job.Cluster.Device
-	fmt.Fprintf(b, "Nothing fits. The nearest miss needs %s, where a device has %s for tensors:\n%s\n",
-		units.Bytes(r.NearestMiss.PeakMemoryBytes), units.Bytes(device.Memory-device.Reserve), command(compile, r.NearestMiss.sets))
-	if row := r.SmallestCluster; row != nil {
-		fmt.Fprintf(b, "\nThe smallest cluster found to do has %s devices, with %s at the peak:\n%s\n", units.Int(row.Devices), units.Bytes(row.PeakMemoryBytes), command(compile, row.sets))
+	p.table(rows)
+	if standing := p.standing(); standing != "" {
+		p.WriteByte('\n')
+		p.say("%s", standing)
+	}
+	p.WriteByte('\n')
+	p.command(p.Results[0])
+	if len(p.Front) > 1 {
+		p.WriteString("\nSlower, but with less memory\n")
+		p.table(p.Front[1:])
+	}
+}
+
+// standing says how the job as it is compares with the best.
+func (p *page) standing() string {
+	own := p.Own
+	if own == nil || own == p.Results[0] {
+		return ""
+	}
+	if !own.Fits {
+		return "The job as it is (own) does not fit."
+	}
+	gain := p.Results[0].TokensPerS/own.TokensPerS - 1
+	switch {
+	case gain < 0:
+		return "The best has " + units.Percent(-gain) + " less throughput than the job as it is (own)."
+	case gain == 0:
+		return "No candidate is faster than the job as it is (own)."
+	}
+	s := "The best has " + units.Percent(gain) + " more throughput than the job as it is (own). "
+	switch {
+	case p.OwnRank > 0:
+		return s + fmt.Sprintf("Of the %s candidates that fit, %s beat it.", units.Int(p.fitting), units.Int(p.ahead))
+	case p.Interrupted:
+		return s
+	}
+	return s + fmt.Sprintf("At least %s candidates beat it; --every counts them all.", units.Int(p.ahead))
+}
+
+func (p *page) miss() {
+	miss, device := p.NearestMiss, p.NearestMiss.job.Cluster.Device
+	if room := device.Memory - device.Reserve; miss.PeakMemoryBytes > int64(room) {
+		p.say("Nothing fits. The nearest miss needs %s, and a device has %s for tensors:", miss.peak(), units.Bytes(room))
 	} else {
-		b.WriteString("\nNo larger cluster was found to do at this batch. Try a higher parallel.zero, training.optimizer.offload or a larger global_batch.\n")
+		p.say("Nothing fits. The nearest miss needs more than the %s that the host has for each device:", units.Bytes(device.HostMemory))
+	}
+	p.command(miss)
+	p.WriteByte('\n')
+	if row := p.SmallestCluster; row != nil {
+		p.say("The smallest cluster found to do has %s devices, with %s at the peak:", units.Int(row.Devices), row.peak())
+		p.command(row)
+	} else {
+		p.say("No larger cluster was found to do at this batch. Try a higher parallel.zero, training.optimizer.offload or a larger global_batch.")
 	}
 }
 
-func command(start string, sets []string) string {
-	words := []string{start}
-	for _, set := range sets {
-		words = append(words, "--set "+shellWord(set))
+func (row *Row) peak() string {
+	return marked(row.Estimated, "an estimated ", units.Bytes(row.PeakMemoryBytes))
+}
+
+// command writes the one that compiles a row, with its lines continued as a shell would.
+func (p *page) command(row *Row) {
+	sets := slices.DeleteFunc(slices.Clone(p.sets), func(set string) bool {
+		key, _, _ := strings.Cut(set, "=")
+		return row.set[key] != ""
+	})
+	line := "  pipec compile " + shellWord(p.path)
+	for _, set := range append(sets, pairs(row.set)...) {
+		word := " --set " + shellWord(set)
+		if lipgloss.Width(line+word+` \`) > p.width {
+			p.WriteString(line + " \\\n")
+			line = "   "
+		}
+		line += word
 	}
-	return strings.Join(words, " ")
+	p.WriteString(line + "\n")
 }
 
 func shellWord(s string) string {
@@ -89,66 +146,4 @@ func shellWord(s string) string {
 		return s
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-}
-
-func (r *Result) isSweep() bool { return len(r.search.Vary) > 0 }
-
-func (r *Result) header() []string {
-	cells := []string{""}
-	for _, key := range r.search.space.keys() {
-		cells = append(cells, strings.Replace(short(key), "micro_batch", "mb", 1))
-	}
-	if r.isSweep() {
-		return append(cells, "params", "step", "tokens/s", "MFU", "memory")
-	}
-	if r.search.base.Model.MoE != nil {
-		cells = append(cells, "dispatch")
-	}
-	return append(cells, "rebuilt", "step", "MFU", "memory")
-}
-
-func (r *Result) cells(label string, row *Row) []string {
-	values := row.values
-	if values == nil {
-		values = r.ownValues(row)
-	}
-	cells := []string{label}
-	for _, v := range values {
-		cells = append(cells, text.Printable(v))
-	}
-	step, memory := units.Seconds(row.StepTimeS), units.Bytes(row.PeakMemoryBytes)
-	if row.Estimated {
-		step = "~" + step
-	}
-	if !row.Fits {
-		memory = "over: " + memory
-	}
-	if r.isSweep() {
-		return append(cells, units.Count(row.Params.Total), step, units.Count(row.TokensPerS), units.Percent(row.MFU), memory)
-	}
-	dispatch, rebuilt := "", ""
-	if row.Plan != nil {
-		layers := 0
-		for _, rule := range row.Plan.Recompute {
-			layers += len(rule.Layers)
-		}
-		dispatch, rebuilt = row.Plan.Dispatch, strconv.Itoa(layers)+" layers"
-	}
-	if r.search.base.Model.MoE != nil {
-		cells = append(cells, dispatch)
-	}
-	return append(cells, rebuilt, step, units.Percent(row.MFU), memory)
-}
-
-// ownValues is the job's own plan in the columns of the others.
-func (r *Result) ownValues(row *Row) []string {
-	if r.isSweep() {
-		return make([]string, len(r.search.Vary))
-	}
-	par := &row.job.Parallel
-	p := &plans{base: *row.job, sizes: []sizes{{par.TP, par.CP, par.PP, par.ExpertRanks(), par.ETP, row.job.Training.MicroBatch}}}
-	p.candidates = []candidate{{vpp: int32(par.VPP)}}
-	values := p.values(0)
-	values[len(values)-1] = row.Plan.Schedule
-	return values
 }

@@ -3,6 +3,7 @@ package search
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -45,7 +46,7 @@ var (
 func (t Test) check(keys []string) error {
 	figure := jobFigures[t.key] != nil || resultFigures[t.key] != nil
 	if !figure && !slices.Contains(keys, t.key) {
-		known := slices.Concat(keys, []string{"params.total", "params.active", "microbatches", "step_time_s", "tokens_per_s", "mfu", "peak_memory_bytes"})
+		known := slices.Concat(keys, slices.Sorted(maps.Keys(jobFigures)), slices.Sorted(maps.Keys(resultFigures)))
 		return fmt.Errorf("--where cannot test %s. %s", t.key, text.Choices(t.key, known))
 	}
 	if _, ok := t.quantity(t.value); !ok && (figure || strings.ContainsAny(t.op, "<>")) {
@@ -58,6 +59,10 @@ func (t Test) check(keys []string) error {
 func (t Test) quantity(s string) (float64, bool) {
 	if x, err := text.Number(s); err == nil {
 		return x, true
+	}
+	if percent, ok := strings.CutSuffix(s, "%"); ok && t.key == "mfu" {
+		x, err := text.Number(percent)
+		return x / 100, err == nil
 	}
 	if strings.Contains(t.key, "memory") {
 		n, err := units.ParseMemory(s)

@@ -14,10 +14,12 @@ import (
 type cuts []int
 
 func cutsOf(layout spec.Layout) cuts {
-	c := cuts{0}
-	for _, units := range lower.Units(layout) {
-		c = append(c, c[len(c)-1]+len(units))
+	c, units := make(cuts, len(layout)+1), 1 // the embedding is in the first stage
+	for s, stage := range layout {
+		units += stage.Layers + stage.MTP
+		c[s+1] = units
 	}
+	c[len(layout)]++ // and the head in the last
 	return c
 }
 

@@ -16,7 +16,7 @@ type Planner struct {
 	tables *Tables
 
 	units     []lower.Unit // the embedding, the layers, the MTP layers and the head
-	classOf   []uint8      // for each unit
+	classOf   []uint16     // for each unit
 	classes   []class
 	before    [][]int32     // for each class, how many of its units come before each index
 	workspace int64         // bytes that every device holds
@@ -46,13 +46,9 @@ type weights struct {
 func New(job *spec.Job, hw *hardware.Model, tables *Tables) *Planner {
 	m := &job.Model
 	p := &Planner{job: job, hw: hw, tables: tables, limit: Limit(job)}
-	p.units = lower.Units(spec.Layout{{Embedding: true, Layers: m.Layers, MTP: m.MTPLayers, Head: true}})[0]
-	p.classOf = make([]uint8, len(p.units))
-	parallel := job.Parallel
-	parallel.VPP = 0
-	if parallel.ZeRO < 2 && hw.Uniform() {
-		parallel.PP, parallel.DP = 0, 0
-	}
+	whole := spec.Stage{Embedding: true, Layers: m.Layers, MTP: m.MTPLayers, Head: true}
+	p.units = tables.units.get(whole, func() []lower.Unit { return lower.Units(spec.Layout{whole})[0] })
+	p.classOf = make([]uint16, len(p.units))
 	for i, u := range p.units {
 		c := class{unit: u, key: unitKey{kind: u.Kind}}
 		if u.Kind == lower.Layer || u.Kind == lower.MTP {
@@ -65,13 +61,11 @@ func New(job *spec.Job, hw *hardware.Model, tables *Tables) *Planner {
 			k--
 		}
 		if k < 0 {
-			if c.key.parallel, c.key.microBatch, c.key.devices = parallel, job.Training.MicroBatch, job.Cluster.Devices; !c.key.moe {
-				c.key.parallel.EP, c.key.parallel.ETP, c.key.parallel.TPExtendEP = 0, 0, false
-			}
+			c.key.sizes = p.sizes(c.key.moe)
 			k, p.classes = len(p.classes), append(p.classes, c)
 			p.before = append(p.before, make([]int32, len(p.units)+1))
 		}
-		p.classOf[i] = uint8(k)
+		p.classOf[i] = uint16(k)
 		p.before[k][i+1] = 1
 	}
 	last := &p.classes[p.classOf[m.Layers]]
@@ -82,6 +76,18 @@ func New(job *spec.Job, hw *hardware.Model, tables *Tables) *Planner {
 		}
 	}
 	return p
+}
+
+// sizes leaves out those that make no difference to a unit, so that more jobs share its prices.
+func (p *Planner) sizes(moe bool) sizes {
+	s := sizes{p.job.Parallel, p.job.Training.MicroBatch, p.job.Cluster.Devices}
+	if s.VPP = 0; s.ZeRO < 2 && p.hw.Uniform() { // its weights move only in the update
+		s.PP, s.DP, s.ZeRO = 0, 0, 0
+	}
+	if !moe {
+		s.EP, s.ETP, s.TPExtendEP = 0, 0, false
+	}
+	return s
 }
 
 func (c *class) same(o *class) bool {

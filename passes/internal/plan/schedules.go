@@ -23,7 +23,7 @@ func (p *Planner) schedules() []spec.Schedule {
 		s, chunks := spec.Schedule{Kind: kind}, p.chunks(kind)
 		stages := kind.Placement().Stages(par.PP, chunks)
 		switch {
-		case kind == schedule.Auto, !Distinct(kind, par.PP, chunks):
+		case kind == schedule.Auto, !worthTrying(kind, par.PP, chunks):
 		case chunks != par.VPP && (chunks < par.VPP || p.job.Given("parallel.vpp")):
 		case passes.Balance.Value.Even && p.job.Model.Layers%stages != 0:
 		case passes.Balance.Value.Layout != nil && len(passes.Balance.Value.Layout) != stages:
@@ -37,8 +37,8 @@ func (p *Planner) schedules() []spec.Schedule {
 	return list
 }
 
-// Distinct reports whether a kind is worth trying at a size: it is not just another kind by a different name.
-func Distinct(kind schedule.Kind, ranks, chunks int) bool {
+// worthTrying reports whether a kind is, at a size, more than another kind by a different name.
+func worthTrying(kind schedule.Kind, ranks, chunks int) bool {
 	switch kind {
 	case schedule.InterleavedFB:
 		return true

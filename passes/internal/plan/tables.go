@@ -40,6 +40,7 @@ type Tables struct {
 	prices     memo[priceKey, *price]
 	menus      memo[menuKey, *menu]
 	workspaces memo[unitKey, int64]
+	units      memo[spec.Stage, []lower.Unit]
 	floors     memo[unitKey, floor]
 }
 
@@ -69,9 +70,13 @@ func (m *memo[K, V]) get(key K, compute func() V) V {
 
 // unitKey is all that a unit's ops and their costs depend on, within the jobs that share tables.
 type unitKey struct {
-	kind                lower.UnitKind
-	moe, windowed       bool
-	parallel            spec.Parallel
+	kind          lower.UnitKind
+	moe, windowed bool
+	sizes
+}
+
+type sizes struct {
+	spec.Parallel
 	microBatch, devices int
 }
 
@@ -114,13 +119,15 @@ func (p *Planner) price(c *class, option Option, mode Mode) *price {
 	if !c.key.moe {
 		mode.Dispatch, mode.HostOrder = "", false
 	}
+	if c.key.ZeRO < 2 && !mode.Split { // nothing then moves beside a unit's own ops
+		mode.Overlap.DP = false
+	}
 	return p.tables.prices.get(priceKey{c.key, option, mode}, func() *price {
 		one := p.tables.measure(p.job, p.hw, []lower.Unit{c.unit}, option, mode)
-		two := one
 		interacts := mode.Overlap.FB || mode.Overlap.TP || option.Swap != 0 || mode.Overlap.DP && p.job.Parallel.ZeRO >= 2 ||
 			mode.Split && mode.Overlap != (spec.Overlap{})
 		if interacts && c.unit.Kind == lower.Layer {
-			two = p.tables.measure(p.job, p.hw, []lower.Unit{c.unit, c.unit}, option, mode)
+			two := p.tables.measure(p.job, p.hw, []lower.Unit{c.unit, c.unit}, option, mode)
 			return newPrice(option, mode, &one, &two)
 		}
 		return newPrice(option, mode, &one, nil)

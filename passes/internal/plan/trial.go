@@ -129,7 +129,7 @@ func (t *trial) load(rank int, c cuts) *load {
 	if t.loads != nil {
 		key = binary.AppendUvarint(key, uint64(rank))
 		for _, g := range l.groups {
-			key = binary.AppendUvarint(append(binary.AppendUvarint(key, uint64(g.stage)), byte(g.class)), uint64(g.count))
+			key = binary.AppendUvarint(key, uint64(g.count)<<32|uint64(g.class)<<16|uint64(g.stage))
 		}
 		if known := t.loads[string(key)]; known != nil {
 			return known
