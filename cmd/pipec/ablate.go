@@ -8,8 +8,6 @@ import (
 	"github.com/pipec-dev/pipec/internal/ablate"
 )
 
-func init() { commands = append(commands, ablateCommand) }
-
 var ablateCommand = command{
 	name: "ablate", args: "JOB", min: 1, max: 1,
 	summary: "Show what each pass buys",

@@ -49,5 +49,3 @@ timers with the columns rank, phase, microbatch, start_ms and end_ms.`,
 		}
 	},
 }
-
-func init() { commands = append(commands, analyzeCommand) }

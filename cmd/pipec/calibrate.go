@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/pflag"
 
@@ -34,8 +33,8 @@ hccl_test, or a job with measured.step_time. JOB must describe the run that was 
 		read := traceFlags(fs)
 		asJSON := jsonFlag(fs)
 		return func(c *call) error {
-			if err := checkCostsFile(*file, c.args); err != nil {
-				return err
+			if *file == "" {
+				return usagef("calibrate needs -o FILE, the costs file to write")
 			}
 			if *op != "" && calibrate.SweepOp(*op) == "" {
 				return usagef("--op takes all_reduce, all_gather, reduce_scatter, all_to_all or sendrecv, and not %s", text.Quote(*op))
@@ -43,6 +42,9 @@ hccl_test, or a job with measured.step_time. JOB must describe the run that was 
 			job, err := loadJob(c.args[0], *sets)
 			if err != nil {
 				return err
+			}
+			if output.Same(*file, append(job.Files(), c.args...)...) {
+				return usagef("-o %s would replace an input; name another file", text.Printable(*file))
 			}
 			in, trace, err := calibrate.Load(c.args[1:], calibrate.SweepOp(*op), *ranks)
 			if err == nil && trace != nil {
@@ -62,23 +64,9 @@ hccl_test, or a job with measured.step_time. JOB must describe the run that was 
 			if *asJSON {
 				return c.printJSON(result.Report())
 			}
-			_, err = fmt.Fprintf(c.stdout, "%sWrote %s; use it with: pipec compile %s --set costs=%[2]s\n", result.Text(), text.Printable(*file), text.Printable(c.args[0]))
+			_, err = fmt.Fprintf(c.stdout, "%sWrote %s; use it with: pipec compile %s --set %s\n",
+				result.Text(), text.Printable(*file), text.ShellWord(text.Printable(c.args[0])), text.ShellWord(text.Printable("costs="+*file)))
 			return err
 		}
 	},
 }
-
-func checkCostsFile(file string, inputs []string) error {
-	if file == "" {
-		return usagef("calibrate needs -o FILE, the costs file to write")
-	}
-	out, _ := os.Stat(file)
-	for _, path := range inputs {
-		if in, _ := os.Stat(path); os.SameFile(in, out) {
-			return usagef("-o %s would replace an input; name another file", text.Printable(file))
-		}
-	}
-	return nil
-}
-
-func init() { commands = append(commands, calibrateCommand) }

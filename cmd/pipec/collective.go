@@ -10,8 +10,6 @@ import (
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
-func init() { commands = append(commands, collectiveCommand) }
-
 var collectiveCommand = command{
 	name: "collective", args: "JOB --op OP --bytes SIZE", min: 1, max: 1,
 	summary: "Time one collective on a job's cluster",

@@ -29,8 +29,17 @@ type command struct {
 	flags func(fs *pflag.FlagSet) func(c *call) error
 }
 
-// commands is the command table.
+// commands is the command table, in the order that a new user needs them.
 var commands []command
+
+// The table is filled here because help and completion, which are in it, read it.
+func init() {
+	commands = []command{
+		compileCommand, viewCommand, ablateCommand, diffCommand, searchCommand, scheduleCommand, collectiveCommand,
+		analyzeCommand, replayCommand, calibrateCommand, validateCommand,
+		importCommand, exportCommand, presetsCommand, schemaCommand, completionCommand, versionCommand, helpCommand,
+	}
+}
 
 // call is one run of a command.
 type call struct {
@@ -161,12 +170,17 @@ func checkSVG(flag, path string) error {
 	return nil
 }
 
-func (c *call) printJSON(v any) error {
-	enc := json.NewEncoder(c.stdout)
-	enc.SetEscapeHTML(false)
-	enc.SetIndent("", "  ")
-	return enc.Encode(v)
+// jsonFile returns a function that writes v as --json prints it.
+func jsonFile(v any) func(io.Writer) error {
+	return func(w io.Writer) error {
+		enc := json.NewEncoder(w)
+		enc.SetEscapeHTML(false)
+		enc.SetIndent("", "  ")
+		return enc.Encode(v)
+	}
 }
+
+func (c *call) printJSON(v any) error { return jsonFile(v)(c.stdout) }
 
 func (c *call) warn(warnings ...string) {
 	for _, w := range warnings {

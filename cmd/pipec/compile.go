@@ -15,8 +15,6 @@ import (
 	"github.com/pipec-dev/pipec/tui"
 )
 
-func init() { commands = append(commands, compileCommand) }
-
 var compileCommand = command{
 	name: "compile", args: "JOB", min: 1, max: 1,
 	summary: "Compile a job, replay it, report, and write its traces",
@@ -57,7 +55,7 @@ func (f compileFlags) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	result, err := passes.Compile(job)
+	result, err := untilInterrupt(c, func() (*passes.Result, error) { return passes.Compile(job) })
 	if err != nil {
 		return err
 	}

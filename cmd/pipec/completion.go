@@ -41,8 +41,6 @@ var completionCommand = command{
 	},
 }
 
-func init() { commands = append(commands, completionCommand) }
-
 func shells() []string { return slices.Sorted(maps.Keys(completionScripts)) }
 
 // Each script passes the line up to the cursor to pipec, and falls back on file names.

@@ -50,5 +50,3 @@ and ranks that changed most. Each may be a job file, an output folder, or a trac
 		}
 	},
 }
-
-func init() { commands = append(commands, diffCommand) }

@@ -38,8 +38,6 @@ it can with the cost. The exit status is 3 if the plan does not fit in memory.`,
 	},
 }
 
-func init() { commands = append(commands, exportCommand) }
-
 // torchCSV is not compile's schedule.csv, which may be of another plan.
 const torchCSV = "torch-schedule.csv"
 
@@ -120,12 +118,8 @@ func (f exportFlags) torch(c *call, plan *export.Plan, r *exportReport) (err err
 	if r.Text, err = torch.Export(plan.Job, plan.Schedule, r.CSV); err != nil {
 		return err
 	}
-	if there, err := os.Stat(r.CSV); err == nil {
-		for _, path := range plan.Asked.Job.Files() {
-			if input, err := os.Stat(path); err == nil && os.SameFile(input, there) {
-				return fmt.Errorf("%s is one of the job's inputs; choose another folder with -o", text.Printable(r.CSV))
-			}
-		}
+	if output.Same(r.CSV, plan.Asked.Job.Files()...) {
+		return fmt.Errorf("%s is one of the job's inputs; choose another folder with -o", text.Printable(r.CSV))
 	}
 	if err := os.MkdirAll(*f.dir, 0o777); err != nil {
 		return err

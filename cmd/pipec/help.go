@@ -32,20 +32,8 @@ var helpCommand = command{
 	}),
 }
 
-func init() { commands = append(commands, helpCommand) }
-
-// listOrder puts the commands in the order that a new user needs them.
-var listOrder = strings.Fields(`compile view ablate diff search schedule collective analyze replay calibrate validate
-	import export presets schema completion version help`)
-
-func sortedCommands() []command {
-	return slices.SortedStableFunc(slices.Values(commands), func(a, b command) int {
-		return slices.Index(listOrder, a.name) - slices.Index(listOrder, b.name)
-	})
-}
-
 func commandNames() (names []string) {
-	for _, cmd := range sortedCommands() {
+	for _, cmd := range commands {
 		names = append(names, cmd.name)
 	}
 	return names
@@ -75,7 +63,7 @@ Usage: pipec COMMAND [ARGUMENTS] [FLAGS]
 
 Commands:
 `)
-	for _, cmd := range sortedCommands() {
+	for _, cmd := range commands {
 		fmt.Fprintf(&b, "  %-11s %s\n", cmd.name, cmd.summary)
 	}
 	b.WriteString(`

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -12,8 +11,8 @@ import (
 
 func TestEveryCommandHasHelp(t *testing.T) {
 	for _, cmd := range commands {
-		if cmd.summary == "" || cmd.help == "" || len(cmd.examples) == 0 || !slices.Contains(listOrder, cmd.name) {
-			t.Errorf("%s needs a summary, help, examples and a place in listOrder", cmd.name)
+		if cmd.summary == "" || cmd.help == "" || len(cmd.examples) == 0 {
+			t.Errorf("%s needs a summary, help and examples", cmd.name)
 		}
 		for _, example := range cmd.examples {
 			if fs, _ := cmd.flagSet(); strings.HasPrefix(example, "pipec "+cmd.name) {

@@ -44,5 +44,3 @@ and its arguments with --set 1=VALUE. Every command that takes a job takes these
 		}
 	},
 }
-
-func init() { commands = append(commands, importCommand) }

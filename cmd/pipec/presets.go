@@ -37,8 +37,6 @@ and fabric. A job names a preset, or changes some of its keys: {from: h100, memo
 	},
 }
 
-func init() { commands = append(commands, presetsCommand) }
-
 func presetNames() (names []string) {
 	for _, p := range spec.Presets() {
 		names = append(names, p.Name)

@@ -50,10 +50,10 @@ func commandReference() string {
 	cell := strings.NewReplacer("|", `\|`).Replace
 	var b strings.Builder
 	b.WriteString("\n| Command | Job |\n|---|---|\n")
-	for _, cmd := range sortedCommands() {
+	for _, cmd := range commands {
 		fmt.Fprintf(&b, "| [`%s`](#pipec-%[1]s) | %s |\n", cmd.name, cmd.summary)
 	}
-	for _, cmd := range sortedCommands() {
+	for _, cmd := range commands {
 		help := strings.ReplaceAll(strings.TrimSpace(cmd.help), "\n  ", "\n    ") // an indented line is code
 		fmt.Fprintf(&b, "\n## pipec %s\n\n`%s`\n\n%s\n", cmd.name, strings.TrimPrefix(cmd.usage(), "Usage: "), help)
 		fs, _ := cmd.flagSet()

@@ -104,5 +104,3 @@ func whatIfFlags(fs *pflag.FlagSet) func() (lift.WhatIf, error) {
 		return w, nil
 	}
 }
-
-func init() { commands = append(commands, replayCommand) }

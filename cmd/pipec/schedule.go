@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,12 +12,11 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/abstract"
 	"github.com/pipec-dev/pipec/internal/output"
+	"github.com/pipec-dev/pipec/internal/report"
 	"github.com/pipec-dev/pipec/internal/text"
 	"github.com/pipec-dev/pipec/schedule"
 	"github.com/pipec-dev/pipec/tui"
 )
-
-func init() { commands = append(commands, scheduleCommand) }
 
 var scheduleCommand = command{
 	name: "schedule", args: "KIND|FILE.csv", min: 1, max: 1,
@@ -151,7 +149,7 @@ func (f *scheduleFlags) study(arg string) (*abstract.Study, error) {
 	if f.costs.Objective = objective; kind != "" {
 		return abstract.Build(kind, f.shape, placement, f.costs)
 	}
-	if sameFile(arg, f.csv) {
+	if output.Same(arg, f.csv) {
 		return nil, usagef("--csv would replace %s, which is the input; name another file", arg)
 	}
 	return abstract.Read(arg, f.shape, f.costs)
@@ -191,7 +189,7 @@ func (f *scheduleFlags) run(c *call) error {
 func (f *scheduleFlags) write(c *call, st *abstract.Study, emit []output.Kind) (err error) {
 	contents := output.Contents{
 		CSV: st.Schedule.WriteCSV, Inputs: c.args,
-		Report: func(w io.Writer) error { return (&call{stdout: w}).printJSON(st.Report) },
+		Report: jsonFile(st.Report),
 	}
 	if len(emit) > 0 || !*f.json {
 		if contents.Timeline, err = st.Timeline(); err != nil {
@@ -208,7 +206,9 @@ func (f *scheduleFlags) write(c *call, st *abstract.Study, emit []output.Kind) (
 		if err := output.File(f.csv, contents.CSV); err != nil {
 			return err
 		}
-		written.Files = append(written.Files, output.Written{Path: f.csv, Open: "the order, in PyTorch's compute-only format"})
+		if info, err := os.Stat(f.csv); err == nil && info.Mode().IsRegular() {
+			written.Files = append(written.Files, output.Written{Path: f.csv, Bytes: info.Size(), Open: "the order, in PyTorch's compute-only format"})
+		}
 	}
 	c.warn(written.Notes...)
 	if *f.json {
@@ -219,14 +219,6 @@ func (f *scheduleFlags) write(c *call, st *abstract.Study, emit []output.Kind) (
 	if err := cmp.Or(st.Print(c.stdout), tui.Print(c.stdout, contents.Timeline)); err != nil {
 		return err
 	}
-	for _, file := range written.Files {
-		fmt.Fprintf(c.stdout, "wrote %s: %s\n", text.Printable(file.Path), file.Open)
-	}
-	return nil
-}
-
-func sameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
+	_, err = fmt.Fprint(c.stdout, report.Files(written))
+	return err
 }

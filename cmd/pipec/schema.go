@@ -15,5 +15,3 @@ in any job whose first line is:
 		return err
 	}),
 }
-
-func init() { commands = append(commands, schemaCommand) }

@@ -15,8 +15,6 @@ import (
 	"github.com/pipec-dev/pipec/tui"
 )
 
-func init() { commands = append(commands, searchCommand) }
-
 var searchCommand = command{
 	name: "search", args: "JOB", min: 1, max: 1,
 	summary: "Find the best plan for a job, or sweep any of its keys",

@@ -1,14 +1,13 @@
 package main
 
 import (
-	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
 
 	"github.com/spf13/pflag"
 
 	"github.com/pipec-dev/pipec/internal/output"
+	"github.com/pipec-dev/pipec/internal/report"
 	"github.com/pipec-dev/pipec/internal/units"
 	"github.com/pipec-dev/pipec/traces"
 	"github.com/pipec-dev/pipec/traces/measured"
@@ -32,10 +31,10 @@ func traceFlags(fs *pflag.FlagSet) func(c *call, paths []string) (*measured.Trac
 
 // traceOutputFlags declares -o and --emit for a timeline that comes from a measured trace, and returns the
 // function that writes the files and lists them. Nothing is written unless one of the two is given.
-func traceOutputFlags(fs *pflag.FlagSet, what string) func(c *call, t *traces.Timeline, report any) (string, error) {
+func traceOutputFlags(fs *pflag.FlagSet, what string) func(c *call, t *traces.Timeline, object any) (string, error) {
 	dir := fs.StringP("output", "o", output.DefaultDir, "write "+what+" into `DIR`; nothing is written without this or --emit")
 	emit := fs.String("emit", "report,chrome,pprof", "the files to write: a `LIST` of report, chrome, pprof, perfetto and svg")
-	return func(c *call, t *traces.Timeline, report any) (string, error) {
+	return func(c *call, t *traces.Timeline, object any) (string, error) {
 		if !fs.Changed("output") && !fs.Changed("emit") {
 			return "", nil
 		}
@@ -48,7 +47,7 @@ func traceOutputFlags(fs *pflag.FlagSet, what string) func(c *call, t *traces.Ti
 		if len(kinds) < n && *emit != "all" {
 			return "", usagef("a measured trace has no job and no csv to emit; --emit takes report, chrome, pprof, perfetto and svg")
 		}
-		contents := output.Contents{Timeline: t, Report: func(w io.Writer) error { return (&call{stdout: w}).printJSON(report) }}
+		contents := output.Contents{Timeline: t, Report: jsonFile(object)}
 		for _, path := range c.args {
 			contents.Inputs = append(contents.Inputs, path, filepath.Join(path, output.TraceFile), filepath.Join(path, output.ReportFile))
 		}
@@ -57,10 +56,6 @@ func traceOutputFlags(fs *pflag.FlagSet, what string) func(c *call, t *traces.Ti
 			return "", err
 		}
 		c.warn(result.Notes...)
-		list := "\n"
-		for _, f := range result.Files {
-			list += fmt.Sprintf("wrote %s (%s): %s\n", f.Path, units.Bytes(f.Bytes), f.Open)
-		}
-		return list, nil
+		return report.Files(result), nil
 	}
 }

@@ -2,8 +2,6 @@ package main
 
 import (
 	"io"
-	"path/filepath"
-	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -11,8 +9,6 @@ import (
 	"github.com/pipec-dev/pipec/internal/validate"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
-
-func init() { commands = append(commands, validateCommand) }
 
 var validateCommand = command{
 	name: "validate", args: "JOB...", min: 1, max: -1,
@@ -29,8 +25,8 @@ batch on the same devices, it also counts the pairs that are predicted in the ri
 		plot := fs.String("plot", "", "draw predicted against measured in this `SVG` file")
 		sets, asJSON := setFlag(fs), jsonFlag(fs)
 		return func(c *call) error {
-			if *plot != "" && !strings.EqualFold(filepath.Ext(*plot), ".svg") {
-				return usagef("--plot writes an SVG, so %q should end in .svg", *plot)
+			if err := checkSVG("--plot", *plot); err != nil {
+				return err
 			}
 			result, err := validateJobs(c, *sets, *peers)
 			if err != nil {

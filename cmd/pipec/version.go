@@ -31,5 +31,3 @@ var versionCommand = command{
 		}
 	},
 }
-
-func init() { commands = append(commands, versionCommand) }

@@ -75,5 +75,3 @@ func printStills(c *call, inputs []*input.Input) error {
 	}
 	return nil
 }
-
-func init() { commands = append(commands, viewCommand) }

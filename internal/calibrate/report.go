@@ -8,14 +8,13 @@ import (
 	"text/tabwriter"
 
 	"github.com/pipec-dev/pipec/internal/units"
-	"github.com/pipec-dev/pipec/ir/spec"
 )
 
 // File returns the costs file.
 func (r *Result) File() []byte {
 	const head = "# Written by pipec calibrate. A job uses it through `costs: FILE`.\n" +
 		"# An op takes the first rule that matches it; a scale multiplies the time that pipec's model gives.\n"
-	return append([]byte(head), spec.Marshal(r.Costs)...)
+	return append([]byte(head), r.Costs.YAML()...)
 }
 
 // Report is what `pipec calibrate --json` prints.

@@ -203,13 +203,7 @@ func (f *folder) sameReport() bool {
 	return err == nil && f.contents.Report != nil && f.contents.Report(&report) == nil && bytes.Equal(old, report.Bytes())
 }
 
-func (f *folder) isInput(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && slices.ContainsFunc(f.contents.Inputs, func(input string) bool {
-		other, err := os.Stat(input)
-		return err == nil && os.SameFile(info, other)
-	})
-}
+func (f *folder) isInput(path string) bool { return Same(path, f.contents.Inputs...) }
 
 func sameBytes(a, b string) bool {
 	x, errA := os.ReadFile(a)

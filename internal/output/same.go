@@ -1,10 +1,15 @@
 package output
 
-import "os"
+import (
+	"os"
+	"slices"
+)
 
-// Same reports whether two paths lead to one file that exists.
-func Same(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
+// Same reports whether path exists, and one of others leads to the same file.
+func Same(path string, others ...string) bool {
+	info, err := os.Stat(path)
+	return err == nil && slices.ContainsFunc(others, func(other string) bool {
+		there, err := os.Stat(other)
+		return err == nil && os.SameFile(info, there)
+	})
 }

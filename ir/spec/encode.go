@@ -27,13 +27,8 @@ func (j *Job) YAML() []byte {
 	return root.YAML()
 }
 
-// Marshal writes any tagged struct, or a pointer to one, as a document.
-func Marshal(v any) []byte {
-	value := reflect.Indirect(reflect.ValueOf(v))
-	addressable := reflect.New(value.Type()).Elem()
-	addressable.Set(value)
-	return encodeSection(addressable, "").YAML()
-}
+// YAML writes the costs as a file that a job's costs key can name.
+func (c Costs) YAML() []byte { return encodeSection(reflect.ValueOf(&c).Elem(), "").YAML() }
 
 // encodeSection writes the keys of an addressable struct that differ from their
 // defaults or, if it is named after a preset, from that preset.
