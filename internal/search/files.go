@@ -72,7 +72,7 @@ func (r *Result) Write(dir string, chosen []File, inputs []string) (*output.Resu
 		if err := output.File(path, func(w io.Writer) error { return f.write(r, w) }); err != nil {
 			return nil, err
 		}
-		file := output.Written{Path: path, Open: strings.Replace(f.open, "%s", path, 1)}
+		file := output.Written{Path: path, Open: strings.Replace(f.open, "%s", shellWord(path), 1)}
 		if info, err := os.Stat(path); err == nil {
 			file.Bytes = info.Size()
 		}

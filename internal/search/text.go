@@ -141,9 +141,4 @@ func (p *page) command(row *Row) {
 	p.WriteString(line + "\n")
 }
 
-func shellWord(s string) string {
-	if s = text.Printable(s); strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.=/-") == "" {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-}
+func shellWord(s string) string { return text.ShellWord(text.Printable(s)) }

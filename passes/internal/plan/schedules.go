@@ -124,7 +124,9 @@ func (t *trial) costs(o *outcome) *schedule.Costs {
 		c.Objective = schedule.Span
 	}
 	if t.mode.Overlap.P2P {
-		c.Latency = slices.Max(t.sends)
+		for _, s := range t.sends {
+			c.Latency = max(c.Latency, s.time)
+		}
 	}
 	for rank, l := range o.loads {
 		var rise int64

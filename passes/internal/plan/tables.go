@@ -124,7 +124,7 @@ func (p *Planner) price(c *class, option Option, mode Mode) *price {
 	}
 	return p.tables.prices.get(priceKey{c.key, option, mode}, func() *price {
 		one := p.tables.measure(p.job, p.hw, []lower.Unit{c.unit}, option, mode)
-		interacts := mode.Overlap.FB || mode.Overlap.TP || option.Swap != 0 || mode.Overlap.DP && p.job.Parallel.ZeRO >= 2 ||
+		interacts := c.key.moe || mode.Overlap.FB || mode.Overlap.TP || option.Swap != 0 || mode.Overlap.DP && p.job.Parallel.ZeRO >= 2 ||
 			mode.Split && mode.Overlap != (spec.Overlap{})
 		if interacts && c.unit.Kind == lower.Layer {
 			two := p.tables.measure(p.job, p.hw, []lower.Unit{c.unit, c.unit}, option, mode)

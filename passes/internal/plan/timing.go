@@ -113,51 +113,72 @@ func (t *trial) pace(stages []stageTime) float64 {
 }
 
 func (t *trial) blockTime(b *schedule.Block, stages []stageTime) schedule.BlockTime {
+	if b.Paired && t.mode.Overlap.FB && !b.Chained {
+		return t.woven(b, stages)
+	}
 	first := t.half(b.Rank, b.Phase, b.Stage, stages)
 	if !b.Paired {
 		return first
 	}
 	second := t.half(b.Rank, b.WithPhase, b.WithStage, stages)
-	both := schedule.BlockTime{Length: first.Length + second.Length}
-	if !t.mode.Overlap.FB || b.Chained {
-		both.Need[1], both.Ready = first.Length, [2]time.Duration{first.Ready[0], first.Length + second.Ready[0]}
-		return both
+	return schedule.BlockTime{
+		Length: first.Length + second.Length,
+		Need:   [2]time.Duration{0, first.Length}, Ready: [2]time.Duration{first.Ready[0], first.Length + second.Ready[0]},
 	}
-	// Each half's transfers hide behind the other's kernels, as far as those go.
+}
+
+// woven times a pair in which each half's transfers hide behind the other's kernels, as far as those go.
+func (t *trial) woven(b *schedule.Block, stages []stageTime) schedule.BlockTime {
 	f, back := &stages[b.Stage], &stages[b.WithStage]
-	both.Length -= min(f.saved[0], back.compute[1]) + min(back.saved[1], f.compute[0])
-	sends := [2]time.Duration{t.send(schedule.Forward, b.Stage), t.send(b.WithPhase, b.WithStage)}
-	both.Length = max(both.Length, f.phases[schedule.Forward].inter+back.phases[b.WithPhase].inter+sends[0]+sends[1])
-	both.Ready = [2]time.Duration{both.Length, both.Length}
+	length := t.slowed(b.Rank, b.Phase, f) + t.slowed(b.Rank, b.WithPhase, back) - min(f.saved[0], back.compute[1]) - min(back.saved[1], f.compute[0])
+	nic := f.phases[b.Phase].inter + back.phases[b.WithPhase].inter
+	sends := [2]send{t.send(b.Phase, b.Stage), t.send(b.WithPhase, b.WithStage)}
+	for _, s := range sends {
+		if nic += s.time; !t.mode.Overlap.P2P {
+			s.drag = 1
+		}
+		length += time.Duration(float64(s.time) * s.drag)
+	}
+	length = max(length, nic)
+	both := schedule.BlockTime{Length: length, Ready: [2]time.Duration{length, length}}
 	if t.mode.Overlap.P2P {
-		both.Ready[0] += sends[0] - min(f.lead[0], back.compute[1])
-		both.Ready[1] += sends[1] - min(back.lead[1], back.compute[1])
+		both.Ready[0] += sends[0].time - min(f.lead[0], back.compute[1])
+		both.Ready[1] += sends[1].time - min(back.lead[1], back.compute[1])
 	}
 	return both
 }
 
-func (t *trial) half(rank int, phase schedule.Phase, stage int, stages []stageTime) schedule.BlockTime {
-	s, send := &stages[stage], t.send(phase, stage)
+// slowed is the length of a stage's phase on a rank, whose kernels a fault may slow.
+func (t *trial) slowed(rank int, phase schedule.Phase, s *stageTime) time.Duration {
 	length := s.length(phase)
 	if slowdown := t.hw.Slowdown(rank); slowdown > 1 {
 		share := float64(s.compute[0]+s.compute[1]) / float64(1+s.length(schedule.Forward)+s.length(schedule.Backward))
 		length += time.Duration(float64(length) * share * (slowdown - 1))
 	}
-	if !t.mode.Overlap.P2P {
-		return schedule.BlockTime{Length: length + send, Ready: [2]time.Duration{length + send}}
-	}
-	// A send slows the kernels beside it, and delays the transfers that it meets on the NIC.
-	meets := float64(s.phases[phase].inter) / float64(length+1)
-	length += time.Duration(float64(send) * (meets + t.sendDrag*(1-meets)))
-	return schedule.BlockTime{Length: length, Ready: [2]time.Duration{length + send - min(s.phases[phase].lead, length)}}
+	return length
 }
 
-func (t *trial) send(phase schedule.Phase, stage int) time.Duration {
+func (t *trial) half(rank int, phase schedule.Phase, stage int, stages []stageTime) schedule.BlockTime {
+	s, send := &stages[stage], t.send(phase, stage)
+	length := t.slowed(rank, phase, s)
+	if !t.mode.Overlap.P2P {
+		return schedule.BlockTime{Length: length + send.time, Ready: [2]time.Duration{length + send.time}}
+	}
+	// A send shares the NIC with the transfers that it meets, and slows the kernels that follow it.
+	meets := float64(s.phases[phase].inter) / float64(length+1)
+	length += time.Duration(float64(send.time) * meets)
+	return schedule.BlockTime{
+		Length: length + time.Duration(float64(send.time)*send.drag*(1-meets)),
+		Ready:  [2]time.Duration{length + send.time - min(s.phases[phase].lead, length)},
+	}
+}
+
+func (t *trial) send(phase schedule.Phase, stage int) send {
 	switch {
 	case phase == schedule.Forward:
 		return t.sends[stage]
 	case phase == schedule.Dw || stage == 0:
-		return 0
+		return send{}
 	}
 	return t.sends[stage-1]
 }

@@ -27,8 +27,7 @@ type trial struct {
 	margins  []int64 // what each rank is known to need beyond its estimate
 	base     []*price
 	menus    [2][]*menu
-	sends    []time.Duration // from each stage to the next
-	sendDrag float64
+	sends    []send // from each stage to the next
 	loads    map[string]*load
 }
 
@@ -42,22 +41,28 @@ func (p *Planner) newTrial(o *order, mode Mode) *trial {
 	}
 	s := o.schedule
 	t.kind, t.shape = s.Kind, s.Shape()
-	t.sends = make([]time.Duration, s.Stages)
-	known := make([]time.Duration, len(s.Ranks)) // of a send to the next rank
-	send := ir.Op{Kind: ir.Send, Group: ir.Pipeline, Bytes: lower.SendBytes(p.job), Width: 2}
+	t.sends = make([]send, s.Stages)
+	known := make([]send, len(s.Ranks)) // to the next rank
+	op := ir.Op{Kind: ir.Send, Group: ir.Pipeline, Bytes: lower.SendBytes(p.job), Width: 2}
 	for stage := range s.Stages - 1 {
 		from := s.Rank(stage, 0)
-		switch send.Peer = s.Rank(stage+1, 0); {
-		case send.Peer == from+1 && known[from] > 0:
+		switch op.Peer = s.Rank(stage+1, 0); {
+		case op.Peer == from+1 && known[from].time > 0:
 			t.sends[stage] = known[from]
-		case send.Peer != from:
-			cost := p.hw.Price(&send, from)
-			if t.sends[stage], t.sendDrag = cost.Time, cost.Drag; send.Peer == from+1 {
+		case op.Peer != from:
+			cost := p.hw.Price(&op, from)
+			if t.sends[stage] = (send{cost.Time, cost.Drag}); op.Peer == from+1 {
 				known[from] = t.sends[stage]
 			}
 		}
 	}
 	return t
+}
+
+// send is what a message between two stages costs.
+type send struct {
+	time time.Duration
+	drag float64 // the share of that which the kernels beside it lose
 }
 
 func (t *trial) menuOf(class int, swaps bool) *menu {
