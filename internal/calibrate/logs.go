@@ -57,7 +57,7 @@ var (
 )
 
 // IsLog reports whether head is from the output of nccl-tests or hccl_test.
-func IsLog(head []byte) bool { return logSignature.Match(head) }
+func IsLog(head []byte) bool { return logSignature.Match(text.Plain(head)) }
 
 const maxRanks = 1 << 20
 
@@ -78,7 +78,7 @@ func ParseLog(name string, data []byte, op string, ranks int) ([]Sweep, error) {
 	var tests []*test
 	var errs text.Diagnostics
 	t := &test{}
-	lines := bytes.Split(data, []byte("\n"))
+	lines := bytes.Split(text.Plain(data), []byte("\n"))
 	for i, raw := range lines {
 		line := strings.TrimSpace(mpiTag.ReplaceAllString(string(raw), " "))
 		if len(t.Points) > 0 && (testName.MatchString(line) || logSignature.MatchString(line)) {

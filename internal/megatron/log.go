@@ -47,6 +47,7 @@ var (
 )
 
 func isLog(data []byte) bool {
+	data = text.Plain(data)
 	return bytes.Contains(data, []byte(stepField)) || bytes.Contains(data, []byte("....")) && dumpedSize.Match(data)
 }
 
@@ -62,7 +63,7 @@ func (l *launch) readLog(r io.Reader) error {
 			return l.errorf("Its first part is enough.", "the log is larger than the limit of %d GiB", maxLogBytes>>30)
 		}
 		for part := range bytes.SplitSeq(bytes.TrimSpace(line), []byte("\r")) { // progress bars end lines so
-			l.logLine(&state, bytes.TrimSpace(part), n)
+			l.logLine(&state, bytes.TrimSpace(text.Plain(part)), n)
 		}
 		switch {
 		case err == nil:
