@@ -63,7 +63,7 @@ func (f compileFlags) run(c *call) error {
 	c.warn(r.Warnings...)
 	written, err := output.Write(c.ctx, *f.dir, emit, output.Contents{
 		Timeline: result.Timeline, CSV: result.Schedule.WriteCSV, Inputs: append(job.Files(), c.args...),
-		Report: func(w io.Writer) error { return (&call{stdout: w}).printJSON(r) },
+		Report: jsonFile(r),
 		Job: func(w io.Writer) error {
 			_, err := w.Write(result.Job.YAML())
 			return err

@@ -1,0 +1,38 @@
+package replay
+
+import (
+	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/traces"
+)
+
+// launchQueue is how many ops the host can be ahead of its device. CUDA's launch queue holds 1024.
+const launchQueue = 1024
+
+// launch charges the host for o, and reports whether o has been launched by now.
+func (e *engine) launch(d *device, r *run, o *op, cause traces.Ref) bool {
+	if o.launch == 0 || o.kind == ir.Sync {
+		return true
+	}
+	ring := d.issues % launchQueue
+	if !d.launched {
+		if ring == len(d.issuedAt) {
+			d.issuedAt = append(d.issuedAt, 0)
+		}
+		d.hostTime = max(d.hostTime, d.issuedAt[ring]) + o.launch
+		d.launched = true
+	}
+	if d.hostTime > d.now {
+		why := e.launchOp
+		if d.synced {
+			why = e.sync
+		}
+		host := &d.lanes[hostLane]
+		host.record(traces.Span{Start: d.now, End: d.hostTime, Op: why, Microbatch: r.microbatch, Cause: cause})
+		host.set(delayed, d.hostTime)
+		return false
+	}
+	d.issuedAt[ring] = d.now
+	d.issues++
+	d.launched, d.synced = false, false
+	return true
+}
