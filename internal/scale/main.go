@@ -83,10 +83,10 @@ func main() {
 	}
 }
 
-// measure returns the least CPU time of up to three runs, as many as start within a second of it, and the greatest peak.
+// measure returns the least CPU time and the greatest peak of three runs, or of fewer if they are long.
 func measure(line string) (cpu time.Duration, peak int64) {
 	var times []time.Duration
-	for spent := time.Duration(0); len(times) < 3 && spent < time.Second; {
+	for spent := time.Duration(0); len(times) < 3 && spent < 8*time.Second; {
 		var stderr strings.Builder
 		cmd := exec.Command("./pipec", strings.Fields(line)...)
 		cmd.Stderr = &stderr
