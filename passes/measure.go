@@ -140,9 +140,10 @@ func (b *bench) read() (sample plan.Sample) {
 		for _, i := range ops {
 			block, cost := &sample.Blocks[phase], &b.stage.graph.Ops[i].Cost
 			block.Host += cost.Launch
-			if cost.Lane == ir.SyncLane {
+			switch cost.Lane {
+			case ir.SyncLane:
 				block.Sync += cost.Time
-			} else if cost.Lane == ir.InterLane {
+			case ir.InterLane:
 				block.Inter += cost.Time
 			}
 		}

@@ -42,12 +42,11 @@ func items(list string) (found []string) {
 	depth, start, quote := 0, 0, rune(0)
 	for i, r := range list {
 		switch {
-		case quote != 0 || r == '"' || r == '\'':
-			if quote == r {
-				quote = 0
-			} else if quote == 0 {
-				quote = r
-			}
+		case quote != 0 && r == quote:
+			quote = 0
+		case quote != 0:
+		case r == '"' || r == '\'':
+			quote = r
 		case r == '[' || r == '{':
 			depth++
 		case r == ']' || r == '}':
@@ -64,7 +63,8 @@ func expand(item string) ([]string, error) {
 		return nil, fmt.Errorf("a value is empty")
 	}
 	parts := strings.Split(item, ":")
-	if _, err := number(parts[0]); len(parts) == 1 || err != nil {
+	_, err := number(parts[0])
+	if isRange := len(parts) > 1 && err == nil; !isRange {
 		return []string{item}, nil
 	}
 	bounds := [3]float64{2: 1}

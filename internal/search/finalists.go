@@ -35,8 +35,12 @@ func (s *searcher) finalists() (rows []*Row) {
 	}
 	var speeds []float64 // of the rows that pass
 	for ops := 0; ; next = slices.Clone(rest[:min(batch, len(rest))]) {
+		extra := len(rows) > 0
 		for _, row := range s.compileAll(next) {
-			if rows, ops = append(rows, row), ops+row.ops; s.passes(row) {
+			if extra {
+				ops += row.ops
+			}
+			if rows = append(rows, row); s.passes(row) {
 				speeds = append(speeds, row.TokensPerS)
 			}
 		}

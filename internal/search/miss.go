@@ -76,16 +76,32 @@ func (s *searcher) smallestCluster(miss *Row) *Row {
 	return nil
 }
 
-// weighSome estimates the first of some plans, and returns them best first.
+// weighSome estimates the likeliest to fit of the first of some plans, and returns them best first.
+// It picks them by their peaks under full recompute, which need no table of the other options.
 func (s *searcher) weighSome(p *plans, planner *passes.Planner, candidates []int) []entry {
 	entries := make([]entry, min(len(candidates), leanestSome))
-	s.each(len(entries), func(i int) {
-		e, job := &entries[i], p.jobOf(p.candidates[candidates[i]])
-		if e.index = candidates[i]; len(framework.Objections(job.Framework, job)) == 0 {
+	for i := range entries {
+		entries[i].index = candidates[i]
+	}
+	weigh := func(rough bool) {
+		s.each(len(entries), func(i int) {
+			e := &entries[i]
+			job := p.jobOf(p.candidates[e.index])
+			if e.weighed = false; len(framework.Objections(job.Framework, job)) > 0 {
+				return
+			}
+			if to := &job.Passes; rough {
+				to.Recompute, to.Swap = spec.Fixed(slices.Repeat(spec.Rules{spec.Full}, job.Model.Layers+job.Model.MTPLayers)), spec.Fixed(spec.Rules(nil))
+				to.Overlap, to.Dispatch = spec.Fixed(spec.Overlap{}), spec.Fixed("alltoall")
+			}
 			s.weigh(e, job, planner, 0)
-		}
-	})
-	entries = slices.DeleteFunc(entries, func(e entry) bool { return !e.weighed })
+		})
+		entries = slices.DeleteFunc(entries, func(e entry) bool { return !e.weighed })
+	}
+	weigh(true)
+	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.PeakMemoryBytes, b.PeakMemoryBytes) })
+	entries = entries[:min(len(entries), 2*batch)]
+	weigh(false)
 	slices.SortStableFunc(entries, func(a, b entry) int { return compare(&a.Figures, &b.Figures) })
 	return entries
 }

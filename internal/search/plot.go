@@ -20,7 +20,7 @@ const (
 )
 
 // The colours of the dots.
-const fitsColour, overColour, bestColour, ownColour = "#0969da", "#8c959f", "#cf222e", "#1a7f37"
+const fitsColour, overColour, bestColour, ownColour = "#0969da", "#8c959f", "#cf222e", "#1f2328"
 
 // point is a candidate, as the plot needs it.
 type point struct {
@@ -77,7 +77,11 @@ func (r *Result) writeSVG(w io.Writer) error {
 	var points, best, own []point
 	for i := range r.search.entries {
 		if e := &r.search.entries[i]; e.weighed && e.out != excluded {
-			points = append(points, newPoint(&e.Figures, e.total, r.search.space.values(e.index)))
+			figures := &e.Figures
+			if e.row != nil {
+				figures = &e.row.Figures
+			}
+			points = append(points, newPoint(figures, e.total, r.search.space.values(e.index)))
 		}
 	}
 	for _, row := range r.Results {
@@ -97,9 +101,9 @@ func (r *Result) writeSVG(w io.Writer) error {
 	p.dots(own, "the job as it is", ownColour, 12)
 	p.dots(best, "the best, compiled in full", bestColour, 8)
 	if p.beyond > 0 {
-		p.legend += fmt.Sprintf("<tspan>%s more lie beyond the frame</tspan>", units.Int(p.beyond))
+		p.legend += fmt.Sprintf(`<tspan dx="16">%s more lie beyond the frame</tspan>`, units.Int(p.beyond))
 	}
-	_, err := fmt.Fprintf(w, `%s<text x="%d" y="44">%s</text>`+"\n</svg>\n", p.String(), left, p.legend)
+	_, err := fmt.Fprintf(w, `%s<text x="%d" y="44">%s</text>`+"\n</svg>\n", p.String(), left-16, p.legend)
 	return err
 }
 
@@ -122,7 +126,7 @@ func (p *plot) dots(points []point, name, colour string, size int) {
 	if len(points) == 0 {
 		return
 	}
-	p.legend += fmt.Sprintf(`<tspan fill="%s">● %s%s</tspan>`, colour, name, strings.Repeat("\u00a0", 4))
+	p.legend += fmt.Sprintf(`<tspan dx="16" fill="%s">● %s</tspan>`, colour, name)
 	fmt.Fprintf(p, `<path stroke="%s" stroke-width="%d" stroke-linecap="round" stroke-opacity=".75" d="`, colour, size)
 	drawn := map[[2]int]bool{}
 	for _, at := range points {

@@ -93,6 +93,10 @@ func reproduces(t *testing.T, job *spec.Job, row *Row) {
 const experts = "model.moe={experts: 4, top_k: 2, ffn: 2048}"
 
 func TestEqualsCompilingEveryCandidate(t *testing.T) {
+	if testing.Short() {
+		t.Skip("compiles some hundreds of candidates")
+	}
+	t.Parallel()
 	for name, c := range map[string]struct {
 		job  *spec.Job
 		vary []Axis

@@ -50,12 +50,17 @@ func (r *Result) Text(width int, path string, sets []string) string {
 
 func (p *page) say(format string, args ...any) { p.hang("", fmt.Sprintf(format, args...)) }
 
-// hang writes words after a label, and wraps them under themselves.
+// hang writes words after a label, and wraps them under themselves: only at spaces, so that flags stay whole.
 func (p *page) hang(label, words string) {
-	for line := range strings.Lines(lipgloss.Wrap(text.Printable(words), p.width-len(label), "")) {
-		p.WriteString(label + strings.TrimRight(line, " \n") + "\n")
-		label = strings.Repeat(" ", len(label))
+	line, gap := label, ""
+	for word := range strings.FieldsSeq(text.Printable(words)) {
+		if gap != "" && lipgloss.Width(line+gap+word) > p.width {
+			p.WriteString(line + "\n")
+			line, gap = strings.Repeat(" ", len(label)), ""
+		}
+		line, gap = line+gap+word, " "
 	}
+	p.WriteString(line + "\n")
 }
 
 func (p *page) best() {

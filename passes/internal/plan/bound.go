@@ -124,7 +124,7 @@ func (p *Planner) unhindered(mode Mode) time.Duration {
 
 // unfitted is the time of a layout if memory were no object. Recompute and swap only add to it.
 func (t *trial) unfitted(c cuts) time.Duration {
-	t.unbound = true
-	defer func() { t.unbound = false }()
-	return t.try(c).Time
+	unbound := *t
+	unbound.unbound = true
+	return unbound.try(c).Time
 }

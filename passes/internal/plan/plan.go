@@ -58,7 +58,7 @@ func (e *Estimate) Before(other *Estimate) bool {
 func (p *Plan) Apply(job *spec.Job) *spec.Job {
 	resolved := *job
 	to := &resolved.Passes
-	p.Mode.apply(to)
+	p.apply(to)
 	to.Balance = spec.Fixed(spec.Balance{Layout: p.Layout})
 	to.Recompute, to.Swap = spec.Fixed(p.Recompute), spec.Fixed(p.Swap)
 	to.Schedule = spec.Fixed(spec.Schedule{Order: p.Schedule})
