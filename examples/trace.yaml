@@ -18,5 +18,5 @@ cluster:
     scale_up: 2GB/s
     nic: 10Gb/s
     host_link: 10GB/s
-passes: {balance: even, schedule: 1f1b, recompute: none, swap: none}
+passes: {balance: even, schedule: 1f1b, split_backward: false, recompute: none, swap: none}
 measured: {step_time: 982ms, source: "the median of the two steps in examples/trace"}

@@ -129,7 +129,7 @@ func TestAutoOnPangu(t *testing.T) {
 		t.Skip("compiles the largest example four times")
 	}
 	t.Parallel()
-	pangu := func(sets ...string) *passes.Result { return compile(t, example(t, "pangu-ultra-moe", sets...)) }
+	pangu := func(sets ...string) *passes.Result { return compile(t, panguJob(t, sets...)) }
 	balanced, paper := pangu(), pangu("passes.balance=Ett|(tt|)*29tm|L")
 	for _, pair := range [][2]*passes.Result{
 		{balanced, paper},
@@ -248,6 +248,17 @@ func TestScheduleAutoBeatsEveryKind(t *testing.T) {
 				t.Errorf("only %d kinds ran", compared)
 			}
 		})
+	}
+}
+
+func TestAutoSplitsOnlyWhereItPays(t *testing.T) {
+	for _, sets := range [][]string{nil, {"parallel.pp=2"}, {"parallel.pp=2", "parallel.tp=2"}, {moe, "parallel.dp=2", "parallel.ep=2"}} {
+		step := func(split string) time.Duration {
+			return compile(t, parse(t, plain, append(sets, "passes.overlap=auto", "passes.split_backward="+split)...)).Timeline.Step
+		}
+		if auto, best := step("auto"), min(step("true"), step("false")); auto > best {
+			t.Errorf("%v: auto takes %v, and a fixed choice %v", sets, auto, best)
+		}
 	}
 }
 

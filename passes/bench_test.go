@@ -24,7 +24,7 @@ func BenchmarkCompile(b *testing.B) {
 		{"devices×16", []string{"parallel.dp=768", "cluster.devices=98304", "training.global_batch=98304"}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			job := example(b, "pangu-ultra-moe", c.sets...)
+			job := panguJob(b, c.sets...)
 			b.ReportAllocs()
 			for b.Loop() {
 				compile(b, job)
@@ -43,7 +43,7 @@ func (h *timeHeap) Pop() any          { return nil }
 
 // BenchmarkReplay runs the Pangu program, beside a bare loop that takes as many events off a heap.
 func BenchmarkReplay(b *testing.B) {
-	r := compile(b, example(b, "pangu-ultra-moe"))
+	r := compile(b, panguJob(b))
 	var replayed, bare time.Duration
 	for b.Loop() {
 		start := time.Now()

@@ -65,15 +65,6 @@ type Routing struct {
 	Assumed bool    // the tokens of each expert were needed, and were drawn to give the job's skew
 }
 
-// How much the full replay confirms. They are counts, so that results repeat.
-const (
-	replayBudget = 1_500_000 // ops replayed, beyond which no further plan is
-	buildCost    = 30        // building an op takes about as long as replaying this many
-	mostReplays  = 12
-	closeBehind  = 1.03 // how much slower than the best a plan may look, and still be replayed
-	mostRefits   = 4
-)
-
 // Compile plans job, builds its program and replays it. A job that does not fit is
 // no error: the result says so, and has the plan that needs the least memory.
 func Compile(job *spec.Job) (*Result, error) { return new(Planner).Compile(job) }
@@ -102,6 +93,9 @@ func (p *Planner) Compile(job *spec.Job) (*Result, error) {
 			return nil, err
 		}
 	}
+	if err := j.reconsider(p.tables); err != nil {
+		return nil, err
+	}
 	j.best.describe(job, plans)
 	return j.best, nil
 }
@@ -117,66 +111,6 @@ func (p *Planner) compilePlaced(job *spec.Job, hw *hardware.Model) (*Result, err
 	}
 	placed.Cluster.Placement.Order = hw.BestOrder(r.Program)
 	return p.Fresh().Compile(&placed)
-}
-
-// judge replays plans and keeps the best.
-type judge struct {
-	job          *spec.Job
-	hw           *hardware.Model
-	best         *Result
-	ops, replays int
-}
-
-func (j *judge) affords() bool {
-	return j.replays < mostReplays && j.ops+j.ops/j.replays <= replayBudget
-}
-
-func (j *judge) worthReplaying(p *plan.Plan) bool {
-	if !j.best.Fits {
-		return p.Excess == 0 && j.replays < mostReplays
-	}
-	// The tables' error is much the same for plans of one job, so estimates are compared with each other.
-	return j.affords() && p.Excess == 0 && float64(p.Time) <= closeBehind*float64(j.best.plan.Time)
-}
-
-// confirm replays p. Where the true peaks differ from the planner's, it has recompute and swap chosen again.
-func (j *judge) confirm(p *plan.Plan) error {
-	for misses := range int64(mostRefits) {
-		if err := p.Complete(); err != nil {
-			return err
-		}
-		r, err := build(j.job, j.hw, p)
-		if err != nil {
-			return err
-		}
-		j.ops, j.replays = j.ops+r.Ops()+r.Ops()/j.job.Microbatches()*buildCost, j.replays+1
-		if j.best == nil || r.before(j.best) {
-			j.best = r
-		}
-		if j.job.Passes.Recompute.Set && j.job.Passes.Swap.Set || r.Fits && !j.affords() {
-			break
-		}
-		peaks := make([]int64, len(r.Summary.Ranks))
-		for i, rank := range r.Summary.Ranks {
-			peaks[i] = rank.PeakMemory
-		}
-		next := p.Refit(peaks, misses*plan.Limit(j.job)/100)
-		if same := slices.Equal(next.Recompute, p.Recompute) && slices.Equal(next.Swap, p.Swap); same || r.Fits && next.Time >= p.Time {
-			break
-		}
-		p = next
-	}
-	return nil
-}
-
-func (r *Result) before(other *Result) bool {
-	switch {
-	case r.Fits != other.Fits:
-		return r.Fits
-	case !r.Fits:
-		return r.Summary.PeakMemory < other.Summary.PeakMemory
-	}
-	return r.Timeline.Step < other.Timeline.Step
 }
 
 // build runs the passes on a plan, and replays the program.

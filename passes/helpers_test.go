@@ -36,9 +36,9 @@ func parse(tb testing.TB, text string, sets ...string) *spec.Job {
 	return job
 }
 
-func example(tb testing.TB, name string, sets ...string) *spec.Job {
+func panguJob(tb testing.TB, sets ...string) *spec.Job {
 	tb.Helper()
-	job, err := spec.Load(testenv.Root("examples", name+".yaml"), sets...)
+	job, err := spec.Load(testenv.Root("examples", "pangu-ultra-moe.yaml"), sets...)
 	if err != nil {
 		tb.Fatal(err)
 	}

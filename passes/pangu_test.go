@@ -23,7 +23,7 @@ func dispatched(r *passes.Result) float64 {
 // The figures are those of arXiv 2505.04519, or follow from its dimensions by hand.
 func TestPangu(t *testing.T) {
 	t.Parallel()
-	job := example(t, "pangu-ultra-moe")
+	job := panguJob(t)
 	r := compile(t, job)
 	rep := report.New(job, r)
 	if !r.Fits || rep.Params.Total != 719_093_767_680 || rep.Microbatches != 64 || rep.Devices != 6144 {
@@ -37,8 +37,8 @@ func TestPangu(t *testing.T) {
 
 	// What the report says recompute and swap free is what the replay finds without them.
 	without := func(sets ...string) float64 {
-		sets = append(sets, "passes.balance="+rep.Plan.Layout)
-		return float64(compile(t, example(t, "pangu-ultra-moe", sets...)).Summary.Ranks[rep.Memory.Rank].PeakMemory)
+		sets = append(sets, "passes.balance="+rep.Plan.Layout, "passes.overlap=["+strings.Join(rep.Plan.Overlap, ",")+"]")
+		return float64(compile(t, panguJob(t, sets...)).Summary.Ranks[rep.Memory.Rank].PeakMemory)
 	}
 	unswapped := without("passes.swap=none")
 	near(t, "what swap frees", float64(r.SwapFrees), unswapped-float64(rep.PeakMemoryBytes), 0.05)
@@ -48,7 +48,7 @@ func TestPangu(t *testing.T) {
 func TestDispatchers(t *testing.T) {
 	t.Parallel()
 	short := func(sets ...string) *passes.Result {
-		return compile(t, example(t, "pangu-ultra-moe", append(sets, "model.layers=14", "parallel.pp=2", "cluster.devices=768", "training.global_batch=384")...))
+		return compile(t, panguJob(t, append(sets, "model.layers=14", "parallel.pp=2", "cluster.devices=768", "training.global_batch=384")...))
 	}
 	const tokens = 1024 * 7680 * 2 // bytes on a device
 	for dispatch, want := range map[string]float64{
