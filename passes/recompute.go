@@ -54,7 +54,7 @@ type rebuilder struct {
 func (r *rebuilder) replay(place int, modules spec.Modules) {
 	for i := range r.forward {
 		if op := &r.g.Ops[i]; op.Place == place && spec.Modules(op.Modules)&modules != 0 {
-			r.copy(i, ir.Recompute)
+			r.copy(i)
 		}
 	}
 }
@@ -69,29 +69,34 @@ func (r *rebuilder) rebuildInputs(reader *ir.Op) {
 		modules := spec.Modules(writer.Modules) & r.chosen
 		switch {
 		case writer.Place != reader.Place:
-			continue
+		case writer.Kind == ir.AllGather && writer.Group == ir.TP && reader.Kind == ir.Matmul && reader.Phase == ir.Dw:
+			redirect(reader, t, r.clone(w, ir.Dw)[0]) // its own, even if the layer has just been run again
 		case modules&^checkpointed != 0, modules&spec.Modules(reader.Modules) != 0:
-			r.copy(w, ir.Recompute)
-		case writer.Kind == ir.AllGather && writer.Group == ir.TP && reader.Kind == ir.Matmul:
-			r.copy(w, reader.Phase)
-		default:
-			continue
+			r.copy(w)
+			redirect(reader, t, r.copies[t])
 		}
-		redirect(reader, t, r.copies[t])
 	}
 }
 
-func (r *rebuilder) copy(i int, phase ir.Phase) {
+// copy recomputes forward op i, once.
+func (r *rebuilder) copy(i int) {
 	if r.done[i] {
 		return
 	}
 	r.done[i] = true
+	for k, t := range r.clone(i, ir.Recompute) {
+		r.copies[r.g.Ops[i].Writes[k]] = t
+	}
+}
+
+// clone adds another op like forward op i, and returns what it writes.
+func (r *rebuilder) clone(i int, phase ir.Phase) []ir.TensorID {
 	op := r.g.Ops[i]
 	op.Phase, op.ModelFLOPs, op.Writes = phase, 0, slices.Clone(op.Writes)
 	r.rebuildInputs(&op)
 	for k, t := range op.Writes {
-		r.copies[t] = r.g.NewTensor(r.g.Tensors[t])
-		op.Writes[k] = r.copies[t]
+		op.Writes[k] = r.g.NewTensor(r.g.Tensors[t])
 	}
 	r.added = append(r.added, insertion{r.before, op})
+	return op.Writes
 }
