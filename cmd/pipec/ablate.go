@@ -12,7 +12,7 @@ var ablateCommand = command{
 	name: "ablate", args: "JOB", min: 1, max: 1,
 	summary: "Show what each pass buys",
 	help: `Starts from the job with full recompute, unfused kernels and nothing overlapped, and adds
-its passes one at a time. Every step keeps the job's parallel sizes and its layout.`,
+its passes one at a time. Every step keeps the job's parallel sizes.`,
 	examples: []string{"pipec ablate examples/pangu-ultra-moe.yaml"},
 	flags: func(fs *pflag.FlagSet) func(*call) error {
 		sets, asJSON := setFlag(fs), jsonFlag(fs)

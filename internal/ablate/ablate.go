@@ -48,20 +48,29 @@ var steps = []struct {
 	}},
 	{"overlap", func(job, final *spec.Job, plan *report.Plan) string {
 		job.Passes.Overlap = final.Passes.Overlap
-		if s := final.Passes.Schedule.Value; s.Kind == schedule.InterleavedFB {
+		names := plan.Overlap
+		if final.Passes.Schedule.Value.Kind == schedule.InterleavedFB { // it is interleaved with pairs, and only there for fb
 			job.Passes.Schedule, job.Passes.Group = final.Passes.Schedule, final.Passes.Group
+		} else if job.Passes.Overlap.Value.FB {
+			job.Passes.Overlap.Value.FB, names = false, names[1:]
 		}
-		if len(plan.Overlap) == 0 {
+		if len(names) == 0 {
 			return "none"
 		}
-		return text.List(plan.Overlap, "and")
+		return text.List(names, "and")
 	}},
 	{"split", func(job, final *spec.Job, plan *report.Plan) string {
-		job.Passes.SplitBackward, job.Passes.Schedule, job.Passes.Group = final.Passes.SplitBackward, final.Passes.Schedule, final.Passes.Group
-		if !plan.SplitBackward {
+		if job.Passes.SplitBackward = final.Passes.SplitBackward; !plan.SplitBackward {
 			return "none"
 		}
-		return "dw apart from dx, under " + plan.Schedule
+		return "dw apart from dx, inside each backward"
+	}},
+	{"schedule", func(job, final *spec.Job, plan *report.Plan) string {
+		job.Passes.Schedule, job.Passes.Group, job.Passes.Overlap = final.Passes.Schedule, final.Passes.Group, final.Passes.Overlap
+		if job.Passes.Overlap.Value.FB {
+			return plan.Schedule + ", with its pairs woven"
+		}
+		return plan.Schedule
 	}},
 	{"host_order", func(job, final *spec.Job, plan *report.Plan) string {
 		if job.Passes.HostOrder = final.Passes.HostOrder; !plan.HostOrder {
@@ -77,7 +86,7 @@ var steps = []struct {
 	}},
 }
 
-// Run compiles job, and then the jobs on the way to it. All keep its parallel sizes and its layout.
+// Run compiles job, and then the jobs on the way to it. All keep its parallel sizes.
 func Run(ctx context.Context, given *spec.Job) (*Result, error) {
 	compiled, err := passes.Compile(given)
 	if err != nil {
@@ -90,8 +99,13 @@ func Run(ctx context.Context, given *spec.Job) (*Result, error) {
 			return err
 		}
 		plain := job
-		if s := job.Passes.Schedule.Value; s.Order == nil && !s.Kind.Pairs() {
-			plain.Passes.Overlap.Value.FB = false // until the schedule that pairs has come
+		if job.Passes.Schedule != final.Passes.Schedule { // what auto chose for that schedule may not suit this one
+			if !given.Passes.Balance.Set {
+				plain.Passes.Balance = given.Passes.Balance
+			}
+			if name != "baseline" {
+				plain.Passes.Recompute, plain.Passes.Swap = given.Passes.Recompute, given.Passes.Swap
+			}
 		}
 		r, err := passes.Compile(&plain)
 		if err != nil {
@@ -106,7 +120,7 @@ func Run(ctx context.Context, given *spec.Job) (*Result, error) {
 		return nil, err
 	}
 	for _, s := range steps {
-		if final.Model.MoE == nil && (s.name == "dispatch" || s.name == "host_order") {
+		if final.Model.MoE == nil && (s.name == "dispatch" || s.name == "host_order") || s.name == "schedule" && job.Passes.Schedule == final.Passes.Schedule {
 			continue
 		}
 		if err := add(s.name, s.take(&job, final, &plan)); err != nil {

@@ -1,6 +1,7 @@
 package ablate
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/pipec-dev/pipec/internal/testenv"
@@ -42,6 +43,9 @@ func TestEveryPassGainsOnPangu(t *testing.T) {
 
 func TestEverySortOfScheduleHasABaseline(t *testing.T) {
 	for _, kind := range []string{"gpipe", "zb-2p", "zb-v", "dualpipe", "dualpipe-v", "interleaved-fb", "auto"} {
-		run(t, "small.yaml", "passes.schedule="+kind)
+		steps := run(t, "small.yaml", "passes.schedule="+kind).Steps
+		if kind == "zb-v" && !slices.ContainsFunc(steps, func(s Step) bool { return s.Name == "schedule" }) {
+			t.Errorf("what zb-v buys is put down to another pass: %+v", steps)
+		}
 	}
 }
