@@ -228,24 +228,40 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 	}
 }
 
+// ownTrace compiles the small example, and saves its Chrome trace.
+func ownTrace(t *testing.T, sets ...string) (*passes.Result, string) {
+	t.Helper()
+	job, err := spec.Load(testenv.Root("examples/small.yaml"), sets...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	compiled, err := passes.Compile(job)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var b strings.Builder
+	if _, err := chrome.Write(&b, compiled.Timeline, chrome.Options{}); err != nil {
+		t.Fatal(err)
+	}
+	return compiled, save(t, b.String())
+}
+
+func TestAnUnknownOrderIsKeptOrItsChangeIsTold(t *testing.T) {
+	compiled, path := ownTrace(t, "passes.schedule=v-min", "parallel.vpp=2")
+	m := compiled.Job.Microbatches()
+	within(t, "the step at the recorded count", run(t, WhatIf{Microbatches: m}, path).Predicted, compiled.Timeline.Step.Seconds(), 1e-6)
+	if r := run(t, WhatIf{Microbatches: 2 * m}, path); r.WhatIf.Schedule != schedule.ZBV || !strings.Contains(strings.Join(r.Warnings, ""), "no known kind") {
+		t.Errorf("a V at twice the count became %q, with the warnings %q", r.WhatIf.Schedule, r.Warnings)
+	}
+}
+
 func TestOwnTracesReplayToTheirStep(t *testing.T) {
 	for _, sets := range [][]string{
 		nil, {"passes.schedule=zb-v", "parallel.vpp=2"}, {"passes.schedule=interleaved-fb", "parallel.vpp=2"},
 		{"passes.schedule=dualpipe", "parallel.vpp=1"}, {"passes.overlap=none", "passes.recompute=full"}, {"training.optimizer_sync=post-validate"},
 	} {
-		job, err := spec.Load(testenv.Root("examples/small.yaml"), sets...)
-		if err != nil {
-			t.Fatal(err)
-		}
-		compiled, err := passes.Compile(job)
-		if err != nil {
-			t.Fatal(err)
-		}
-		var b strings.Builder
-		if _, err := chrome.Write(&b, compiled.Timeline, chrome.Options{}); err != nil {
-			t.Fatal(err)
-		}
-		r := run(t, scales(t, "matmul=1"), save(t, b.String()))
+		compiled, path := ownTrace(t, sets...)
+		r := run(t, scales(t, "matmul=1"), path)
 		within(t, fmt.Sprint(sets), r.Predicted, compiled.Timeline.Step.Seconds(), 1e-6)
 		// A stage that holds nothing leaves no actions in the trace, and then the order is of no kind.
 		whole := !slices.Contains(compiled.Job.Passes.Balance.Value.Layout, spec.Stage{})

@@ -96,11 +96,8 @@ func (p *Pipeline) target(w *WhatIf) (schedule.Kind, schedule.Shape) {
 	kind, shape := w.Schedule, schedule.Shape{Ranks: p.ranks, Chunks: w.VPP, Microbatches: cmp.Or(w.Microbatches, p.steady()[0].microbatches)}
 	if kind == "" {
 		shape.Chunks = cmp.Or(w.VPP, chunks)
-		if kind = p.recordedKind(); kind == "" || kind.Chunks() > 0 && kind.Chunks() != shape.Chunks || shape.Chunks == 1 && kind == schedule.Interleaved {
-			if kind = schedule.Interleaved; shape.Chunks == 1 {
-				kind = schedule.OneFOneB
-			}
-			p.assume("the schedule is %s; --schedule picks another", kind)
+		if kind = p.kind; kind == "" || kind.Chunks() > 0 && kind.Chunks() != shape.Chunks || shape.Chunks == 1 && kind == schedule.Interleaved {
+			kind = p.standIn(shape.Chunks)
 		}
 	} else if w.VPP == 0 && kind.Chunks() == 0 && (chunks > 1 || !kind.Grouped()) {
 		shape.Chunks = chunks
@@ -108,6 +105,32 @@ func (p *Pipeline) target(w *WhatIf) (schedule.Kind, schedule.Shape) {
 		shape.Chunks = 2 // interleaving one stage a rank would change nothing
 	}
 	return kind, shape
+}
+
+// standIn picks a kind for a size at which the recorded order cannot be written.
+func (p *Pipeline) standIn(chunks int) schedule.Kind {
+	kind := schedule.Interleaved
+	if chunks == 1 {
+		kind = schedule.OneFOneB
+	} else if chunks == 2 && p.isV() {
+		kind = schedule.ZBV
+	}
+	if p.kind == "" {
+		p.warnings = append(slices.Clip(p.warnings), "the recorded order is of no known kind, so the what-if also changes it to "+string(kind)+"; --schedule picks another")
+	} else {
+		p.assume("the schedule is %s; --schedule picks another", kind)
+	}
+	return kind
+}
+
+// isV reports whether the recorded stages go down the ranks and back up.
+func (p *Pipeline) isV() bool {
+	for rank, w := range p.steady()[0].workers[:p.ranks] {
+		if slices.ContainsFunc(w.pieces, func(piece piece) bool { return schedule.V.Rank(int(piece.Stage), p.ranks) != rank }) {
+			return false
+		}
+	}
+	return p.ranks > 1 && p.stages == 2*p.ranks
 }
 
 // converter turns the times of the recorded stages into those of another schedule's.

@@ -121,7 +121,7 @@ func (p *Pipeline) Replay(ctx context.Context, w WhatIf) (*Report, error) {
 		}
 		r.WhatIf = new(Run)
 		*r.WhatIf, r.Timeline = q.describe(typical)
-		r.Assumptions = append(r.Assumptions, q.assumptions...)
+		r.Assumptions, r.Warnings = append(r.Assumptions, q.assumptions...), append([]string{}, q.warnings...)
 	}
 	r.Timeline.Notes = r.Assumptions
 	r.addSteps(p, replayed, predicted)

@@ -107,7 +107,8 @@ func (p *Pipeline) change(w *WhatIf) (*Pipeline, error) {
 				text.Printable(sc.text), p.stages-1, text.Choices(sc.kind, p.selectors()))
 		}
 	}
-	if w.reorders() {
+	asRecorded := w.Schedule == "" && (w.VPP == 0 || w.VPP*p.ranks == p.stages) && (w.Microbatches == 0 || w.Microbatches == p.steady()[0].microbatches)
+	if !asRecorded {
 		return q, q.reorder(w)
 	}
 	return q, nil
