@@ -156,7 +156,7 @@ func (r *Report) describeRules(rules []Rule, frees int64) string {
 	for _, rule := range rules {
 		parts = append(parts, rule.Modules+choose(len(rule.Layers) == all, "", " in "+ranges(rule.Layers)))
 	}
-	return fmt.Sprintf("%s; frees %s on rank %d", strings.Join(parts, "; "), units.Bytes(frees), r.Memory.Rank)
+	return fmt.Sprintf("%s; %s %s on rank %d", strings.Join(parts, "; "), choose(frees < 0, "adds", "frees"), units.Bytes(max(frees, -frees)), r.Memory.Rank)
 }
 
 // ranges writes sorted layers as "layers 0-3,7", or counts them if that would be long.

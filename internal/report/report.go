@@ -276,6 +276,9 @@ func warnings(given *spec.Job, result *passes.Result) []string {
 	if given.Training.DType == "fp8" && given.Cluster.Device.FP8TFLOPS == 0 {
 		list = append(list, "training.dtype is fp8, which "+given.Cluster.Device.Name+" does not have: its matmuls are priced at the 16-bit rate")
 	}
+	if given.Model.MoE != nil && given.Passes.Dispatch.Value == "deepep" && !given.Cluster.Device.DeepEP {
+		list = append(list, "passes.dispatch is deepep, whose kernels "+given.Cluster.Device.Name+" does not have: this is what they would do on its links")
+	}
 	if given.Framework == "torch" {
 		list = append(list, torch.Caveats(result.Job, result.Schedule)...)
 	}

@@ -11,7 +11,7 @@ import (
 
 // Limits on products of keys. Those on single keys are in their tags.
 const (
-	maxDevices      = 1 << 22
+	maxDevices      = 1 << 20
 	maxStages       = 4096
 	maxParams       = 1e15
 	maxMicrobatches = 1 << 17
@@ -187,6 +187,9 @@ func (r *reporter) checkExperts(dpKnown bool) {
 		if p.EP > 1 && r.job.Model.Layers > 0 && !r.failed("model") {
 			r.errorf("parallel.ep", "Set ep to 1, or give model.moe.", "ep is %d, but the model has no experts", p.EP)
 		}
+		if d := r.job.Passes.Dispatch; d.Set && d.Value != "alltoall" {
+			r.warnf("passes.dispatch has no effect: the model has no experts")
+		}
 		return
 	}
 	if p.TPExtendEP && p.ETP > 1 {
@@ -232,6 +235,9 @@ func (r *reporter) checkRouting() {
 			r.warnf("training.routing has no effect: the model has no experts")
 		}
 	case len(counts) == 0:
+		if n := r.job.Parallel.ExpertRanks(); routing.Skew > float64(n) && n > 0 {
+			r.warnf("training.routing.skew is taken as %d, the size of an expert group: a device cannot get more than all of its group's tokens", n)
+		}
 	case routing.Skew > 1:
 		r.errorf("training.routing.skew", "The counts imply a skew. Remove one of them.", "routing has both skew and counts")
 	case len(counts) != e.Experts:
@@ -261,6 +267,9 @@ func (r *reporter) checkStages() {
 		hint := fmt.Sprintf("Set vpp to %d, or choose a schedule that takes any vpp, such as interleaved.", chunks)
 		r.errorf(r.blame("parallel.vpp", "passes.schedule"), hint, "%s needs vpp %d, but vpp is %d", s.Kind, chunks, p.VPP)
 		return
+	}
+	if j.Passes.Group > 0 && j.Passes.Schedule.Set && !s.Kind.Grouped() {
+		r.warnf("passes.group has no effect: only the interleaved schedules have groups")
 	}
 	if balance := &j.Passes.Balance; balance.Set && j.Model.Layers > 0 {
 		if balance.Value.Even {

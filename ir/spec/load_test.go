@@ -139,6 +139,19 @@ func TestDefaultsAndInference(t *testing.T) {
 	}
 }
 
+func TestKeysWithoutEffectAreNamed(t *testing.T) {
+	for want, sets := range map[string][]string{
+		"skew is taken as 32":           {"training.routing.skew=40"},
+		"passes.group has no effect":    {"passes.schedule=zb-v", "passes.group=4"},
+		"passes.dispatch has no effect": {"model=llama-3-70b", "parallel={tp: 8, pp: 16}", "passes.dispatch=deepep"},
+		"parallel.etp has no effect":    {"model=llama-3-70b", "parallel={tp: 8, pp: 16, etp: 2}"},
+	} {
+		if got := mustParse(t, pangu, sets...).Warnings; len(got) != 1 || !strings.Contains(got[0], want) {
+			t.Errorf("%v warns %q", sets, got)
+		}
+	}
+}
+
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	want := mustParse(t, pangu, "cluster.device.memory=32GiB", "cluster.nic=200Gb/s")
 	clean := strings.Replace(pangu, "device: ascend-910b3", "device: {from: ascend-910b3, memory: 32GiB}\n  nic: 200Gb/s", 1)

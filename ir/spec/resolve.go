@@ -26,7 +26,10 @@ func (d *decoder) resolve() {
 		}
 	}
 	if j.Model.MoE == nil {
-		p.ETP = p.TP // there are no experts to split
+		if d.given("parallel.etp") && p.ETP != p.TP {
+			d.warnf("parallel.etp has no effect: the model has no experts")
+		}
+		p.ETP = p.TP
 	}
 	p.SequenceParallel = p.SequenceParallel && p.TP > 1
 	if !d.failed("cluster") {

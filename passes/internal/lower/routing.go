@@ -28,6 +28,7 @@ func Route(job *spec.Job) Routing {
 	} else if r.Skew > 1 && (balanced || given.Capacity > 0) {
 		counts, r.Assumed = drawCounts(job.Model.MoE.Experts, devices, r.Skew), true
 	}
+	r.Skew = min(r.Skew, float64(devices)) // a device cannot get more than all of its group's tokens
 	if r.Placed = r.Skew; balanced && len(counts) > 0 {
 		r.Placed = min(r.Skew, evenedOut(counts, devices))
 	}
