@@ -166,7 +166,7 @@ func (t *trial) half(rank int, phase schedule.Phase, stage int, stages []stageTi
 	}
 	// A send shares the NIC with the transfers that it meets, and slows the kernels that follow it.
 	meets := float64(s.phases[phase].inter) / float64(length+1)
-	length += time.Duration(float64(send.time) * meets)
+	length += time.Duration(float64(send.time) * meets * send.nic)
 	return schedule.BlockTime{
 		Length: length + time.Duration(float64(send.time)*send.drag*(1-meets)),
 		Ready:  [2]time.Duration{length + send.time - min(s.phases[phase].lead, length)},

@@ -51,7 +51,7 @@ func (p *Planner) newTrial(o *order, mode Mode) *trial {
 			t.sends[stage] = known[from]
 		case op.Peer != from:
 			cost := p.hw.Price(&op, from)
-			if t.sends[stage] = (send{cost.Time, cost.Drag}); op.Peer == from+1 {
+			if t.sends[stage] = newSend(&cost); op.Peer == from+1 {
 				known[from] = t.sends[stage]
 			}
 		}
@@ -63,6 +63,17 @@ func (p *Planner) newTrial(o *order, mode Mode) *trial {
 type send struct {
 	time time.Duration
 	drag float64 // the share of that which the kernels beside it lose
+	nic  float64 // the share of the NIC that it takes
+}
+
+func newSend(cost *ir.Cost) send {
+	s := send{time: cost.Time, drag: cost.Drag}
+	for _, load := range cost.Load {
+		if load.Link == ir.NICLink {
+			s.nic = load.Share
+		}
+	}
+	return s
 }
 
 func (t *trial) menuOf(class int, swaps bool) *menu {
