@@ -1,7 +1,7 @@
 //go:build (linux || darwin) && (amd64 || arm64)
 
 // Scale measures each command's CPU time and peak memory at a usual input and at ten times it, and
-// prints the table of docs/limits.md. Run it from the repository's root: go run ./internal/scale [COMMAND]...
+// prints the last table of docs/performance.md. Run it from the repository's root: go run ./internal/scale [COMMAND]...
 package main
 
 import (

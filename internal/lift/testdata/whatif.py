@@ -149,7 +149,7 @@ def report(pipec: str, rounds: int, folder: Path) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--pipec", default="pipec", help="the binary to test")
-    parser.add_argument("--rounds", type=int, default=14)
+    parser.add_argument("--rounds", type=int, default=80)
     parser.add_argument("--keep", type=Path, help="a new folder in which to keep the traces")
     args = parser.parse_args()
     if args.rounds < 2:
