@@ -93,13 +93,16 @@ func TestEachModuleFreesMemory(t *testing.T) {
 	run := func(sets ...string) *passes.Result {
 		return compile(t, parse(t, plain, append(sets, moe, mla, "passes.schedule=gpipe", "training.flash_attention=false")...))
 	}
-	base := run()
-	for _, module := range []string{"attention", "mla_kv", "mla_qkv", "norm", "activation", "permute", "mlp", "moe"} {
-		r := run("passes.recompute=[" + module + "]")
-		if r.Summary.Ranks[0].PeakMemory >= base.Summary.Ranks[0].PeakMemory || r.Summary.Mean.Recompute == 0 || r.Timeline.Step <= base.Timeline.Step {
-			t.Errorf("recomputing %s does not trade time for memory", module)
+	for _, dtype := range []string{"training.dtype=bf16", "training.dtype=fp8"} {
+		base := run(dtype)
+		for _, module := range []string{"attention", "mla_kv", "mla_qkv", "norm", "activation", "permute", "mlp", "moe"} {
+			r := run(dtype, "passes.recompute=["+module+"]")
+			if r.Summary.Ranks[0].PeakMemory >= base.Summary.Ranks[0].PeakMemory || r.Summary.Mean.Recompute == 0 || r.Timeline.Step <= base.Timeline.Step {
+				t.Errorf("with %s, recomputing %s does not trade time for memory", dtype, module)
+			}
 		}
 	}
+	base := run()
 	for _, module := range []string{"attention", "activation", "probs"} {
 		r := run("passes.swap=[" + module + "]")
 		if r.Summary.Ranks[0].PeakMemory >= base.Summary.Ranks[0].PeakMemory || r.HostMemory == 0 || r.Summary.Comm[traces.Swap].Total == 0 {

@@ -1,6 +1,8 @@
 package lower
 
 import (
+	"slices"
+
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
@@ -140,9 +142,16 @@ func (b *builder) dropout(name string, x value) value {
 }
 
 // cast makes the FP8 copy of a matmul's input, which is then what backward keeps.
+// It counts as part of a norm or an activation that made x, so that recomputing that frees it.
 func (b *builder) cast(name string, x value) value {
 	if b.t.DType != "fp8" {
 		return x
+	}
+	for i := range slices.Backward(b.g.Ops) {
+		if op := &b.g.Ops[i]; slices.Contains(op.Writes, x.id) {
+			defer b.in(spec.Modules(op.Modules) & (spec.Norm | spec.Activation))()
+			break
+		}
 	}
 	y := b.tensor(x.rows, x.cols, 1, false)
 	b.vector(ir.Cast, name+"_cast", []value{x}, y)
