@@ -30,6 +30,7 @@ type Pipeline struct {
 
 	recorded  bool // the trace times its transfers
 	blocking  bool // a rank asks for an input only when it has nothing else to do
+	simulated bool // pipec wrote it, and its actions are cut into pieces
 	overheads overheads
 	aligned   time.Duration // the most that a clock was moved
 

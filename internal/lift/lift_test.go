@@ -221,7 +221,7 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 	if r := run(t, WhatIf{}, save(t, header+"1,0,0,F,0,0,1\n1,1,1,F,0,1,2\n2,0,0,F,0,5,6\n")); len(r.Steps) != 1 || !strings.Contains(r.Warnings[0], "step 2 is left out") {
 		t.Errorf("a step that is cut off gives %v and %q", r.Steps, r.Warnings)
 	}
-	for _, w := range []WhatIf{scales(t, "stage9=2"), scales(t, "matmul=2"), {Microbatches: 1 << 30}} {
+	for _, w := range []WhatIf{scales(t, "stage9=2"), scales(t, "matmul=2"), {Microbatches: 1 << 30}, {Schedule: schedule.GPipe, Dx: 0.6, Dw: 0.5}} {
 		if _, err := try(w, evenTrace(t)); err == nil {
 			t.Errorf("%+v is accepted", w)
 		}
@@ -339,5 +339,19 @@ func TestWhatIfAgainstRecordedRuns(t *testing.T) {
 		predicted := before.Predicted * forwards(after) / forwards(before)
 		t.Logf("%s from 1F1B: %+.1f%%", w.Schedule, 100*(predicted/after.Measured-1))
 		within(t, folder, predicted, after.Measured, 0.06)
+	}
+}
+
+// In a compiled job a gradient leaves before the dw ops, and a pair's halves have an input and an output each.
+func TestAWhatIfOnAnOwnTraceMeetsTheCompiledJob(t *testing.T) {
+	for kind, vpp := range map[schedule.Kind]int{schedule.OneFOneB: 1, schedule.InterleavedFB: 2, schedule.DualPipeV: 2} {
+		sets := []string{
+			"passes.schedule=" + string(kind), fmt.Sprint("parallel.vpp=", vpp), "model.layers=16",
+			"passes.balance=even", "passes.split_backward=true", "passes.recompute=none",
+		}
+		compiled, path := ownTrace(t, sets...)
+		within(t, string(kind)+" as itself", run(t, WhatIf{Schedule: kind}, path).Predicted, compiled.Timeline.Step.Seconds(), 1e-6)
+		doubled, _ := ownTrace(t, append(sets, "training.global_batch=64")...)
+		within(t, string(kind)+" at twice the batch", run(t, WhatIf{Microbatches: 16}, path).Predicted, doubled.Timeline.Step.Seconds(), 0.004)
 	}
 }

@@ -2,6 +2,7 @@ package lift
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -14,6 +15,12 @@ import (
 
 // table is what one copy of the pipeline took in one step: by phase, micro-batch and stage.
 type table [traces.Dw + 1][][]time.Duration
+
+// time returns a work's time. Micro-batches beyond those recorded repeat them.
+func (t *table) time(w traces.Work) time.Duration {
+	rows := t[w.Phase]
+	return rows[int(w.Microbatch)%len(rows)][w.Stage]
+}
 
 // tabulate gathers a pipeline's times. A whole backward of a split schedule is the sum of its parts.
 func (p *Pipeline) tabulate(pipeline []worker) *table {
@@ -238,6 +245,9 @@ func (p *Pipeline) reorder(w *WhatIf) error {
 		return tooLarge(n)
 	}
 	splits := kind.Searches() || slices.ContainsFunc(order.Ranks[0], func(a schedule.Action) bool { return a.Phase == schedule.Dw })
+	if !splits && w.Dx+w.Dw > 0 {
+		return fmt.Errorf("--split needs a --schedule that splits the backward, such as zb-h1 or zb-v, and %s keeps it whole", kind)
+	}
 	c := p.newConverter(w, order.Stages, splits)
 	if kind.Searches() {
 		if order, err = schedule.Build(kind, shape, p.costs(c)); err != nil {
@@ -245,13 +255,16 @@ func (p *Pipeline) reorder(w *WhatIf) error {
 		}
 	}
 	p.noteReorder(order)
+	afterSend := p.sharesAfterSend()
 	for _, s := range p.steps {
 		for pipeline := range slices.Chunk(s.workers, p.ranks) {
 			t := p.tabulate(pipeline)
 			c.convert(t)
 			transfers := typicalTransfers(pipeline)
 			for rank := range pipeline {
-				pipeline[rank].follow(order.Ranks[rank], t, transfers)
+				if pipeline[rank].follow(order.Ranks[rank], t, transfers); p.simulated {
+					pipeline[rank].cutAgain(t, afterSend, order.Stages)
+				}
 			}
 		}
 		s.microbatches = order.Microbatches
@@ -266,7 +279,9 @@ func (p *Pipeline) noteReorder(order *schedule.Schedule) {
 	} else if order.Microbatches < recorded {
 		p.assume("the %d micro-batches are the first of the %d recorded", order.Microbatches, recorded)
 	}
-	if order.Kind.Pairs() {
+	if order.Kind.Pairs() && p.simulated {
+		p.assume("a pair runs its forward and then its backward, each as long as in the trace: nothing is known of what else they would hide")
+	} else if order.Kind.Pairs() {
 		p.assume("a forward paired with a backward takes as long as both: nothing is known of what they would hide")
 	}
 	if p.recorded {
@@ -310,8 +325,7 @@ func (w *worker) follow(actions []schedule.Action, t *table, transfers [2]time.D
 			piece.With = work(a.With)
 		}
 		for work := range piece.works {
-			rows := t[work.Phase]
-			piece.time += rows[int(work.Microbatch)%len(rows)][work.Stage]
+			piece.time += t.time(work)
 			w.transfers[messageOf(work)] = transfers[direction(messageOf(work))]
 		}
 	}

@@ -11,7 +11,7 @@ import (
 // compute is waiting for a collective or for its host, and that is part of the action's work.
 func (p *Pipeline) liftSimulated(s *step) {
 	t := p.trace.Timeline
-	p.recorded, s.measured = true, t.Step
+	p.recorded, p.simulated, s.measured = true, true, t.Step
 	arrivals := map[message]time.Duration{}
 	for w := range s.workers {
 		s.workers[w].pieces = p.cut(&s.workers[w])
@@ -100,6 +100,47 @@ func (p *Pipeline) cut(w *worker) []piece {
 		pieces[n-1].sends = true
 	}
 	return pieces
+}
+
+// sharesAfterSend returns the share of each stage's whole backward that runs after its gradient has left.
+func (p *Pipeline) sharesAfterSend() []float64 {
+	shares, whole := make([]float64, p.stages), make([]time.Duration, p.stages)
+	for _, w := range p.steps[0].workers {
+		sent := map[traces.Work]bool{}
+		for _, piece := range w.pieces {
+			if piece.Phase != traces.Backward {
+				continue
+			}
+			if whole[piece.Stage] += piece.time; sent[piece.Work] {
+				shares[piece.Stage] += float64(piece.time)
+			}
+			sent[piece.Work] = sent[piece.Work] || piece.sends
+		}
+	}
+	for stage := range shares {
+		shares[stage] /= float64(max(whole[stage], 1))
+	}
+	return shares
+}
+
+// cutAgain divides the actions of a new order as cut did the recorded ones: a pair into its
+// halves, and a whole backward where its gradient leaves. afterSend is by recorded stage.
+func (w *worker) cutAgain(t *table, afterSend []float64, stages int) {
+	var pieces []piece
+	for _, action := range w.pieces {
+		for work := range action.works {
+			first := piece{Action: traces.Action{Work: work}, time: t.time(work), continues: work != action.Work}
+			recorded := max(int(work.Stage)*len(afterSend)/stages, min(1, len(afterSend)-1)) // the first sends nothing
+			rest := piece{Action: first.Action, time: times(first.time, afterSend[recorded]), continues: true}
+			if work.Phase == traces.Backward && rest.time > 0 {
+				first.time, first.sends = first.time-rest.time, true
+				pieces = append(pieces, first, rest)
+			} else {
+				pieces = append(pieces, first)
+			}
+		}
+	}
+	w.pieces = pieces
 }
 
 func lastEnd(rank *traces.Rank) (end time.Duration) {

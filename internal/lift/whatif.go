@@ -107,11 +107,20 @@ func (p *Pipeline) change(w *WhatIf) (*Pipeline, error) {
 				text.Printable(sc.text), p.stages-1, text.Choices(sc.kind, p.selectors()))
 		}
 	}
-	asRecorded := w.Schedule == "" && (w.VPP == 0 || w.VPP*p.ranks == p.stages) && (w.Microbatches == 0 || w.Microbatches == p.steady()[0].microbatches)
-	if !asRecorded {
+	if !p.keepsOrder(w) {
 		return q, q.reorder(w)
 	}
 	return q, nil
+}
+
+// keepsOrder reports whether a what-if asks for the order that was recorded.
+func (p *Pipeline) keepsOrder(w *WhatIf) bool {
+	if w.Schedule != "" {
+		if _, shape := p.target(w); w.Schedule != p.kind || w.Dx+w.Dw > 0 || shape.Chunks > 0 && shape.Chunks*p.ranks != p.stages {
+			return false
+		}
+	}
+	return (w.VPP == 0 || w.VPP*p.ranks == p.stages) && (w.Microbatches == 0 || w.Microbatches == p.steady()[0].microbatches)
 }
 
 func (p *Pipeline) selectors() []string {
