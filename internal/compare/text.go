@@ -31,7 +31,11 @@ func (r *Report) Text(top int) string {
 	r.writeMemory(t)
 	t.section("Largest changes by module")
 	for _, m := range r.Modules[:min(top, len(r.Modules))] {
-		t.amount("  "+ansi.Truncate(text.Printable(m.Name), nameWidth-3-len(m.Phase), "…")+" "+m.Phase, m.A, m.B, units.Seconds)
+		name := m.Phase // a table of actions names each by its phase
+		if m.Name != m.Phase {
+			name = ansi.Truncate(text.Printable(m.Name), nameWidth-3-len(m.Phase), "…") + " " + m.Phase
+		}
+		t.amount("  "+name, m.A, m.B, units.Seconds)
 	}
 	r.writeRanks(t, top)
 	return t.String()

@@ -139,7 +139,7 @@ func (in *Input) readMeasured(ctx context.Context, paths []string) error {
 	return err
 }
 
-// OneStep returns the timeline with its accounts kept over a single step, and how many it holds.
+// OneStep returns a single step of the timeline, and how many it holds.
 // Of a measured trace that is the step of median length, so that a slow first one does not count.
 func (in *Input) OneStep() (t *traces.Timeline, steps int) {
 	extents := map[int]measured.Step{}
@@ -161,9 +161,37 @@ func (in *Input) OneStep() (t *traces.Timeline, steps int) {
 	one := *in.Timeline
 	one.Step, one.Ranks = length(median), slices.Clone(one.Ranks)
 	for i := range one.Ranks {
-		one.Ranks[i].Begin = median.Start
+		if one.Ranks[i].Begin = median.Start; len(extents) > 1 {
+			crop(&one.Ranks[i], one.Step)
+		}
 	}
 	return &one, len(extents)
+}
+
+// crop leaves a measured rank only what it did in one step from its Begin, which becomes time 0.
+// Work outside the step would count as taking no time, and make all inside it look slow.
+func crop(r *traces.Rank, step time.Duration) {
+	inside := func(start, end *time.Duration) bool {
+		from, to := *start-r.Begin, *end-r.Begin
+		*start, *end = max(from, 0), min(to, step)
+		return *start < *end || from == to && from >= 0 && to < step
+	}
+	actions := r.Actions
+	r.Actions, r.Lanes = nil, slices.Clone(r.Lanes)
+	for _, a := range actions {
+		if inside(&a.Start, &a.End) {
+			r.Actions = append(r.Actions, a)
+		}
+	}
+	for i, lane := range r.Lanes {
+		r.Lanes[i].Spans = nil
+		for _, s := range lane.Spans {
+			if inside(&s.Start, &s.End) {
+				r.Lanes[i].Spans = append(r.Lanes[i].Spans, s)
+			}
+		}
+	}
+	r.Begin = 0
 }
 
 func isOutputFolder(path string) bool {

@@ -1,6 +1,7 @@
 package input_test
 
 import (
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -37,6 +38,32 @@ func TestOneStepIsTheMedian(t *testing.T) {
 	step, n := open(t, path).OneStep()
 	if mean := traces.Summarize(step).Mean; n != 3 || step.Step != 30*time.Millisecond || mean.Compute != 25*time.Millisecond {
 		t.Errorf("of %d steps, one of %v with %+v", n, step.Step, mean)
+	}
+}
+
+// twoRanks opens steps of 1F1B with three micro-batches, F = B = 10 ms and a latency of 1 ms. One of 84 ms starts each second.
+func twoRanks(t *testing.T, steps int) *input.Input {
+	t.Helper()
+	table := "step,rank,phase,microbatch,start_ms,duration_ms\n"
+	for step := range steps {
+		for work, start := range map[string]int{
+			"0,F,0": 0, "0,F,1": 10, "0,B,0": 32, "0,F,2": 42, "0,B,1": 52, "0,B,2": 74,
+			"1,F,0": 11, "1,B,0": 21, "1,F,1": 31, "1,B,1": 41, "1,F,2": 53, "1,B,2": 63,
+		} {
+			table += fmt.Sprintf("%d,%s,%d,10\n", step, work, 1000*step+start)
+		}
+	}
+	path := filepath.Join(t.TempDir(), "timers.csv")
+	if err := os.WriteFile(path, []byte(table), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return open(t, path)
+}
+
+func TestOneOfEqualStepsWaitsAsItDoesAlone(t *testing.T) {
+	step, _ := twoRanks(t, 3).OneStep()
+	if got, want := traces.Summarize(step).Mean, traces.Summarize(twoRanks(t, 1).Timeline).Mean; got != want || got.Idle[traces.Straggler] > 0 || step.Check() != nil {
+		t.Errorf("one of three steps has %+v, and a step alone %+v", got, want)
 	}
 }
 
