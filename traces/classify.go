@@ -2,6 +2,7 @@ package traces
 
 import (
 	"slices"
+	"sort"
 	"time"
 )
 
@@ -12,6 +13,10 @@ func classify(c *causes, ledgers []ledger) []Wait {
 	b := newBlamer(c, ledgers)
 	last := c.last()
 	zones, starts := c.t.zones()
+	finished := make([]time.Duration, len(starts))
+	for i, start := range starts {
+		finished[i] = c.finished(start)
+	}
 	for rank := range ledgers {
 		for _, w := range ledgers[rank].bubbles {
 			w.Next, w.For = c.awaited(w, last)
@@ -25,7 +30,7 @@ func classify(c *causes, ledgers []ledger) []Wait {
 				w.Class = p.class
 			}
 			if p.zone == betweenSteps {
-				all = c.appendBetweenSteps(all, w, starts)
+				all = c.appendBetweenSteps(all, w, starts, finished)
 			} else {
 				all = append(all, w)
 			}
@@ -34,19 +39,40 @@ func classify(c *causes, ledgers []ledger) []Wait {
 	return all
 }
 
-// appendBetweenSteps counts a bubble as cool-down until the next step starts on the first stage.
-func (c *causes) appendBetweenSteps(all []Wait, w Wait, starts []time.Duration) []Wait {
+// appendBetweenSteps counts a bubble as cool-down until the next step starts on the first stage,
+// but as unexplained from when every rank has finished: the trace does not show what runs then.
+func (c *causes) appendBetweenSteps(all []Wait, w Wait, starts, finished []time.Duration) []Wait {
 	next := &c.t.Ranks[w.Rank].Actions[c.t.Ranks[w.Rank].actionAfter(w.Start)]
 	n, _ := slices.BinarySearch(starts, next.Start+1)
 	if n == 0 || starts[n-1] <= w.Start {
 		return append(all, w)
 	}
-	draining := w
-	draining.Class, draining.End = CoolDown, min(starts[n-1], w.End)
-	if all, w.Start = append(all, draining), draining.End; w.Start < w.End {
-		all = append(all, w)
+	first, _ := slices.BinarySearch(starts, w.Start+1)
+	draining, pause := w, w
+	draining.Class, draining.End = CoolDown, starts[n-1]
+	pause.Class, pause.End, pause.For, pause.Origin = Unexplained, starts[n-1], None, None
+	if finished[first] < starts[first] {
+		draining.End = finished[first]
+	}
+	for _, part := range [...]Wait{draining, pause, w} {
+		if part.Start, part.End = w.Start, min(part.End, w.End); part.Start < part.End {
+			all, w.Start = append(all, part), part.End
+		}
 	}
 	return all
+}
+
+// finished returns the last end of all the work that began before a moment.
+func (c *causes) finished(at time.Duration) (end time.Duration) {
+	for _, r := range c.t.Ranks {
+		for i := range r.Lanes {
+			l := &r.Lanes[i]
+			if n := sort.Search(len(l.Spans), func(k int) bool { return l.Spans[k].Start >= at }); n > 0 && l.Kind != Receive {
+				end = max(end, l.Spans[n-1].End)
+			}
+		}
+	}
+	return end
 }
 
 // awaited returns the op that a bubble holds up, and the span that it waits for.

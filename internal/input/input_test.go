@@ -67,6 +67,13 @@ func TestOneOfEqualStepsWaitsAsItDoesAlone(t *testing.T) {
 	}
 }
 
+func TestThePauseBetweenStepsIsNoCoolDown(t *testing.T) {
+	three, one := traces.Summarize(twoRanks(t, 3).Timeline).Mean.Idle, traces.Summarize(twoRanks(t, 1).Timeline).Mean.Idle
+	if three[traces.Unexplained] != 2*(1000-84)*time.Millisecond || three[traces.CoolDown] != 3*one[traces.CoolDown] {
+		t.Errorf("three steps wait %v, and one %v", three, one)
+	}
+}
+
 // blame returns the bubble time outside warm-up and cool-down by class, and by the rank of its origin.
 func blame(t *traces.Timeline) (byClass map[traces.WaitClass]float64, byRank map[int]float64) {
 	byClass, byRank = map[traces.WaitClass]float64{}, map[int]float64{}
