@@ -29,6 +29,8 @@ type assembler struct {
 	parts  []part
 	ops    map[traces.Op]int32
 	origin time.Duration
+
+	overlaps bool // and a note says so
 }
 
 func assemble(name string, files []*record.File, notes []string) (*Trace, error) {
@@ -184,13 +186,22 @@ func (a *assembler) addRank(parts []part) error {
 	for i := 1; i < len(rank.Actions); i++ {
 		if before, next := &rank.Actions[i-1], rank.Actions[i]; before.End > next.Start {
 			if before.End-next.Start > (before.End-before.Start)/100 { // less is rounding
-				a.note("some actions overlap the next on their rank, and are taken to end where that one starts")
+				a.noteOverlap(rank.ID, *before, next)
 			}
 			before.End = next.Start
 		}
 	}
 	a.Ranks = append(a.Ranks, rank)
 	return nil
+}
+
+// noteOverlap tells of the first action that overlaps the next.
+func (a *assembler) noteOverlap(rank int, before, next traces.Action) {
+	if !a.overlaps {
+		a.overlaps = true
+		a.note(fmt.Sprintf("some actions overlap the next on their rank, and are taken to end where that one starts; first, on rank %d, %s runs %s into %s. "+
+			"Check that each device has a rank of its own (in a Chrome trace, a pid)", rank, before, units.Duration(before.End-next.Start), next))
+	}
 }
 
 // addSpans turns a part's events into spans. It counts them first, so that no lane is grown by copying.

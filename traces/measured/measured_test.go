@@ -337,3 +337,18 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestAClockThatStartsAgainNeedsNoStepColumn(t *testing.T) {
+	rows := "0,F,0,0,10\n0,F,1,10,20\n0,B,0,20,40\n0,B,1,40,60\n"
+	tr := read(t, Options{}, save(t, "t.csv", []byte("rank,phase,microbatch,start_ms,end_ms\n"+rows+rows)))
+	if got, want := fmt.Sprint(tr.Steps[0], tr.Ranks[0].Actions, tr.Notes), "[{0 0s 60ms} {1 60ms 120ms}] [0F0 0F1 0B0 0B1 0F0 0F1 0B0 0B1] []"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestTheFirstOverlapIsPlaced(t *testing.T) {
+	tr := read(t, Options{}, save(t, "t.csv", []byte("rank,stage,phase,microbatch,start_ms,end_ms\n3,0,F,0,0,10\n3,1,F,0,6,20\n3,1,B,0,15,30\n")))
+	if len(tr.Notes) != 1 || !strings.Contains(tr.Notes[0], "on rank 3, 0F0 runs 4.00 ms into 1F0") {
+		t.Errorf("the notes are %q", tr.Notes)
+	}
+}

@@ -48,7 +48,12 @@ func numberSteps(p part) {
 		op int32
 	}
 	seen, step, ordinal := map[row]bool{}, int32(0), map[traces.Work][]int32{}
-	for _, e := range byStart(p) {
+	events := slices.Collect(p.Events.All())
+	if !stepsShareTimes(p.Actions) { // or else only the order of the rows tells the steps apart
+		events = byStart(p)
+		slices.SortStableFunc(p.Actions, func(x, y record.Action) int { return cmp.Compare(x.Start, y.Start) })
+	}
+	for _, e := range events {
 		kind := p.file.Ops[e.Op].Kind
 		if key := (row{e.Work, e.Op}); e.Microbatch >= 0 || e.Phase == traces.Update {
 			if seen[key] {
@@ -61,12 +66,24 @@ func numberSteps(p part) {
 			ordinal[e.Work] = append(ordinal[e.Work], step)
 		}
 	}
-	slices.SortStableFunc(p.Actions, func(x, y record.Action) int { return cmp.Compare(x.Start, y.Start) })
 	for i := range p.Actions {
 		if steps := ordinal[p.Actions[i].Work]; len(steps) > 0 {
 			p.Actions[i].Step, ordinal[p.Actions[i].Work] = steps[0], steps[1:]
 		}
 	}
+}
+
+// stepsShareTimes reports whether a rank seems to do the same work twice at once, as it does if the clock starts again at each step.
+func stepsShareTimes(actions []record.Action) bool {
+	sorted := slices.SortedFunc(slices.Values(actions), func(x, y record.Action) int {
+		return cmp.Or(cmp.Compare(x.Stage, y.Stage), cmp.Compare(x.Phase, y.Phase), cmp.Compare(x.Start, y.Start))
+	})
+	for i := 1; i < len(sorted); i++ {
+		if a, b := sorted[i-1], sorted[i]; a.Stage == b.Stage && a.Phase == b.Phase && b.Start < a.Start+(a.End-a.Start)/2 {
+			return true
+		}
+	}
+	return false
 }
 
 // labelTransfers gives a stage and a micro-batch to sends and receives that have
