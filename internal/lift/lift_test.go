@@ -355,3 +355,15 @@ func TestAWhatIfOnAnOwnTraceMeetsTheCompiledJob(t *testing.T) {
 		within(t, string(kind)+" at twice the batch", run(t, WhatIf{Microbatches: 16}, path).Predicted, doubled.Timeline.Step.Seconds(), 0.004)
 	}
 }
+
+// Rank 0 has F = B = 3 ms and never waits: 12 ms for two micro-batches. At the mean of 2 ms, 1F1B takes 3 × 4 ms.
+// With rank 1 at 1.2 ms, rank 0 still never waits, and the even pipeline takes 3 × 4.2 ms.
+func TestAnIdealStepThatIsLongerSaysWhy(t *testing.T) {
+	if r := run(t, WhatIf{Ideal: true}, save(t, oneFOneB(2, []int{3000, 1000}, []int{3000, 1000}, 0))); r.Predicted != 12e-3 || len(r.Warnings) > 0 {
+		t.Errorf("the step is %g, with the warnings %q", r.Predicted, r.Warnings)
+	}
+	r := run(t, WhatIf{Ideal: true}, save(t, oneFOneB(2, []int{3000, 1200}, []int{3000, 1200}, 0)))
+	if w := strings.Join(r.Warnings, ""); !strings.Contains(w, "5.0% longer") || !strings.Contains(w, "rank 1 from 4.80 ms of compute a step to 8.40 ms") {
+		t.Errorf("the warnings are %q", r.Warnings)
+	}
+}

@@ -123,10 +123,53 @@ func (p *Pipeline) Replay(ctx context.Context, w WhatIf) (*Report, error) {
 		*r.WhatIf, r.Timeline = q.describe(typical)
 		r.Assumptions, r.Warnings = append(r.Assumptions, q.assumptions...), append([]string{}, q.warnings...)
 	}
+	if w.Ideal {
+		if err := r.explainIdeal(ctx, p, replayed); err != nil {
+			return nil, err
+		}
+	}
 	r.Timeline.Notes = r.Assumptions
 	r.addSteps(p, replayed, predicted)
 	r.addOutliers(p, typical, replayed[typical])
 	return r, nil
+}
+
+// explainIdeal warns if evening out the times makes the step longer, and names the rank that it gives most work.
+func (r *Report) explainIdeal(ctx context.Context, p *Pipeline, replayed []time.Duration) error {
+	q := p.clone(p.steady()...)
+	q.idealise()
+	ideal, err := q.replayAll(ctx)
+	longer := change(float64(median(ideal)), float64(median(replayed[len(replayed)-len(ideal):])))
+	if err != nil || longer < 0.0005 {
+		return err
+	}
+	before, after, most := p.busy(), q.busy(), 0
+	for w := range after {
+		if after[w]-before[w] > after[most]-before[most] {
+			most = w
+		}
+	}
+	why := "the ops and transfers that were quicker than their kind lay on the critical path"
+	if change(float64(after[most]), float64(before[most])) > 0.005 {
+		why = fmt.Sprintf("it also evens out the stages, which takes rank %d from %s of compute a step to %s, and the uneven ones suit this order better",
+			p.trace.Ranks[p.steps[0].workers[most].rank].ID, units.Duration(before[most]), units.Duration(after[most]))
+	}
+	r.Warnings = append(r.Warnings, fmt.Sprintf("--ideal makes the step %s longer: %s. --scale rankN=FACTOR changes one rank alone", units.Percent(longer), why))
+	return nil
+}
+
+// busy returns each worker's mean time in actions, over the steady steps.
+func (p *Pipeline) busy() []time.Duration {
+	steps, sums := p.steady(), make([]time.Duration, p.ranks*p.copies)
+	for w := range sums {
+		for _, s := range steps {
+			for _, piece := range s.workers[w].pieces {
+				sums[w] += piece.time
+			}
+		}
+		sums[w] /= time.Duration(len(steps))
+	}
+	return sums
 }
 
 func (p *Pipeline) replayAll(ctx context.Context) ([]time.Duration, error) {
@@ -216,14 +259,11 @@ func (r *Report) addOutliers(p *Pipeline, typical int, length time.Duration) {
 	if stage, over := excess(totals); over > noticeable {
 		r.HeaviestStage = outlier(stage, over, Scale{stage: stage, rank: -1})
 	}
+	all := p.busy()
 	for place := range p.ranks {
 		busy := make([]time.Duration, p.copies)
-		for _, s := range p.steady() {
-			for n := range busy {
-				for _, piece := range s.workers[n*p.ranks+place].pieces {
-					busy[n] += piece.time
-				}
-			}
+		for n := range busy {
+			busy[n] = all[n*p.ranks+place]
 		}
 		if n, over := excess(busy); over > noticeable && (r.SlowestRank == nil || over > r.SlowestRank.Excess) {
 			id := p.trace.Ranks[p.steps[0].workers[n*p.ranks+place].rank].ID
