@@ -367,3 +367,33 @@ func TestAnIdealStepThatIsLongerSaysWhy(t *testing.T) {
 		t.Errorf("the warnings are %q", r.Warnings)
 	}
 }
+
+func TestKernelsAfterTheLastMarkerAreInTheStep(t *testing.T) {
+	events := `{"ph":"X","cat":"user_annotation","name":"ProfilerStep#1","pid":1,"tid":1,"ts":0,"dur":500}`
+	for i, marker := range []string{"PP:0F0", "PP:0B0", "Optimizer.step#Adam.step"} { // each launches a kernel of 100 µs
+		events += fmt.Sprintf(`,{"ph":"X","cat":"user_annotation","name":%q,"pid":1,"tid":1,"ts":%d,"dur":9},
+{"ph":"X","cat":"cuda_runtime","name":"cudaLaunchKernel","pid":1,"tid":1,"ts":%[2]d,"dur":1,"args":{"correlation":%d}},
+{"ph":"X","cat":"kernel","name":"k","pid":0,"tid":7,"ts":%d,"dur":100,"args":{"correlation":%[3]d}}`, marker, 10*i, i+1, 100*(i+1))
+	}
+	r := run(t, scales(t, "optimizer=0.5"), save(t, `{"traceEvents":[`+events+`]}`))
+	if r.Measured != 300e-6 || r.Replayed != 300e-6 || r.Predicted != 250e-6 {
+		t.Errorf("the steps are %+v", r.Steps)
+	}
+}
+
+func TestMicrobatchesMayCountFromOne(t *testing.T) {
+	r := run(t, WhatIf{Microbatches: 4}, save(t, header+"1,0,0,F,1,0,1\n1,0,0,B,1,1,2\n1,0,0,F,2,2,3\n1,0,0,B,2,3,4\n"))
+	if r.Recorded.Schedule != schedule.OneFOneB || len(r.Warnings) > 0 {
+		t.Errorf("the order is taken for %q, with the warnings %q", r.Recorded.Schedule, r.Warnings)
+	}
+}
+
+func TestAScaleThatPicksNothingSaysWhy(t *testing.T) {
+	for scale, want := range map[string]string{
+		"rank7=2": "between 0 and 3", "dw=2": "backwards are whole", "stage1/transfer=0": "does not time", "update=2": "no optimizer", "stage4/dw=2": "stages 0 to 3",
+	} {
+		if _, err := try(scales(t, scale), evenTrace(t)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives %v, want %s", scale, err, want)
+		}
+	}
+}

@@ -78,9 +78,16 @@ func (p *Pipeline) stageMeans() (means [traces.Dw + 1][]time.Duration) {
 func (p *Pipeline) recordedKind() schedule.Kind {
 	s := p.steady()[0]
 	order := &schedule.Schedule{Stages: p.stages, Microbatches: s.microbatches}
+	first := s.workers[0].pieces[0].Microbatch // timers may count from 1, or on from the step before
 	for _, w := range s.workers[:p.ranks] {
 		var actions []schedule.Action
 		for _, a := range p.gather(w.rank, w.window).pieces {
+			if a.Microbatch -= first; a.With.Phase != traces.Other {
+				a.With.Microbatch -= first
+			}
+			if a.Microbatch < 0 || a.With.Phase != traces.Other && a.With.Microbatch < 0 {
+				return ""
+			}
 			actions = append(actions, scheduleAction(a.Action))
 		}
 		order.Ranks = append(order.Ranks, actions)

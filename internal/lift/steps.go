@@ -62,6 +62,7 @@ func (p *Pipeline) gather(rank int, window interval) worker {
 		}
 	}
 	var chores []chore
+	var unmarked time.Duration // the last end of a kernel that no marker holds
 	for _, lane := range r.Lanes {
 		i, _ := slices.BinarySearchFunc(lane.Spans, window.start, func(s traces.Span, t time.Duration) int { return cmp.Compare(s.Start, t) })
 		for ; i < len(lane.Spans); i++ {
@@ -74,6 +75,8 @@ func (p *Pipeline) gather(rank int, window interval) worker {
 			switch {
 			case op.Phase == traces.Update:
 				chores = append(chores, newChore(op, lane.Kind, at))
+			case op.Phase == traces.Other && op.Stage < 0 && lane.Kind != traces.Host:
+				unmarked = max(unmarked, s.End)
 			case op.Traffic != traces.PP || op.Stage < 0:
 			case lane.Kind == traces.Receive:
 				w.receives[m] = at
@@ -84,6 +87,10 @@ func (p *Pipeline) gather(rank int, window interval) worker {
 	}
 	if len(w.pieces) > 0 && p.trace.Measured {
 		p.place(&w, chores)
+		if last := w.pieces[len(w.pieces)-1].End; unmarked > last && len(w.after) == 0 {
+			w.after = []chore{{interval: interval{start: last, end: unmarked}, name: "optimizer", computes: true, meets: samePipeline}}
+			p.assume("the unmarked kernels that end a step, such as gradient sync and the optimizer, are one op, optimizer, which waits for the whole pipeline")
+		}
 	}
 	return w
 }

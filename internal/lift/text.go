@@ -14,7 +14,14 @@ import (
 )
 
 func (r *Run) String() string {
-	return fmt.Sprintf("%s, %d ranks, %d stages, %d micro-batches", cmp.Or(string(r.Schedule), "an order of its own"), r.Ranks, r.Stages, r.Microbatches)
+	count := func(n int, one, many string) string {
+		if n == 1 {
+			return "1 " + one
+		}
+		return fmt.Sprint(n, " ", many)
+	}
+	return fmt.Sprintf("%s, %s, %s, %s", cmp.Or(string(r.Schedule), "an order of its own"),
+		count(r.Ranks, "rank", "ranks"), count(r.Stages, "stage", "stages"), count(r.Microbatches, "micro-batch", "micro-batches"))
 }
 
 // Text returns the report for a terminal, with a row for each step if everyStep is set.

@@ -103,8 +103,7 @@ func (p *Pipeline) change(w *WhatIf) (*Pipeline, error) {
 	}
 	for _, sc := range w.Scales {
 		if !q.scale(sc) {
-			return nil, fmt.Errorf("--scale %s picks nothing in this trace, which has stages 0 to %d. %s",
-				text.Printable(sc.text), p.stages-1, text.Choices(sc.kind, p.selectors()))
+			return nil, fmt.Errorf("--scale %s picks nothing in this trace, %s", text.Printable(sc.text), p.lacks(sc))
 		}
 	}
 	if !p.keepsOrder(w) {
@@ -121,6 +120,28 @@ func (p *Pipeline) keepsOrder(w *WhatIf) bool {
 		}
 	}
 	return (w.VPP == 0 || w.VPP*p.ranks == p.stages) && (w.Microbatches == 0 || w.Microbatches == p.steady()[0].microbatches)
+}
+
+// lacks says why a scale picks nothing.
+func (p *Pipeline) lacks(sc Scale) string {
+	var ranks []int
+	for _, w := range p.steps[0].workers {
+		ranks = append(ranks, p.trace.Ranks[w.rank].ID)
+	}
+	switch {
+	case sc.rank >= 0 && !slices.Contains(ranks, sc.rank):
+		return fmt.Sprintf("which has no rank %d; its ranks lie between %d and %d", sc.rank, slices.Min(ranks), slices.Max(ranks))
+	case sc.stage >= p.stages || sc.kind != "":
+	case (sc.phase == "dx" || sc.phase == "dw") && slices.Max(p.stageMeans()[traces.Dw]) == 0:
+		return "whose backwards are whole; scale backward, or give --split with a --schedule that splits them"
+	case sc.phase == "transfer" && !p.recorded:
+		return "which does not time its transfers; transfer=FACTOR alone scales the latency fitted to all of them"
+	case sc.phase == "update" && sc.stage >= 0:
+		return "where an update belongs to a rank and not to a stage; write rankN/update"
+	case sc.phase == "update":
+		return "which records no optimizer or gradient sync there"
+	}
+	return fmt.Sprintf("which has stages 0 to %d. %s", p.stages-1, text.Choices(sc.kind, p.selectors()))
 }
 
 func (p *Pipeline) selectors() []string {
