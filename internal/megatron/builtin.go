@@ -2,6 +2,7 @@ package megatron
 
 import (
 	"cmp"
+	"maps"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/pattern"
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -32,6 +34,13 @@ func (s *shell) call(c *syntax.CallExpr) status {
 	if len(words) == 0 {
 		return success
 	}
+	for _, a := range c.Assigns { // they hold for this command alone
+		if a.Name != nil {
+			old := s.vars[a.Name.Value]
+			defer func() { s.vars[a.Name.Value] = old }()
+			s.assign(a)
+		}
+	}
 	if body := s.functions[words[0]]; body != nil {
 		return s.function(body, words[1:])
 	}
@@ -39,10 +48,11 @@ func (s *shell) call(c *syntax.CallExpr) status {
 }
 
 func (s *shell) function(body *syntax.Stmt, params []string) status {
-	outer, wasInCall := s.params, s.inCall
-	s.params, s.inCall = params, true
+	outer, hidden, wasInCall := s.params, s.hidden, s.inCall
+	s.params, s.hidden, s.inCall = params, map[string]expand.Variable{}, true
 	result := s.statement(body)
-	if s.params, s.inCall = outer, wasInCall; s.stop == "return" {
+	maps.Copy(s.vars, s.hidden)
+	if s.params, s.hidden, s.inCall = outer, hidden, wasInCall; s.stop == "return" {
 		s.stop = ""
 	}
 	return result
@@ -59,6 +69,13 @@ func (s *shell) builtin(name string, args []string) status {
 		for _, variable := range args {
 			delete(s.vars, variable)
 		}
+	case "read", "mapfile", "readarray":
+		for _, variable := range args {
+			if syntax.ValidName(variable) {
+				s.vars[variable] = scalar(unknown(variable))
+			}
+		}
+		return status{cause: commandStatus}
 	case "shift":
 		n, _ := strconv.Atoi(append(args, "1")[0])
 		if n = min(max(n, 0), maxArgs); s.inCall {

@@ -70,11 +70,63 @@ func (s *shell) setVariable(name string, value expand.Variable) {
 	s.vars[name] = value
 }
 
+// declare is local, declare, export and their like.
+func (s *shell) declare(c *syntax.DeclClause) {
+	options := ""
+	for _, a := range c.Args {
+		if a.Name == nil {
+			options += s.literal(a.Value)
+			continue
+		}
+		name := a.Name.Value
+		local := s.inCall && c.Variant.Value != "export" && c.Variant.Value != "readonly" && !strings.Contains(options, "g")
+		if _, saved := s.hidden[name]; local && !saved {
+			if s.hidden[name] = s.vars[name]; a.Naked {
+				delete(s.vars, name)
+			}
+		}
+		if strings.Contains(options, "A") {
+			s.vars[name] = expand.Variable{Kind: expand.Associative}
+		}
+		s.assign(a)
+	}
+}
+
+// entry names an entry of an associative array, which is kept as a variable of its own.
+func (s *shell) entry(array string, key syntax.ArithmExpr) string {
+	var spell func(syntax.ArithmExpr) string
+	spell = func(x syntax.ArithmExpr) string {
+		switch x := x.(type) {
+		case *syntax.Word:
+			return s.literal(x)
+		case *syntax.BinaryArithm: // llama-7b parses as a subtraction
+			return spell(x.X) + x.Op.String() + spell(x.Y)
+		}
+		return unknown(array)
+	}
+	return array + "[" + spell(key) + "]"
+}
+
+func (s *shell) assignEntries(a *syntax.Assign) {
+	if a.Array == nil {
+		name := s.entry(a.Name.Value, a.Index)
+		s.setVariable(name, scalar(pick(a.Append, s.vars[name].Str, "")+s.literal(a.Value)))
+		return
+	}
+	for _, e := range a.Array.Elems {
+		s.setVariable(s.entry(a.Name.Value, e.Index), scalar(s.literal(e.Value)))
+	}
+}
+
 func (s *shell) assign(a *syntax.Assign) {
 	if a.Name == nil || a.Naked {
 		return
 	}
 	old := variables{s}.Get(a.Name.Value)
+	if old.Kind == expand.Associative {
+		s.assignEntries(a)
+		return
+	}
 	if !a.Append {
 		old = expand.Variable{}
 	}
@@ -86,7 +138,7 @@ func (s *shell) assign(a *syntax.Assign) {
 	switch {
 	case a.Array != nil:
 		for _, e := range a.Array.Elems {
-			list = append(list, s.fields(e.Value)...)
+			list = append(list, pick(e.Index == nil, s.fields(e.Value), []string{unknown(a.Name.Value)})...)
 		}
 	case a.Index == nil:
 		list = append(list, s.literal(a.Value))
@@ -163,12 +215,42 @@ func (s *shell) markedParts(parts []syntax.WordPart) []syntax.WordPart {
 	return out
 }
 
+func (s *shell) markedExpr(x syntax.ArithmExpr) syntax.ArithmExpr {
+	switch x := x.(type) {
+	case *syntax.Word:
+		return s.marked(x)
+	case *syntax.BinaryArithm:
+		return &syntax.BinaryArithm{Op: x.Op, X: s.markedExpr(x.X), Y: s.markedExpr(x.Y)}
+	case *syntax.UnaryArithm:
+		return &syntax.UnaryArithm{Op: x.Op, Post: x.Post, X: s.markedExpr(x.X)}
+	case *syntax.ParenArithm:
+		return s.markedExpr(x.X)
+	}
+	return x
+}
+
 func (s *shell) markedParam(p *syntax.ParamExp) syntax.WordPart {
 	if p.Param == nil || p.Repl != nil && len(variables{s}.Get(p.Param.Value).Str)*len(s.literal(p.Repl.With)) > maxScriptBytes {
 		return &syntax.Lit{Value: unknown(commandOutput)}
 	}
 	name := p.Param.Value
 	value := variables{s}.Get(name)
+	if value.Kind == expand.Associative {
+		entry := *p
+		entry.Param, entry.Index = &syntax.Lit{Value: s.entry(name, p.Index)}, nil
+		if cause, _ := unknownIn(entry.Param.Value); cause != "" {
+			return &syntax.Lit{Value: unknown(cause)}
+		}
+		return s.markedParam(&entry)
+	}
+	if w, isWord := p.Index.(*syntax.Word); p.Index != nil && (!isWord || w.Lit() != "@" && w.Lit() != "*") {
+		index, element := s.arithmetic(p.Index), *p
+		if cause, _ := unknownIn(index); cause != "" {
+			return &syntax.Lit{Value: index}
+		}
+		element.Index = &syntax.Word{Parts: []syntax.WordPart{&syntax.Lit{Value: index}}}
+		p = &element
+	}
 	if p.Exp != nil && strings.ContainsAny(p.Exp.Op.String(), "-=+") { // it says what an unset variable means
 		if cause, whole := unknownIn(value.Str); whole && cause != name { // X=$1, then ${X:-8}
 			s.vars[name] = expand.Variable{}
@@ -228,7 +310,7 @@ func (s *shell) arithmetic(x syntax.ArithmExpr) string {
 	if !s.spend(1000) {
 		return unknown(commandOutput)
 	}
-	n, err := expand.Arithm(s.config(), x)
+	n, err := expand.Arithm(s.config(), s.markedExpr(x))
 	if err != nil {
 		return unknown(commandOutput)
 	}

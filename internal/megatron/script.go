@@ -100,7 +100,8 @@ type shell struct {
 	given     map[string]string // the user's values, which win over the script's
 	vars      map[string]expand.Variable
 	functions map[string]*syntax.Stmt
-	params    []string // of the function that is running
+	params    []string                   // of the function that is running
+	hidden    map[string]expand.Variable // the values that its local variables hide
 	inCall    bool
 	shifted   int
 
@@ -219,9 +220,7 @@ func (s *shell) command(cmd syntax.Command) status {
 	case *syntax.CallExpr:
 		return s.call(c)
 	case *syntax.DeclClause:
-		for _, a := range c.Args {
-			s.assign(a)
-		}
+		s.declare(c)
 	case *syntax.Block:
 		return s.statements(c.Stmts)
 	case *syntax.Subshell:
