@@ -41,6 +41,9 @@ func TestObjections(t *testing.T) {
 		"passes.balance=even passes.recompute=[{layers:\t0-15/4,modules:\tfull}]":               "- - recompute",
 		"passes.balance=even passes.recompute=[{layers:\t0-3,modules:\tfull}]":                  "recompute recompute recompute",
 		"passes.balance=Et*8|t*8|m|||||L":                                                       "balance balance -",
+		"cluster.placement.order=pp-tp-cp-ep-dp":                                                "placement.order placement.order -",
+		"cluster.placement.order=tp-cp-ep-pp-dp":                                                "placement.order placement.order -",
+		"cluster.placement.order=tp-cp-ep-pp-dp parallel.ep=2":                                  "- - -",
 		"training.optimizer_sync=post-validate":                                                 "optimizer_sync optimizer_sync optimizer_sync",
 	} {
 		job, err := spec.Parse("job", []byte(deepseek), strings.FieldsFunc(sets, func(r rune) bool { return r == ' ' })...)

@@ -20,6 +20,15 @@ func (c *review) megatronFamily() {
 	} else if overlap.Set && overlap.Value.TP && p.TP > 1 && !p.SequenceParallel {
 		c.pass("overlap", "overlaps tp transfers only with sequence parallelism")
 	}
+	switch order := c.Cluster.Placement.Order; order {
+	case "", "auto", "tp-cp-ep-dp-pp":
+	case "tp-cp-ep-pp-dp":
+		if p.PP > 1 && p.ExpertDP() != p.DP {
+			c.object("cluster.placement.order", "auto", "maps pp before dp only where ep × etp equals tp × cp")
+		}
+	default:
+		c.object("cluster.placement.order", "auto", "maps ranks as tp-cp-ep-dp-pp or tp-cp-ep-pp-dp, and not as %s", order)
+	}
 	if layout := Layout(c.Job); len(layout) > p.PP {
 		if i := slices.IndexFunc(layout, func(s spec.Stage) bool { return s.MTP > 0 }); i >= 0 && i < len(layout)-p.PP {
 			c.pass("balance", "needs MTP in a stage that is its rank's last")

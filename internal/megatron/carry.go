@@ -3,6 +3,7 @@ package megatron
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/pipec-dev/pipec/internal/text"
 	"github.com/pipec-dev/pipec/internal/tree"
@@ -53,7 +54,8 @@ func (w *writer) settings() error {
 		w.Settings = append(w.Settings, "costs="+costs.Flow())
 	}
 	if unsaid != nil {
-		w.notef("No flag gives %s as the job has it: that takes a layer spec of your own.", text.List(unsaid, "or"))
+		remedy := pick(strings.HasPrefix(unsaid[0], "model."), ": that takes a layer spec of your own", "")
+		w.notef("No flag gives %s as the job has it%s.", text.List(unsaid, "or"), remedy)
 	}
 	return nil
 }

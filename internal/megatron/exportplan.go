@@ -39,6 +39,7 @@ func (w *writer) parallel() {
 	} else if p.CP > 1 {
 		w.flag("cp-comm-type", pick(ring, "p2p", "a2a"))
 	}
+	w.when(w.Cluster.Placement.Order == pipelineFirst, "use-tp-pp-dp-mapping")
 	w.when(p.ZeRO > 0, "use-distributed-optimizer")
 	if p.ZeRO > 1 {
 		w.flag(pick(w.mindspeed, "use-custom-fsdp", "use-megatron-fsdp"))

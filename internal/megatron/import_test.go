@@ -124,6 +124,27 @@ func TestFlags(t *testing.T) {
 	}
 }
 
+func TestFlagsAreNotDroppedInSilence(t *testing.T) {
+	for _, c := range [][2]string{
+		{"--tensor-model-parallel-size 0", "!it is 0, and must be at least 1"},
+		{"--micro-batch-size -1", "!it is -1, and must be at least 1"},
+		{"--recompute-granularity ful", "?depends on it: --recompute-granularity ful"},
+		{"--schedules-method zero_bubble", "?--schedules-method zero_bubble"},
+		{"--exp-avg-dtype fp8 --main-params-dtype fp16", "?--exp-avg-dtype fp8, --main-params-dtype fp16"},
+		{"--num-query-groups 2", "model.kv_heads=null; ?--num-query-groups does nothing without --group-query-attention"},
+		{"--expert-model-parallel-size 8", "?does nothing without --num-experts"},
+		{"--num-key-value-heads 2 --num-experts [1]", "model.kv_heads=2; model.moe=null"},
+		{"--deepspeed --deepspeed_config ds.json", "?the DeepSpeed config is not read"},
+		{"--use-megatron-fsdp", "?nothing is taken to be sharded"},
+		{"--recompute-activation-function", "framework=mindspeed"},
+		{"--use-tp-pp-dp-mapping", "cluster.placement.order=tp-cp-ep-pp-dp"},
+		{"--pipeline-model-parallel-layout Et*8|(t*8|)*2t*8L --num-virtual-stages-per-pipeline-rank 2", "!cannot be combined with a layout"},
+	} {
+		job, err := loadText(t, "flags.txt", base+c[0])
+		outcome(t, c[0], job, err, c[1])
+	}
+}
+
 func TestScripts(t *testing.T) {
 	const launch = "\npython train.py " + base + "--micro-batch-size $MBS $MORE_ARGS\n"
 	for _, c := range []struct{ script, set, want string }{

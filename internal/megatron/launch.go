@@ -167,6 +167,17 @@ func (l *launch) size(fallback int, names ...string) int {
 	return fallback
 }
 
+// positive refuses sizes below 1, for which size would put its fallback.
+func (l *launch) positive(names ...string) {
+	for _, name := range names {
+		if a := l.args[name]; a != nil {
+			if n, err := units.ParseInt(a.text()); err == nil && n < 1 {
+				l.refuse(a, "", "it is %d, and must be at least 1", n)
+			}
+		}
+	}
+}
+
 func (l *launch) number(fallback float64, names ...string) float64 {
 	s := l.value(names...)
 	if s == "" {

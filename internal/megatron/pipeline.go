@@ -16,6 +16,9 @@ const maxSlots = 1 << 13
 var (
 	layerCount = []string{"num_layers", "encoder_num_layers"}
 	chunkCount = []string{"virtual_pipeline_model_parallel_size", "num_virtual_stages_per_pipeline_rank", "num_layers_per_virtual_pipeline_stage"}
+
+	notWithLayout = strings.Fields(`noop_layers num_virtual_stages_per_pipeline_rank num_layers_per_virtual_pipeline_stage
+		decoder_first_pipeline_num_layers decoder_last_pipeline_num_layers account_for_embedding_in_pipeline_split account_for_loss_in_pipeline_split`)
 )
 
 // pipeline is where a launch puts its layers.
@@ -82,8 +85,11 @@ func (t *translation) stageSlots(p *pipeline) (counts []int) {
 		for _, s := range stages {
 			counts = append(counts, s.Layers)
 		}
-		if p.vpp = max(1, len(counts)/t.pp); t.on("noop_layers") {
-			t.refuse(t.find("noop_layers"), "A layout can leave a stage short by itself.", "it cannot be combined with a layout")
+		p.vpp = max(1, len(counts)/t.pp)
+		for _, name := range notWithLayout {
+			if t.on(name) {
+				t.refuse(t.find(name), "A layout says by itself what each stage holds. Remove one of them.", "it cannot be combined with a layout")
+			}
 		}
 		return counts
 	}

@@ -30,6 +30,7 @@ type translation struct {
 func translate(l *launch) *translation {
 	t := &translation{launch: l, job: &tree.Node{Kind: tree.Map}, origins: map[string]*arg{}}
 	t.mindspeed = slices.ContainsFunc(mindspeedOnly, func(name string) bool { return l.args[name] != nil }) || strings.Contains(l.value("spec"), "mindspeed")
+	l.positive("tensor_model_parallel_size", "pipeline_model_parallel_size", "context_parallel_size", "micro_batch_size", "global_batch_size")
 	t.tp, t.pp = l.size(1, "tensor_model_parallel_size"), l.size(1, "pipeline_model_parallel_size")
 	t.mtp = l.size(0, "mtp_num_layers", "num_nextn_predict_layers")
 	t.pipeline = t.place()
@@ -47,7 +48,9 @@ func translate(l *launch) *translation {
 }
 
 var mindspeedOnly = strings.Fields(`noop_layers num_layer_list use_fused_rmsnorm use_fused_swiglu use_fused_rotary_pos_emb moe_fb_overlap
-	schedules_method context_parallel_algo moe_permutation_async_comm use_ascend_coc use_ascend_mc2 swap_attention moe_tp_extend_ep`)
+	schedules_method context_parallel_algo moe_permutation_async_comm use_ascend_coc use_ascend_mc2 swap_attention moe_tp_extend_ep
+	recompute_activation_function recompute_norm recompute_mla_up_proj moe_zero_memory swap_optimizer pipeline_num_transformer_layers
+	moe_alltoall_overlap_comm enable_expert_placement`)
 
 // set gives a key a value that comes from the first of some arguments.
 func (t *translation) set(key string, value any, from ...string) {
@@ -127,6 +130,8 @@ func (t *translation) attention(hidden, heads int) {
 	} else {
 		if t.on("group_query_attention") {
 			t.set("model.kv_heads", groups, "num_query_groups")
+		} else if groups = t.size(heads, "num_key_value_heads"); groups != heads { // Megatron-DeepSpeed's
+			t.set("model.kv_heads", groups, "num_key_value_heads")
 		}
 		if dim > 0 && dim*heads != hidden {
 			t.set("model.head_dim", dim, "kv_channels")
@@ -166,6 +171,9 @@ func (t *translation) vocabulary() {
 }
 
 func (t *translation) experts(ffn int, bias bool) {
+	if a := t.find("num_experts"); a != nil && a.text() == "[1]" { // how Megatron-DeepSpeed logs a dense model
+		return
+	}
 	if t.moe = t.copy("model.moe.experts", 0, "num_experts", "num_moe_experts") > 0; !t.moe {
 		return
 	}
@@ -281,7 +289,12 @@ func (t *translation) parallel() {
 	t.set("parallel.sequence_parallel", t.on("sequence_parallel"))
 	zero := t.size(pick(t.on("use_distributed_optimizer"), 1, 0), "zero_stage")
 	if strategy := t.word("data_parallel_sharding_strategy"); t.on("use_megatron_fsdp", "use_custom_fsdp") {
-		zero = max(0, slices.Index(shardingStrategies, strategy))
+		if zero = max(0, slices.Index(shardingStrategies, strategy)); strategy == "" {
+			t.warnf("FSDP has no --data-parallel-sharding-strategy, so nothing is taken to be sharded; --set parallel.zero=N says otherwise")
+		}
+	}
+	if t.on("deepspeed_config") && t.find("zero_stage") == nil {
+		t.warnf("the DeepSpeed config is not read, so ZeRO is taken as stage %d; --set parallel.zero=N says otherwise", zero)
 	}
 	t.set("parallel.zero", pick(t.on("use_torch_fsdp2"), 3, zero), "zero_stage")
 }
@@ -308,8 +321,14 @@ func (t *translation) world() int {
 	return min(t.size(1, nodeCount...), 1<<24) * min(t.size(0, nodeSize...), 1<<24)
 }
 
+// pipelineFirst is the order of --use-tp-pp-dp-mapping.
+const pipelineFirst = "tp-cp-ep-pp-dp"
+
 func (t *translation) cluster() {
 	t.set("cluster", &tree.Node{Kind: tree.Map})
+	if t.on("use_tp_pp_dp_mapping") {
+		t.set("cluster.placement.order", pipelineFirst, "use_tp_pp_dp_mapping")
+	}
 	world := t.world()
 	if world == 0 {
 		return

@@ -13,7 +13,7 @@ import (
 var unmodelled = strings.Fields(`
 	rampup_batch_size distribute_saved_activations distribute_checkpointed_activations partition_activations checkpoint_in_cpu
 	cpu_offloading cpu_offloading_num_layers fp8_param_gather fp4 fp4_format first_last_layers_bf16 fp32_residual_connection
-	cuda_graph_impl enable_cuda_graph external_cuda_graph deterministic_mode defer_embedding_wgrad_compute use_tp_pp_dp_mapping
+	cuda_graph_impl enable_cuda_graph external_cuda_graph deterministic_mode defer_embedding_wgrad_compute decoder_num_layers
 	moe_shared_expert_overlap moe_alltoall_overlap_comm moe_allgather_overlap_comm moe_latent_size moe_router_padding_for_fp8
 	moe_router_group_topk topk_group moe_zerc moe_unperm2_mem_optim use_pipe_experts mla_up_proj_tp_overlap mtp_mem_efficient_logits
 	recompute_mtp_layer recompute_mtp_norm recompute_in_bubble recompute_in_advance adaptive_recompute_device_swap smart_swap
@@ -23,6 +23,24 @@ var unmodelled = strings.Fields(`
 	linear_key_head_dim full_attention_interval mamba_d_conv index_topk use_sparse_flash_attn use_triton_mhc vision_model_type
 	sliding_window_size o2_optimizer o2_gradient
 	overlap_param_gather_with_optimizer_step delta_offload_bytes_across_pp_ranks empty_unused_memory_level`)
+
+// modelledValues lists what a job can follow, for arguments whose other values change speed or memory.
+var modelledValues = map[string]string{
+	"recompute_granularity": "full selective none", "recompute_method": "uniform block none", "normalization": "layernorm rmsnorm",
+	"moe_zero_memory": "disable level0 level1", "schedules_method": "dualpipev", "stage": "pt pretrain sft",
+	"exp_avg_dtype": "fp32 bf16 fp16", "exp_avg_sq_dtype": "fp32 bf16 fp16", "main_params_dtype": "fp32",
+	"optimizer_offload_fraction": "1 1.0 0.0", "num_distributed_optimizer_instances": "1", "ds_sequence_parallel_size": "1",
+}
+
+// prerequisites pairs an argument with those of which it needs one to do anything.
+var prerequisites = [][2]string{
+	{"num_query_groups", "group_query_attention"}, {"kv_lora_rank", "multi_latent_attention multi_head_latent_attention"},
+	{"recompute_method", "recompute_granularity"}, {"recompute_modules", "recompute_granularity recompute_activations"},
+	{"offload_modules", "fine_grained_activation_offloading"}, {"data_parallel_sharding_strategy", "use_megatron_fsdp use_custom_fsdp"},
+	{"expert_model_parallel_size", "num_experts num_moe_experts"}, {"moe_ffn_hidden_size", "num_experts num_moe_experts"},
+}
+
+func flagOf(name string) string { return "--" + strings.ReplaceAll(name, "_", "-") }
 
 // harmless matches the arguments that leave a step's time and memory as a job models
 // them: data, schedules of the learning rate, logging, checkpoints, and the usual fusions.
@@ -41,10 +59,14 @@ func (t *translation) warnUnused() {
 	var ignored, unknown []string
 	for _, name := range slices.Sorted(maps.Keys(t.args)) {
 		switch a := t.args[name]; {
+		case modelledValues[name] != "":
+			if value := strings.ToLower(a.text()); !slices.Contains(strings.Fields(modelledValues[name]), dtype(strings.TrimPrefix(value, "torch."))) && !strings.Contains(value, unknownOpen) {
+				ignored = append(ignored, flagOf(name)+" "+a.text())
+			}
 		case a.used:
 		case slices.Contains(unmodelled, name):
 			if a.isTrue() && (name != "swap_modules" || !t.dump) {
-				ignored = append(ignored, "--"+strings.ReplaceAll(name, "_", "-"))
+				ignored = append(ignored, flagOf(name))
 			}
 		case t.dump || harmless.MatchString(name) || !t.moe && (strings.HasPrefix(name, "moe_") || strings.HasPrefix(name, "expert_")):
 		case a.isTrue() || strings.HasPrefix(a.flag, "--no"):
@@ -56,6 +78,12 @@ func (t *translation) warnUnused() {
 	}
 	if unknown != nil {
 		t.warnf("not known to pipec, and taken to change nothing: %s", strings.Join(unknown[:min(len(unknown), 100)], ", "))
+	}
+	for _, p := range prerequisites {
+		needs := strings.Fields(p[1])
+		if a := t.args[p[0]]; a != nil && !t.dump && a.isTrue() && a.text() != "1" && !t.on(needs...) {
+			t.warnf("%s does nothing without %s", flagOf(p[0]), flagOf(needs[0]))
+		}
 	}
 	slices.Sort(t.unread)
 	for _, name := range slices.Compact(t.unread) {
