@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -41,6 +42,7 @@ type config struct {
 	d       *decoder
 	key     string
 	in, out *tree.Node
+	read    map[string]bool // the keys that were asked for
 }
 
 // fromHuggingFace returns the model section that a config means, or nil after an error.
@@ -49,7 +51,7 @@ func (d *decoder) fromHuggingFace(key string, root *tree.Node) *tree.Node {
 		return cached.(*tree.Node)
 	}
 	errs, warnings := len(d.errs), len(d.job.Warnings)
-	c := &config{d, key, cmp.Or(root.Get("text_config"), root), &tree.Node{Kind: tree.Map, Pos: root.Pos}}
+	c := &config{d: d, key: key, in: cmp.Or(root.Get("text_config"), root), out: &tree.Node{Kind: tree.Map, Pos: root.Pos}, read: map[string]bool{}}
 	if c.in != root && root.Get("vision_config") != nil {
 		d.warnf("the config's vision encoder is left out: only the text model is compiled")
 	}
@@ -98,11 +100,34 @@ func (c *config) family(modelType *tree.Node) func(*config) {
 	if c.get("kv_lora_rank", "attention_kv_lora_dim") == nil {
 		c.d.warnf("model_type %q is not a known family, so the config is read as a Llama-style model; compare the parameter count with the model's card", name)
 	}
-	return (*config).biasEverywhere
+	return (*config).unknownFamily
+}
+
+// structural matches the keys by which other families state experts, shared key heads or a window.
+var structural = regexp.MustCompile(`(^|_)(experts|kv_heads|multi_query|multi_query_group_num|moe_k|moe_topk|moe_layer_start_index|sliding_window)$`)
+
+func (c *config) unknownFamily() {
+	c.biasEverywhere()
+	if c.out.Get("tied_embeddings") == nil { // transformers leaves the key out when it is true
+		c.set(true, "tied_embeddings")
+	}
+	if c.get("layer_types") != nil || c.get("use_sliding_window").Is("false") {
+		c.read["sliding_window"] = true
+	}
+	var unread []string
+	for _, n := range c.in.Items {
+		if structural.MatchString(n.Key) && !c.read[n.Key] && n.Kind != tree.Null && !n.Is("false") && !n.Is("0") {
+			unread = append(unread, text.Printable(n.Key))
+		}
+	}
+	if unread != nil {
+		c.d.warnf("the model leaves out the config's %s; keys such as model.moe, model.kv_heads and model.window say the same", text.List(unread, "and"))
+	}
 }
 
 func (c *config) get(names ...string) *tree.Node {
 	for _, name := range names {
+		c.read[name] = true
 		if n := c.in.Get(name); n != nil {
 			return n
 		}
@@ -135,6 +160,7 @@ func (c *config) copy(key string, names ...string) { c.copyFrom(c.in, key, names
 
 func (c *config) copyFrom(in *tree.Node, key string, names ...string) {
 	for _, name := range names {
+		c.read[name] = true
 		if n := in.Get(name); n != nil {
 			c.put(key, n)
 			return

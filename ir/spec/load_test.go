@@ -87,6 +87,20 @@ func TestHuggingFaceCounts(t *testing.T) {
 	}
 }
 
+func TestConfigOfAnUnknownFamily(t *testing.T) {
+	const sizes = `"hidden_size": 3584, "intermediate_size": 14336, "num_attention_heads": 16, "num_hidden_layers": 42, "vocab_size": 256000`
+	sets := []string{"training.seq=4096", "training.global_batch=8", "cluster.device=h100"}
+	// Gemma 2 9B ties its head and does not say so. It has 9.24B parameters.
+	job, err := Parse("config.json", []byte(`{"model_type": "gemma2", "head_dim": 256, "num_key_value_heads": 8, `+sizes+`}`), sets...)
+	if err != nil || job.Model.Params().Total/1e7 != 924 {
+		t.Fatalf("got %+v, %v", job, err)
+	}
+	job, err = Parse("config.json", []byte(`{"model_type": "ernie4_5_moe", "moe_num_experts": 64, "moe_k": 6, "sliding_window": null, `+sizes+`}`), sets...)
+	if err != nil || !strings.Contains(strings.Join(job.Warnings, "\n"), "leaves out the config's moe_num_experts and moe_k;") {
+		t.Errorf("got %+v, %v", job, err)
+	}
+}
+
 func TestPublishedRunsLoadAndWriteBack(t *testing.T) {
 	paths, _ := filepath.Glob(filepath.Join(testenv.Shared(t, "data", "runs"), "*.yaml"))
 	weak, _ := filepath.Glob(filepath.Join(testenv.Shared(t, "data", "runs"), "weak", "*.yaml"))
