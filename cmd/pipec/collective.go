@@ -2,6 +2,10 @@ package main
 
 import (
 	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -36,7 +40,7 @@ cluster and costs are read.`,
 			if err := parseCollective(&r, *op, *size, *from); err != nil {
 				return err
 			}
-			job, err := spec.LoadCluster(c.args[0], *sets...)
+			job, err := loadCluster(c.args[0], *sets)
 			if err != nil {
 				return err
 			}
@@ -52,6 +56,19 @@ cluster and costs are read.`,
 			return err
 		}
 	},
+}
+
+// loadCluster reads a job file's cluster alone, and a launch or an output folder whole.
+func loadCluster(path string, sets []string) (*spec.Job, error) {
+	job, err := spec.LoadCluster(path, sets...)
+	if info, absent := os.Stat(path); err == nil || absent != nil || !info.IsDir() && !info.Mode().IsRegular() { // a pipe reads only once
+		return job, err
+	}
+	job, whole := loadJob(path, sets)
+	if whole != nil && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))) {
+		return nil, err
+	}
+	return job, whole
 }
 
 func parseCollective(r *network.Request, op, size, from string) (err error) {
