@@ -23,7 +23,7 @@ type Axis struct {
 // Commas inside brackets, braces or quotes belong to a YAML value.
 func ParseAxis(arg string) (Axis, error) {
 	key, list, ok := strings.Cut(arg, "=")
-	if axis := (Axis{Key: strings.TrimSpace(key)}); ok && axis.Key != "" {
+	if axis := (Axis{Key: usualSpelling(key)}); ok && axis.Key != "" {
 		for _, item := range items(list) {
 			values, err := expand(item)
 			if err != nil {
@@ -36,6 +36,11 @@ func ParseAxis(arg string) (Axis, error) {
 		return axis, nil
 	}
 	return Axis{}, fmt.Errorf("--vary %s is not KEY=VALUES, as in model.hidden=6144:8192:256 or parallel.tp=4,8", text.Quote(arg))
+}
+
+// usualSpelling writes a key as the reference does. A job takes any letter case, and hyphens.
+func usualSpelling(key string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "-", "_")
 }
 
 func items(list string) (found []string) {
@@ -64,7 +69,7 @@ func expand(item string) ([]string, error) {
 	}
 	parts := strings.Split(item, ":")
 	_, err := number(parts[0])
-	if isRange := len(parts) > 1 && err == nil; !isRange {
+	if isRange := len(parts) > 1 && (err == nil || '0' <= item[0] && item[0] <= '9'); !isRange {
 		return []string{item}, nil
 	}
 	bounds := [3]float64{2: 1}

@@ -104,7 +104,7 @@ func newSearcher(ctx context.Context, job *spec.Job, o Options) (s *searcher, er
 		return nil, tooLarge(float64(s.space.size()))
 	}
 	for _, t := range s.Where {
-		if err := t.check(s.space.keys()); err != nil {
+		if err := cmp.Or(t.check(s.space.keys()), t.checkWord(s.space)); err != nil {
 			return nil, err
 		}
 	}

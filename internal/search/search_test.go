@@ -309,7 +309,7 @@ func TestParseAxis(t *testing.T) {
 	for arg, want := range map[string][]string{
 		"a=1:3": {"1", "2", "3"}, "a=2k:5k:2k, 7": {"2048", "4096", "7"}, "a=0.1:0.3:0.1": {"0.1", "0.2", "0.3"},
 		"a=[x,y],{b: 1, c: 2},'p,q'": {"[x,y]", "{b: 1, c: 2}", "'p,q'"}, `a=C:\order.csv`: {`C:\order.csv`},
-		"a": nil, "=1": nil, "a=": nil, "a=1,,2": nil, "a=3:1": nil, "a=1:2:0": nil, "a=1:2:3:4": nil, "a=1:1e12": nil, "a=1:2GiB": nil,
+		"a": nil, "=1": nil, "a=": nil, "a=1,,2": nil, "a=3:1": nil, "a=1:2:0": nil, "a=1:2:3:4": nil, "a=1:1e12": nil, "a=1:2GiB": nil, "a=1GiB:2GiB": nil,
 	} {
 		if got, err := ParseAxis(arg); !reflect.DeepEqual(got.Values, want) || (err == nil) != (want != nil) {
 			t.Errorf("%s gives %q, %v; want %q", arg, got.Values, err, want)

@@ -16,7 +16,7 @@ import (
 // Test is a condition that a candidate must meet.
 type Test struct{ key, op, value string }
 
-var testForm = regexp.MustCompile(`^\s*([\w.]+)\s*(<=|>=|==|!=|<|>|=)\s*([^<>=\s].*?)\s*$`)
+var testForm = regexp.MustCompile(`^\s*([\w.-]+)\s*(<=|>=|==|!=|<|>|=)\s*([^<>=\s].*?)\s*$`)
 
 // ParseTest reads KEY OP VALUE, as in params.total>=690e9.
 func ParseTest(arg string) (Test, error) {
@@ -24,7 +24,7 @@ func ParseTest(arg string) (Test, error) {
 	if m == nil {
 		return Test{}, fmt.Errorf("--where %s is not a test such as 'params.total>=690e9': a key, one of < <= = != >= >, and a value; quote it from the shell", text.Quote(arg))
 	}
-	return Test{m[1], m[2], m[3]}, nil
+	return Test{usualSpelling(m[1]), m[2], m[3]}, nil
 }
 
 // Figures that a test can name beside the keys that the search sets.
@@ -52,7 +52,26 @@ func (t Test) check(keys []string) error {
 	if _, ok := t.quantity(t.value); !ok && (figure || strings.ContainsAny(t.op, "<>")) {
 		return fmt.Errorf("--where compares %s with %s, which is not a number", t.key, text.Quote(t.value))
 	}
+	if x, _ := t.quantity(t.value); t.key == "mfu" && x > 1 {
+		return fmt.Errorf("--where compares mfu with %s, but it is a fraction of 1; write 0.45 or 45%%", text.Quote(t.value))
+	}
 	return nil
+}
+
+// checkWord refuses a word that no candidate has, with which != would leave none out.
+func (t Test) checkWord(s space) error {
+	k := slices.Index(s.keys(), t.key)
+	if _, numeric := t.quantity(t.value); numeric || k < 0 {
+		return nil
+	}
+	words := map[string]bool{}
+	for i := range s.size() {
+		word := s.values(i)[k]
+		if words[word] = true; text.Fold(word) == text.Fold(t.value) {
+			return nil
+		}
+	}
+	return fmt.Errorf("--where compares %s with %s, which no candidate has. %s", t.key, text.Quote(t.value), text.Choices(t.value, slices.Sorted(maps.Keys(words))))
 }
 
 // quantity reads a number in the unit that t's key has.
