@@ -58,6 +58,19 @@ func TestPrintToAPipeIsPlain(t *testing.T) {
 	}
 }
 
+func TestComputeOutsideActionsIsNotIdle(t *testing.T) {
+	timeline := &traces.Timeline{
+		Measured: true, Step: 200, Ops: []traces.Op{{Name: "forward", Phase: traces.Forward}, {Name: "optimizer", Phase: traces.Update, Stage: -1}},
+		Ranks: []traces.Rank{{
+			Actions: []traces.Action{{End: 100, Work: traces.Work{Phase: traces.Forward}}},
+			Lanes:   []traces.Lane{{Kind: traces.Compute, Spans: []traces.Span{{End: 100, Cause: traces.None}, {Start: 100, End: 200, Op: 1, Cause: traces.None}}}},
+		}},
+	}
+	if got := Still(timeline, 80); !strings.Contains(got, strings.Repeat("U", 30)) || strings.Contains(got, "idle") {
+		t.Errorf("got\n%s", got)
+	}
+}
+
 func TestStillOfNothing(t *testing.T) {
 	if got := Still(&traces.Timeline{}, 80); !strings.Contains(got, "empty") {
 		t.Errorf("got %q", got)

@@ -219,7 +219,14 @@ func (p *Pen) between(k track, i, x int, gaps Gaps) paint.Cell {
 			return paint.Cell{Glyph: lefts[p.eighths(start, x)], Style: paint.Style{Ink: ink, Reverse: true}}
 		}
 	}
-	return p.idle(gaps, (from+to)/2)
+	middle := (from + to) / 2
+	if a, ok := k.(actions); ok { // a measured rank also computes outside its actions
+		s := a.rank.compute
+		if j := seek(s, 0, middle); j < s.Len() && s.list[j].Start <= middle {
+			return p.bar(s.ink(j), 1)
+		}
+	}
+	return p.idle(gaps, middle)
 }
 
 // box draws item i over the cells from left up to right.
