@@ -47,3 +47,13 @@ func TestNamesStayText(t *testing.T) {
 		t.Errorf("%q", s)
 	}
 }
+
+func TestTheTableFitsTheViewerAt80Columns(t *testing.T) {
+	a, b := small(t), small(t, "passes.recompute=full", "passes.schedule=gpipe")
+	a.Name, b.Name = "a", "b"
+	for line := range strings.SplitSeq(compare.New(a, b).Text(5), "\n") {
+		if len([]rune(line)) > 78 {
+			t.Errorf("this wraps: %s", line)
+		}
+	}
+}

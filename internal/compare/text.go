@@ -14,9 +14,9 @@ import (
 	"github.com/pipec-dev/pipec/traces"
 )
 
-// The table is 80 columns wide at most.
+// The table is 78 columns wide at most, which is what the viewer has for it at 80.
 const (
-	nameWidth  = 36
+	nameWidth  = 34
 	valueWidth = 11
 )
 
@@ -68,10 +68,10 @@ func (r *Report) writeSettings(t *table) {
 	}
 	for _, s := range r.Settings[:min(most, len(r.Settings))] {
 		a, b := text.Printable(cmp.Or(s.A, "(default)")), text.Printable(cmp.Or(s.B, "(default)"))
-		if line := fmt.Sprintf("  %-26s %s → %s", s.Key, a, b); ansi.StringWidth(line) <= 80 {
+		if line := fmt.Sprintf("  %-26s %s → %s", s.Key, a, b); ansi.StringWidth(line) <= nameWidth+4*valueWidth {
 			fmt.Fprintln(t, line)
 		} else {
-			fmt.Fprintf(t, "  %s\n    A  %s\n    B  %s\n", s.Key, ansi.Truncate(a, 73, "…"), ansi.Truncate(b, 73, "…"))
+			fmt.Fprintf(t, "  %s\n    A  %s\n    B  %s\n", s.Key, ansi.Truncate(a, 71, "…"), ansi.Truncate(b, 71, "…"))
 		}
 	}
 	if n := len(r.Settings) - most; n > 0 {
