@@ -150,3 +150,9 @@ func TestNamesCannotDriveTheTerminal(t *testing.T) {
 		t.Errorf("the report is %q", s)
 	}
 }
+
+func TestEqualRanksHaveNoSlowest(t *testing.T) {
+	if s := (&Report{Ranks: make([]Rank, 2)}).Text(5, false); strings.Contains(s, "Slowest") {
+		t.Errorf("the report is %q", s)
+	}
+}

@@ -30,7 +30,9 @@ func (r *Report) Text(top int, everyStep bool) string {
 	if steps > 1 && !everyStep {
 		b.WriteString("These are sums over all steps; --steps shows each.\n")
 	}
-	if len(r.Ranks) > 1 {
+	if len(r.Ranks) > 1 && r.Excess < 0.0005 {
+		b.WriteString("\nNo rank computes longer than the median rank.\n")
+	} else if len(r.Ranks) > 1 {
 		fmt.Fprintf(&b, "\nSlowest: rank %d computes %s longer than the median rank.\n", r.Slowest, units.Percent(r.Excess))
 	}
 	all := 0.0
