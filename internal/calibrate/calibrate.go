@@ -44,11 +44,13 @@ type calibration struct {
 	job   *spec.Job       // without costs
 	base  *passes.Result  // its compilation
 	model *hardware.Model // of base
+
+	fitsSteps bool // measured step times are among the inputs
 }
 
 // Fit fits the costs of job.
 func Fit(ctx context.Context, job *spec.Job, in Inputs) (*Result, error) {
-	c := &calibration{ctx: ctx, job: withCosts(job, nil)}
+	c := &calibration{ctx: ctx, job: withCosts(job, nil), fitsSteps: len(in.Runs) > 0}
 	c.Costs = &spec.Costs{Format: 1, Device: job.Cluster.Device.Name}
 	if job.Costs != nil {
 		c.warn("the job's own costs are set aside; the new ones rest on these inputs alone")

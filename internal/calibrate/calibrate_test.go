@@ -112,6 +112,26 @@ func TestChangedCostsAreRecoveredFromStageTimes(t *testing.T) {
 	}
 }
 
+func TestATraceThatTheJobDoesNotExplainIsTold(t *testing.T) {
+	job := func(batch string) *spec.Job {
+		return denseJob("parallel.tp=1", "parallel.pp=1", "parallel.dp=1", "training.global_batch="+batch)
+	}
+	const csv = "rank,phase,microbatch,start_s,end_s\n0,F,0,0,1\n0,B,0,1,3\n"
+	for _, c := range []struct{ batch, rows, want string }{
+		{"1", "", ""}, {"2", "", "2 in the job and 1 in the trace"}, {"1", "0,optimizer,,3,4\n", "the trace's is 4.00 s"},
+	} {
+		r := must(Fit(t.Context(), job(c.batch), Inputs{Trace: traceOf(t, csv+c.rows)}))
+		if got := strings.Join(r.Warnings, ""); !strings.Contains(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("%+v gives the warnings %q", c, r.Warnings)
+		}
+	}
+	var b strings.Builder
+	must(chrome.Write(&b, must(passes.Compile(denseJob("training.seq=1280"))).Timeline, chrome.Options{}))
+	if _, err := Fit(t.Context(), denseJob(), Inputs{Trace: traceOf(t, b.String())}); err == nil || !strings.Contains(err.Error(), "another model") {
+		t.Errorf("the trace of another job gives %v", err)
+	}
+}
+
 func TestChangedCostsAreRecoveredFromStepTimes(t *testing.T) {
 	changed := []spec.CostRule{{Kind: "compute", Scale: 1.25}, {Kind: "transfer", Scale: 2}}
 	var runs []*spec.Job

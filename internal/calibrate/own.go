@@ -58,15 +58,16 @@ func (c *calibration) fitOwn(tr *measured.Trace) error {
 			return err
 		}
 		kernels, transfers := c.matchOwn(given, now, origin)
+		if len(kernels[ir.Matmul]) == 0 { // a scalar all-reduce is the same in any job
+			c.warn("%s has no matmul in common with the job; it is of another model or another batch", text.Printable(tr.Name))
+			return nil
+		}
 		rules = nil
 		for _, kind := range slices.Sorted(maps.Keys(kernels)) {
 			rules = append(rules, simplest(spec.CostRule{Kind: kind.String(), Origin: origin}, kernels[kind])...)
 		}
 		c.Costs.Undetermined = undetermined // only the last round's hold
 		rules = append(rules, c.transferRules(transfers)...)
-	}
-	if len(rules) == 0 {
-		c.warn("%s has no op in common with the job; it is of another model or another batch", text.Printable(tr.Name))
 	}
 	c.Costs.Rules = append(c.Costs.Rules, rules...)
 	return nil

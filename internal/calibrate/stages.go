@@ -7,6 +7,7 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/lift"
 	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/units"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
@@ -50,6 +51,27 @@ func (c *calibration) fitStages(tr *measured.Trace) error {
 	}
 	c.Costs.Rules = append(c.Costs.Rules, rules...)
 	c.undetermined("one kind of kernel against another, or against the collectives inside an action: stage times scale all of a unit's kernels alike")
+	return c.checkStep(pipeline)
+}
+
+// checkStep warns if the fitted job does not come to the step that was traced.
+func (c *calibration) checkStep(pipeline *lift.Pipeline) error {
+	traced, err := pipeline.Replay(c.ctx, lift.WhatIf{})
+	if err != nil {
+		return err
+	}
+	fitted, err := c.compile(c.base.Job, c.Costs.Rules)
+	if err != nil {
+		return err
+	}
+	const near = 0.05
+	if got, want := traced.Recorded.Microbatches, c.job.Microbatches(); got != want {
+		c.warn("the micro-batches of a step are %d in the job and %d in the trace; the costs hold only if training.micro_batch, now %d, is what ran",
+			want, got, c.job.Training.MicroBatch)
+	} else if step := fitted.Timeline.Step.Seconds(); !c.fitsSteps && math.Abs(step/traced.Measured-1) > near {
+		c.warn("with the fitted stage times the job's step is %s, and the trace's is %s: only forwards and backwards are fitted, and not transfers, "+
+			"pauses, the optimizer or a slow rank. To fit the whole step, also give a job with measured.step_time", units.Seconds(step), units.Seconds(traced.Measured))
+	}
 	return nil
 }
 
