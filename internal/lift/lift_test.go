@@ -397,3 +397,12 @@ func TestAScaleThatPicksNothingSaysWhy(t *testing.T) {
 		}
 	}
 }
+
+func TestAReplaysOwnTraceKeepsItsOptimizer(t *testing.T) {
+	first := run(t, WhatIf{}, save(t, header+"1,0,0,F,0,0,10\n1,1,1,F,0,10,20\n1,1,1,B,0,20,30\n1,0,0,B,0,30,40\n1,0,,optimizer,,40,55\n"))
+	var b strings.Builder
+	if _, err := chrome.Write(&b, first.Timeline, chrome.Options{}); err != nil {
+		t.Fatal(err)
+	}
+	within(t, "the step, replayed twice", run(t, WhatIf{}, save(t, b.String())).Replayed, 55e-6, 1e-9)
+}

@@ -85,7 +85,7 @@ func (p *Pipeline) gather(rank int, window interval) worker {
 			}
 		}
 	}
-	if len(w.pieces) > 0 && p.trace.Measured {
+	if len(w.pieces) > 0 && (p.trace.Measured || p.ranks > 1 && len(w.sends) == 0) { // liftSimulated makes its own
 		p.place(&w, chores)
 		if last := w.pieces[len(w.pieces)-1].End; unmarked > last && len(w.after) == 0 {
 			w.after = []chore{{interval: interval{start: last, end: unmarked}, name: "optimizer", computes: true, meets: samePipeline}}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pipec-dev/pipec/internal/text"
 	"github.com/pipec-dev/pipec/traces"
 	"github.com/pipec-dev/pipec/traces/internal/record"
 )
@@ -88,7 +89,24 @@ func Read(ctx context.Context, paths []string, opts Options) (*Trace, error) {
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
+	for i, rule := range rules {
+		if !classifies(rule, files) {
+			found.notes = append(found.notes, "the rule "+text.Quote(opts.Rules[i])+" classifies no kernel; its pattern is a regular expression for part of a kernel's name")
+		}
+	}
 	return assemble(found.name, files, found.notes)
+}
+
+// classifies reports whether any op that a rule matches has its class.
+func classifies(rule record.Rule, files []*record.File) bool {
+	for _, f := range files {
+		for _, op := range f.Ops {
+			if ruled, ok := (record.Rules{rule}).Apply(op); ok && ruled.Class == op.Class {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Is reports whether path is a trace that Read takes, or a folder with one in it.

@@ -352,3 +352,10 @@ func TestTheFirstOverlapIsPlaced(t *testing.T) {
 		t.Errorf("the notes are %q", tr.Notes)
 	}
 }
+
+func TestARuleThatMatchesNothingIsTold(t *testing.T) {
+	notes := fmt.Sprint(read(t, Options{Rules: []string{"mystery=comm", "mistery=comm", "^Memcpy=ignore"}}, "testdata/kineto.json").Notes)
+	if strings.Count(notes, "classifies no kernel") != 1 || !strings.Contains(notes, "mistery") {
+		t.Errorf("the notes are %s", notes)
+	}
+}
