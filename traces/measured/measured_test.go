@@ -354,8 +354,8 @@ func TestTheFirstOverlapIsPlaced(t *testing.T) {
 }
 
 func TestARuleThatMatchesNothingIsTold(t *testing.T) {
-	notes := fmt.Sprint(read(t, Options{Rules: []string{"mystery=comm", "mistery=comm", "^Memcpy=ignore"}}, "testdata/kineto.json").Notes)
-	if strings.Count(notes, "classifies no kernel") != 1 || !strings.Contains(notes, "mistery") {
+	notes := fmt.Sprint(read(t, Options{Rules: []string{"mystery=comm", "absent=comm", "^Memcpy=ignore"}}, "testdata/kineto.json").Notes)
+	if strings.Count(notes, "classifies no kernel") != 1 || !strings.Contains(notes, "absent") {
 		t.Errorf("the notes are %s", notes)
 	}
 }
