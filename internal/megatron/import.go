@@ -160,7 +160,13 @@ func (l *launch) settle(given map[string]string) {
 		for _, name := range slices.Concat([]string{"world_size", "worker_num"}, nodeCount, nodeSize) {
 			delete(l.args, name)
 		}
+		l.dropSetting("cluster.devices")
 	}
+}
+
+// dropSetting forgets what a comment of exported flags says about a key.
+func (l *launch) dropSetting(key string) {
+	l.sets = slices.DeleteFunc(l.sets, func(set string) bool { return strings.HasPrefix(set, key+"=") })
 }
 
 // load checks the translated job, and points its errors at the arguments behind them.

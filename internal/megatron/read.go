@@ -41,6 +41,8 @@ func read(path string, variables map[string]string, follow bool) (*launch, []byt
 	l := newLaunch(path, data)
 	isDocument := slices.Contains(documentTypes, ext)
 	switch {
+	case bytes.HasPrefix(raw, []byte("\x1f\x8b")):
+		return nil, nil, l.errorf("Unzip it first, as with gunzip -k.", "the file is gzipped")
 	case slices.Contains(scriptTypes, ext) || bytes.HasPrefix(data, []byte("#!")):
 		return l, nil, l.readScript(variables)
 	case !isDocument && isLog(data):

@@ -333,6 +333,7 @@ func (t *translation) cluster() {
 	if world == 0 {
 		return
 	}
+	t.dropSetting("cluster.devices") // the launcher's count is the one that runs
 	t.set("cluster.devices", world, append([]string{"world_size", "worker_num"}, slices.Concat(nodeCount, nodeSize)...)...)
 	if node := int(t.loose("nproc_per_node")); node > 0 && (node < world || node > 8) { // one node may be only partly used
 		t.set("cluster.devices_per_node", node, nodeSize...)
