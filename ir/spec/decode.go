@@ -62,7 +62,11 @@ func (d *decoder) section(v reflect.Value, key string, n *tree.Node) {
 		n = &tree.Node{Kind: tree.Map, Items: []*tree.Node{n.Named(tree.Shorthand)}}
 	}
 	if n.Kind != tree.Map {
-		d.refuse(key, n, "Its keys are "+text.List(keysOf(fields), "and")+".", "expected keys with values, found %s", describe(n))
+		hint := "Its keys are " + text.List(keysOf(fields), "and") + "."
+		if strings.ContainsAny(n.Text, ":：=") {
+			hint = "Write key: value, with a plain colon and then a space. " + hint
+		}
+		d.refuse(key, n, hint, "expected keys with values, found %s", describe(n))
 		return
 	}
 	entries, mistyped := d.match(fields, key, n)
@@ -122,7 +126,9 @@ func suggestKey(fields []*field, parent string, entry *tree.Node) (meant int, hi
 			elsewhere = key
 		}
 	})
-	if section, name, ok := cutLast(elsewhere); ok && section != parent {
+	if section, name, ok := cutLast(elsewhere); ok && strings.Contains(entry.Key, ".") {
+		return -1, fmt.Sprintf("Only --set takes dotted keys. Write %s under %s.", name, section)
+	} else if ok && section != parent {
 		return -1, fmt.Sprintf("Did you mean %s? Write %s under %s.", elsewhere, name, section)
 	}
 	keys := keysOf(fields)

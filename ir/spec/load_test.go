@@ -158,6 +158,7 @@ func TestKeysWithoutEffectAreNamed(t *testing.T) {
 		"skew is taken as 32":           {"training.routing.skew=40"},
 		"passes.group has no effect":    {"passes.schedule=zb-v", "passes.group=4"},
 		"passes.dispatch has no effect": {"model=llama-3-70b", "parallel={tp: 8, pp: 16}", "passes.dispatch=deepep"},
+		"model.ffn has no effect":       {"model=mixtral-8x7b", "parallel={tp: 8, pp: 16}", "model.ffn=1024"},
 		"parallel.etp has no effect":    {"model=llama-3-70b", "parallel={tp: 8, pp: 16, etp: 2}"},
 	} {
 		if got := mustParse(t, pangu, sets...).Warnings; len(got) != 1 || !strings.Contains(got[0], want) {
@@ -220,6 +221,9 @@ func TestErrors(t *testing.T) {
 		"passes.balance=E(t*9999)*9999L":                                               "limit of 65536 characters",
 		"model.from=deepseek-v4":                                                       "Did you mean deepseek-v3",
 		"model.from=absent/config.json":                                                "absent.config.json",
+		"model.from=Qwen/Qwen3-8B":                                                     "downloads nothing",
+		"parallel=tp:2":                                                                "a plain colon and then a space",
+		"training={parallel.tp: 2}":                                                    "Only --set takes dotted keys",
 		"model.layers=1e6":                                                             "above the limit of 4096",
 		"model.hidden=1M|model.moe.ffn=4M":                                             "parameters, above the limit",
 		"model={from: gpt2, vocab: 50,257}":                                            "a comma ends a value",

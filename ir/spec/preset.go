@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -118,6 +119,10 @@ func (d *decoder) open(key, kind string, from *tree.Node) *tree.Node {
 		file := d.locate(from)
 		if info, err := os.Stat(file); err == nil && info.IsDir() && kind == "model" {
 			file = filepath.Join(file, "config.json")
+		} else if err != nil && kind == "model" && hubName.MatchString(from.Text) && !exists(filepath.Dir(file)) && !looksLikePath(filepath.Base(file)) {
+			d.refuse(key, from, "pipec downloads nothing. Save the model's config.json and give its path, or pick a name from pipec presets.",
+				"there is no model preset or file called %s", text.Quote(from.Text))
+			return nil
 		} else if names := presetNames(kind); err != nil && len(names) > 0 && !looksLikePath(from.Text) {
 			d.refuse(key, from, text.Choices(from.Text, names), "there is no %s preset or file called %s", kind, text.Quote(from.Text))
 			return nil
@@ -134,6 +139,9 @@ func (d *decoder) open(key, kind string, from *tree.Node) *tree.Node {
 	}
 	return nil
 }
+
+// hubName matches a model's name on Hugging Face, such as Qwen/Qwen3-8B.
+var hubName = regexp.MustCompile(`^\w[\w-]*/[\w.-]+$`)
 
 func looksLikePath(s string) bool {
 	return strings.ContainsAny(s, `/\`) || slices.Contains([]string{".json", ".yaml", ".yml", ".csv"}, strings.ToLower(filepath.Ext(s)))

@@ -65,6 +65,11 @@ func (d *decoder) resolveModel() {
 	if m.FFN == 0 && m.moeLayers() < m.Layers && !d.given("model.ffn") && !d.failed("model") {
 		d.errorf("model.ffn", "It is the width of the MLP in layers with no experts.", "model.ffn is missing")
 	}
+	// A config states ffn whether or not it is used, so only a value laid over one is named.
+	if n, experts := d.job.origin.nodes["model.ffn"], d.job.origin.nodes["model.moe.ffn"]; n != nil && experts != nil && n.Source != experts.Source && m.moeLayers() == m.Layers &&
+		(isSetting(n) || n.Source == d.job.origin.root.Source && !isSetting(experts)) {
+		d.warnf("model.ffn has no effect: every layer has experts, whose width is model.moe.ffn")
+	}
 	if m.Window == 0 && (len(m.WindowLayers) > 0 || m.WindowChunked) && !d.given("model.window") {
 		d.errorf("model.window", "It is the number of keys that a query of a windowed layer sees.", "model.window is missing")
 	}
