@@ -163,3 +163,18 @@ func TestUnevenRouting(t *testing.T) {
 		t.Errorf("placement leaves a skew of 1.5 at %+v", r)
 	}
 }
+
+// What a late dw reads is the same tensor whether it was kept or rebuilt, so rebuilding it cannot add to the peak.
+func TestRecomputeAddsNoMemoryUnderALateDw(t *testing.T) {
+	for _, zero := range []string{"1", "3"} {
+		peak := func(recompute string) int64 {
+			return compile(t, parse(t, plain, "parallel={pp: 4, dp: 2, zero: "+zero+"}", "model.layers=16", "training.global_batch=16",
+				"passes.schedule=zb-h1", "passes.split_backward=true", "passes.recompute="+recompute)).Summary.PeakMemory
+		}
+		for _, module := range []string{"[norm]", "[activation]"} {
+			if with, without := peak(module), peak("none"); with > without {
+				t.Errorf("under ZeRO %s the peak is %d bytes with %s recomputed, and %d without", zero, with, module, without)
+			}
+		}
+	}
+}

@@ -6,14 +6,14 @@ import (
 )
 
 // splitBackward sorts a stage's ops into phases. The dw phase has the weight gradients, and
-// whatever is rebuilt or gathered for them alone; the rest of backward is dx.
+// whatever is rebuilt or gathered for them alone and is cheaper to keep unbuilt; the rest of backward is dx.
 func splitBackward(_ *compilation, s *stage) {
 	g := s.graph
 	forward, writers := forwardOps(g), g.Writers()
 	forDx, forDw := make([]bool, len(g.Ops)), make([]bool, len(g.Ops))
 	for i := len(g.Ops) - 1; i >= forward; i-- {
 		op := &g.Ops[i]
-		forDw[i] = !forDx[i] && (op.Phase == ir.Dw || op.Phase == ir.Recompute && forDw[i])
+		forDw[i] = !forDx[i] && (op.Phase == ir.Dw || op.Phase == ir.Recompute && forDw[i] && !shrinks(g, op))
 		for _, t := range op.Reads {
 			if forDw[i] {
 				forDw[writers[t]] = true
@@ -37,4 +37,16 @@ func splitBackward(_ *compilation, s *stage) {
 			add(schedule.Dx, i)
 		}
 	}
+}
+
+// shrinks reports whether op reads much more than it writes, as a gated activation does, or a
+// norm whose weights ZeRO 3 gathers with the rest of its layer's.
+func shrinks(g *ir.Graph, op *ir.Op) bool {
+	bytes := func(tensors []ir.TensorID) (sum int64) {
+		for _, t := range tensors {
+			sum += g.Tensors[t].Bytes
+		}
+		return sum
+	}
+	return bytes(op.Reads) > bytes(op.Writes)*9/8
 }
