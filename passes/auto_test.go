@@ -304,3 +304,36 @@ func TestBoundIsNeverAboveACompile(t *testing.T) {
 		}
 	}
 }
+
+// In each of these the plan that the tables put first is at least 3% behind the fixed choice.
+func TestAutoIsNoSlowerThanAFixedChoice(t *testing.T) {
+	const job = `
+model: {layers: 4, hidden: 4096, heads: 32, kv_heads: 8, ffn: 14336, vocab: 128256}
+training: {seq: 4096, global_batch: 4}
+parallel: {pp: 2, dp: 1}
+cluster: {device: h100}
+`
+	const experts = "model.moe={experts: 32, top_k: 4, ffn: 1536, shared_experts: 1}"
+	for fixed, sets := range map[string][]string{
+		"passes.schedule=zb-v": {"cluster.device.memory=24GiB"},
+		"passes.schedule=dualpipe-v": {
+			experts, "parallel={tp: 4, pp: 4, dp: 2, ep: 2, etp: 1, zero: 3}", "training={seq: 8k, global_batch: 32}",
+			"model.layers=17", "model.tied_embeddings=true", "cluster.device.memory=24GiB",
+		},
+		"passes.overlap=[dp]": {
+			experts, "parallel={tp: 8, dp: 8, ep: 2, etp: 1, zero: 2}", "training.global_batch=32", "cluster.device=a100-80g", "passes.schedule=1f1b",
+		},
+		"passes.host_order=false": {
+			experts, "parallel={tp: 4, pp: 2, vpp: 2, dp: 16, ep: 16, etp: 1}", "training={seq: 8k, global_batch: 64}", "passes.schedule=interleaved-fb",
+		},
+		"passes.balance=even": {
+			experts, "parallel={tp: 8, pp: 2, dp: 16, ep: 2, etp: 1}", "training.global_batch=64", "passes.schedule=zb-v",
+			"model.layers=12", "model.tied_embeddings=true", "cluster.device={from: a100-80g, memory: 40GiB}",
+		},
+	} {
+		t.Run(fixed, func(t *testing.T) {
+			t.Parallel()
+			noSlower(t, compile(t, parse(t, job, sets...)), compile(t, parse(t, job, append(sets, fixed)...)))
+		})
+	}
+}

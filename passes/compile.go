@@ -82,16 +82,9 @@ func (p *Planner) Compile(job *spec.Job) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	finalists := slices.Concat(plans, others)
-	slices.SortStableFunc(finalists[1:], func(a, b *plan.Plan) int { return int(a.Time - b.Time) })
 	j := judge{job: job, hw: hw}
-	for _, f := range finalists {
-		if j.best != nil && !j.worthReplaying(f) {
-			continue
-		}
-		if err := j.confirm(f); err != nil {
-			return nil, err
-		}
+	if err := j.weigh(plans, others); err != nil {
+		return nil, err
 	}
 	if err := j.reconsider(p.tables); err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 // How hard the planner looks. All are counts, so that results repeat.
 const (
 	polished    = 3       // schedules whose layouts are improved
+	spareWork   = 50_000  // and the others', until so many actions have been timed in all
 	alternates  = 4       // layouts kept for each, for the replay to choose among
 	layoutWork  = 400_000 // actions timed in improving one schedule's layout
 	fewLayouts  = 3000    // up to this many, every layout is tried if the work allows
@@ -31,8 +32,12 @@ func (p *Planner) Plans() (best, others []*Plan, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, c := range contenders[:min(polished, len(contenders))] {
-		c.polish()
+	work := 0
+	for i, c := range contenders {
+		if i < polished || work < spareWork {
+			c.polish()
+			work += c.tried * c.actions()
+		}
 	}
 	contenders = append(contenders, p.optimised(contenders)...)
 	for _, c := range contenders {
@@ -153,6 +158,12 @@ func (p *Planner) newContender(s spec.Schedule, long, short *order, mode Mode) *
 	return c
 }
 
+// actions is about how many are timed in trying one layout.
+func (c *contender) actions() int {
+	ranks := c.order.schedule.Ranks
+	return len(ranks) * len(ranks[0])
+}
+
 // polish searches the layouts, and chooses each rank's options with more care.
 func (c *contender) polish() {
 	first := c.best[0].cuts
@@ -161,8 +172,7 @@ func (c *contender) polish() {
 	if c.job.Passes.Balance.Set || len(c.sends) == 1 {
 		return
 	}
-	s := c.order.schedule
-	budget := max(20, layoutWork/(len(s.Ranks)*len(s.Ranks[0])))
+	budget := max(20, layoutWork/c.actions())
 	if budget = min(budget, fewLayouts); c.layouts(budget) <= budget {
 		all := make(cuts, len(first))
 		all[len(all)-1] = len(c.units)
@@ -175,7 +185,7 @@ func (c *contender) polish() {
 		rough.offer(c.try(start))
 	}
 	c.improve(&rough, min(budget, 10*len(first)))
-	c.thorough, c.loads = true, map[string]*load{}
+	c.thorough, c.loads, c.tried = true, map[string]*load{}, c.tried+rough.tried
 	for _, o := range rough.best {
 		c.offer(c.try(o.cuts))
 	}
