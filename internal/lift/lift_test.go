@@ -13,6 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/pipec-dev/pipec/internal/abstract"
 	"github.com/pipec-dev/pipec/internal/testenv"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
@@ -405,4 +406,30 @@ func TestAReplaysOwnTraceKeepsItsOptimizer(t *testing.T) {
 		t.Fatal(err)
 	}
 	within(t, "the step, replayed twice", run(t, WhatIf{}, save(t, b.String())).Replayed, 55e-6, 1e-9)
+}
+
+// In DualPipeV each further micro-batch adds two pairs to a rank, here of 2.5 ms, and nothing to its bubble.
+// Interleaved 1F1B has no pairs, and on 4 ranks takes (2m + 3) × 3 ms. ZB-V splits the backwards that DualPipeV left whole: 6m + 3 ms.
+func TestPairsTimedAsOneKeepTheirOverlap(t *testing.T) {
+	one := []float64{1}
+	st, err := abstract.Build(schedule.DualPipeV, schedule.Shape{Ranks: 4, Microbatches: 10}, schedule.Custom, abstract.Costs{Forward: one, Dx: one, Dw: one, Pair: 2.5})
+	if err != nil {
+		t.Fatal(err)
+	}
+	timeline, err := st.Timeline()
+	var b strings.Builder
+	if err == nil {
+		_, err = chrome.Write(&b, timeline, chrome.Options{})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	path, step := save(t, b.String()), st.Report.Makespan/1e3
+	within(t, "six more micro-batches", run(t, WhatIf{Microbatches: 16}, path).Predicted, step+6*2*2.5e-3, 1e-6)
+	within(t, "ZB-V", run(t, WhatIf{Schedule: schedule.ZBV}, path).Predicted, 63e-3, 1e-6)
+	within(t, "interleaved", run(t, WhatIf{Schedule: schedule.Interleaved, Microbatches: 8}, path).Predicted, 57e-3, 1e-6)
+	r := run(t, WhatIf{Ideal: true}, path)
+	if within(t, "the ideal step", r.Predicted, step, 1e-6); r.HeaviestStage != nil {
+		t.Errorf("of equal stages, one is named the heaviest: %+v", r.HeaviestStage)
+	}
 }

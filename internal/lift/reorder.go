@@ -154,6 +154,8 @@ type converter struct {
 	ends [traces.Backward + 1][2]float64
 	// dx and dw are shares of a whole backward. They are 0 if the recorded ones still hold.
 	dx, dw float64
+	// dwShares is dw's share of each stage's split backwards, if the recorded ones hold.
+	dwShares []float64
 	// lazyFirst says that the first stage's dw does its whole backward, as in PyTorch.
 	lazyFirst bool
 }
@@ -183,7 +185,14 @@ func (p *Pipeline) newConverter(w *WhatIf, stages int, splits bool) *converter {
 	switch {
 	case !splits && dw > 0:
 		p.assume("a whole backward takes as long as its dx and dw together")
-	case !splits, w.Dx+w.Dw == 0 && dw > 0 && stages == p.stages:
+	case !splits:
+	case w.Dx+w.Dw == 0 && dw > 0 && stages == p.stages:
+		c.dwShares = slices.Repeat([]float64{float64(dw) / float64(dx+dw)}, stages)
+		for stage, dw := range means[traces.Dw] {
+			if dw > 0 {
+				c.dwShares[stage] = float64(dw) / float64(means[traces.Dx][stage]+dw)
+			}
+		}
 	case w.Dx+w.Dw == 0 && dw > 0:
 		c.dx, c.dw = float64(dx)/float64(dx+dw), float64(dw)/float64(dx+dw)
 		p.assume("dx takes %s of a backward and dw the rest, as they did in the trace", units.Percent(c.dx))
@@ -203,6 +212,11 @@ func (c *converter) convert(t *table) {
 	for mb := range t[traces.Forward] {
 		for _, phase := range []traces.Phase{traces.Forward, traces.Backward} {
 			t[phase][mb] = recut(t[phase][mb], c.stages, c.ends[phase])
+		}
+		for stage, share := range c.dwShares { // an order may split only some of its backwards
+			dx, dw := &t[traces.Dx][mb][stage], &t[traces.Dw][mb][stage]
+			*dw += times(t[traces.Backward][mb][stage]-*dx-*dw, share)
+			*dx = t[traces.Backward][mb][stage] - *dw
 		}
 		if c.dx+c.dw == 0 {
 			continue
@@ -255,13 +269,14 @@ func (p *Pipeline) reorder(w *WhatIf) error {
 	if !splits && w.Dx+w.Dw > 0 {
 		return fmt.Errorf("--split needs a --schedule that splits the backward, such as zb-h1 or zb-v, and %s keeps it whole", kind)
 	}
+	pair := p.unpair()
 	c := p.newConverter(w, order.Stages, splits)
 	if kind.Searches() {
 		if order, err = schedule.Build(kind, shape, p.costs(c)); err != nil {
 			return err
 		}
 	}
-	p.noteReorder(order)
+	p.noteReorder(order, pair)
 	afterSend := p.sharesAfterSend()
 	for _, s := range p.steps {
 		for pipeline := range slices.Chunk(s.workers, p.ranks) {
@@ -269,7 +284,7 @@ func (p *Pipeline) reorder(w *WhatIf) error {
 			c.convert(t)
 			transfers := typicalTransfers(pipeline)
 			for rank := range pipeline {
-				if pipeline[rank].follow(order.Ranks[rank], t, transfers); p.simulated {
+				if pipeline[rank].follow(order.Ranks[rank], t, transfers, cmp.Or(pair, 1)); p.simulated {
 					pipeline[rank].cutAgain(t, afterSend, order.Stages)
 				}
 			}
@@ -280,13 +295,15 @@ func (p *Pipeline) reorder(w *WhatIf) error {
 	return nil
 }
 
-func (p *Pipeline) noteReorder(order *schedule.Schedule) {
+func (p *Pipeline) noteReorder(order *schedule.Schedule, pair float64) {
 	if recorded := p.steady()[0].microbatches; order.Microbatches > recorded {
 		p.assume("the %d micro-batches are as large as the %d recorded, and repeat their times", order.Microbatches, recorded)
 	} else if order.Microbatches < recorded {
 		p.assume("the %d micro-batches are the first of the %d recorded", order.Microbatches, recorded)
 	}
-	if order.Kind.Pairs() && p.simulated {
+	if pair > 0 {
+		p.assume("a pair takes %s of the time of its forward and its backward alone, as in the trace", units.Percent(pair))
+	} else if order.Kind.Pairs() && p.simulated {
 		p.assume("a pair runs its forward and then its backward, each as long as in the trace: nothing is known of what else they would hide")
 	} else if order.Kind.Pairs() {
 		p.assume("a forward paired with a backward takes as long as both: nothing is known of what they would hide")
@@ -320,8 +337,8 @@ func typicalTransfers(workers []worker) [2]time.Duration {
 	return [2]time.Duration{median(samples[0]), median(samples[1])}
 }
 
-// follow replaces a worker's pieces with actions, timed from a table.
-func (w *worker) follow(actions []schedule.Action, t *table, transfers [2]time.Duration) {
+// follow replaces a worker's pieces with actions, timed from a table. pair is a pair's time over that of its halves.
+func (w *worker) follow(actions []schedule.Action, t *table, transfers [2]time.Duration, pair float64) {
 	work := func(w schedule.Work) traces.Work {
 		return traces.Work{Phase: tracePhases[w.Phase], Stage: w.Stage, Microbatch: w.Microbatch}
 	}
@@ -334,6 +351,9 @@ func (w *worker) follow(actions []schedule.Action, t *table, transfers [2]time.D
 		for work := range piece.works {
 			piece.time += t.time(work)
 			w.transfers[messageOf(work)] = transfers[direction(messageOf(work))]
+		}
+		if piece.overlaps() {
+			piece.time = times(piece.time, pair)
 		}
 	}
 }

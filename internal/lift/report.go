@@ -253,7 +253,9 @@ func (r *Report) addOutliers(p *Pipeline, typical int, length time.Duration) {
 	}
 	r.Stages = p.Stages()
 	var totals []float64
-	for _, s := range r.Stages {
+	apart := p.clone(p.steady()...)
+	apart.unpair() // or a stage that is in fewer pairs would seem heavier
+	for _, s := range apart.Stages() {
 		totals = append(totals, s.Forward+s.Backward)
 	}
 	if stage, over := excess(totals); over > noticeable {

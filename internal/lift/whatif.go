@@ -267,10 +267,23 @@ func (p *Pipeline) idealise() {
 	}
 	samples := map[kind][]time.Duration{}
 	transfer := func(m message) kind { return kind{name: strconv.Itoa(direction(m))} }
+	compute := func(piece *piece, work traces.Work) kind {
+		if piece.overlaps() {
+			return kind{"paired " + work.Phase.String(), true}
+		}
+		return kind{work.Phase.String(), true}
+	}
 	for _, s := range p.steady() {
 		for _, w := range s.workers {
-			for work, d := range w.workTimes() {
-				samples[kind{work.Phase.String(), true}] = append(samples[kind{work.Phase.String(), true}], d)
+			sums := w.workTimes()
+			for i := range w.pieces {
+				for work := range w.pieces[i].works {
+					if d, first := sums[work]; first {
+						k := compute(&w.pieces[i], work)
+						samples[k] = append(samples[k], d)
+						delete(sums, work)
+					}
+				}
 			}
 			for m, d := range w.transfers {
 				samples[transfer(m)] = append(samples[transfer(m)], d)
@@ -292,7 +305,7 @@ func (p *Pipeline) idealise() {
 			for i := range w.pieces {
 				piece, d := &w.pieces[i], time.Duration(0)
 				for work := range piece.works {
-					d += times(typical[kind{work.Phase.String(), true}], float64(max(piece.timeOf(work), 1))/float64(max(sums[work], 1)))
+					d += times(typical[compute(piece, work)], float64(max(piece.timeOf(work), 1))/float64(max(sums[work], 1)))
 				}
 				piece.time = d
 			}
