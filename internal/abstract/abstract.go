@@ -136,7 +136,7 @@ func newStudy(c Costs, stages, microbatches int) (*Study, error) {
 }
 
 // chooseUnit returns a millisecond, unless the costs are so large that many of
-// them would overflow, or so fine that rounding to nanoseconds would change them.
+// them would overflow, or so fine that rounding to nanoseconds would change them or leave too little to draw.
 func chooseUnit(costs []float64, many float64) (time.Duration, error) {
 	const room = 2e14 // nanoseconds for all the actions of a step, within the optimiser's limit
 	largest, unit := slices.Max(costs), float64(time.Millisecond)
@@ -147,7 +147,8 @@ func chooseUnit(costs []float64, many float64) (time.Duration, error) {
 		unit /= 10
 	}
 	rounds := func(x float64) bool { return math.Abs(x*unit-math.Round(x*unit)) > 1e-9*x*unit }
-	for slices.ContainsFunc(costs, rounds) && largest*many*unit*10 <= room && unit < 1e18 {
+	tiny := func() bool { return largest > 0 && largest*unit < float64(time.Microsecond) }
+	for (tiny() || slices.ContainsFunc(costs, rounds)) && largest*many*unit*10 <= room && unit < 1e18 {
 		unit *= 10
 	}
 	return time.Duration(unit), nil

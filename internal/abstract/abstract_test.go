@@ -108,3 +108,12 @@ func TestAnyUnitWillDo(t *testing.T) {
 		t.Error("an infinite latency was accepted")
 	}
 }
+
+// A cell of the timeline is at least a nanosecond, and a terminal has some hundreds of them.
+func TestTinyCostsLeaveEnoughToDraw(t *testing.T) {
+	x := []float64{1e-7}
+	timeline, err := study(t, schedule.GPipe, schedule.Shape{Ranks: 1, Microbatches: 1}, Costs{Forward: x, Dx: x, Dw: x}).Timeline()
+	if err != nil || timeline.Step < 1000 {
+		t.Errorf("the timeline is %+v, with the error %v", timeline, err)
+	}
+}
