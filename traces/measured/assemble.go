@@ -45,6 +45,7 @@ func assemble(name string, files []*record.File, notes []string) (*Trace, error)
 		return nil, err
 	}
 	a.numberStages()
+	a.wrapMicrobatches()
 	for _, p := range a.parts {
 		numberSteps(p)
 		a.labelTransfers(p)

@@ -33,7 +33,7 @@ func find(paths []string) (*found, error) {
 	if len(paths) == 0 {
 		return nil, errors.New("no trace was given")
 	}
-	f := &found{name: filepath.Base(paths[0])}
+	f := &found{name: nameOf(paths)}
 	var errs []error
 	for _, path := range paths {
 		info, err := os.Stat(path)
@@ -56,6 +56,18 @@ func find(paths []string) (*found, error) {
 		return seen[path]
 	})
 	return f, errors.Join(errs...)
+}
+
+// nameOf names a trace. The name heads errors about the whole, so it must not be that of one file among several.
+func nameOf(paths []string) string {
+	name := filepath.Base(paths[0])
+	switch len(paths) {
+	case 1:
+		return name
+	case 2:
+		return name + " and " + filepath.Base(paths[1])
+	}
+	return fmt.Sprintf("%s and %d other files", name, len(paths)-1)
 }
 
 func (f *found) addFile(path string) error {

@@ -359,3 +359,34 @@ func TestARuleThatMatchesNothingIsTold(t *testing.T) {
 		t.Errorf("the notes are %s", notes)
 	}
 }
+
+func TestMicrobatchNumbersMayRunOnAcrossSteps(t *testing.T) {
+	for _, second := range []int{100, 0} { // when the second step starts on the clock
+		rows := "rank,phase,microbatch,start_ms,duration_ms\n"
+		for step, at := range []int{0, second} {
+			for k := range 2 {
+				mb, at := 2*step+k, at+10*k
+				rows += fmt.Sprintf("0,F,%d,%d,10\n1,F,%[1]d,%[3]d,10\n", mb, at, at+10)
+			}
+			for k := range 2 {
+				mb, at := 2*step+k, at+10*k
+				rows += fmt.Sprintf("1,B,%d,%d,10\n0,B,%[1]d,%[3]d,10\n", mb, at+30, at+40)
+			}
+			rows += fmt.Sprintf("0,optimizer,,%d,40\n", at+60)
+		}
+		tr := read(t, Options{}, save(t, "t.csv", []byte(rows)))
+		if got := fmt.Sprint(tr.Steps[0], tr.Ranks[1].Actions); got != "[{0 0s 100ms} {1 100ms 200ms}] [1F0 1F1 1B0 1B1 1F0 1F1 1B0 1B1]" || len(tr.Notes) != 1 {
+			t.Errorf("got %s, with the notes %q", got, tr.Notes)
+		}
+	}
+}
+
+func TestATraceOfSeveralFilesIsNotNamedAfterOne(t *testing.T) {
+	var paths []string
+	for rank, want := range []string{"0.csv", "0.csv and 1.csv", "0.csv and 2 other files"} {
+		paths = append(paths, save(t, fmt.Sprint(rank, ".csv"), fmt.Appendf(nil, "rank,phase,microbatch,start_ms,end_ms\n%d,F,0,0,1\n", rank)))
+		if got := read(t, Options{}, paths...).Name; got != want {
+			t.Errorf("the name is %q, want %q", got, want)
+		}
+	}
+}

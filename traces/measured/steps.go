@@ -2,6 +2,7 @@ package measured
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -36,6 +37,66 @@ func (a *assembler) numberStages() {
 
 func byStart(p part) []*record.Event {
 	return slices.SortedStableFunc(p.Events.All(), func(e, f *record.Event) int { return cmp.Compare(e.Start, f.Start) })
+}
+
+// wrapMicrobatches makes micro-batch numbers come round again at each step, where they run on through a trace that marks no steps.
+func (a *assembler) wrapMicrobatches() {
+	marksSteps := func(p part) bool {
+		return slices.ContainsFunc(p.Actions, func(a record.Action) bool { return a.Step >= 0 })
+	}
+	i := slices.IndexFunc(a.parts, func(p part) bool {
+		return slices.ContainsFunc(p.Actions, func(a record.Action) bool { return a.Stage == 0 })
+	})
+	if i < 0 || a.Stages < 2 || slices.ContainsFunc(a.parts, marksSteps) {
+		return
+	}
+	firsts := fills(a.parts[i].Actions)
+	if len(firsts) < 2 {
+		return
+	}
+	first, period := firsts[0], firsts[1]-firsts[0]
+	for n, mb := range firsts {
+		if period < 2 || mb != first+int32(n)*period {
+			return
+		}
+	}
+	wrap := func(w *traces.Work) {
+		if w.Microbatch > first {
+			w.Microbatch = first + (w.Microbatch-first)%period
+		}
+	}
+	for _, p := range a.parts {
+		for i := range p.Actions {
+			wrap(&p.Actions[i].Work)
+			wrap(&p.Actions[i].With)
+		}
+		for e := range p.Events.All() {
+			wrap(&e.Work)
+		}
+	}
+	a.note(fmt.Sprintf("the trace marks no steps, and its pipeline drains after every %d micro-batches, so those are taken as a step; "+
+		"if that is wrong, record the step, in a CSV as the column step", period))
+}
+
+// fills returns the micro-batch of each forward that a rank starts with no other's backward to come.
+func fills(actions []record.Action) (firsts []int32) {
+	if !stepsShareTimes(actions) {
+		actions = slices.SortedStableFunc(slices.Values(actions), func(x, y record.Action) int { return cmp.Compare(x.Start, y.Start) })
+	}
+	open := 0
+	for _, a := range actions {
+		for _, w := range [...]traces.Work{a.Work, a.With} {
+			switch w.Phase {
+			case traces.Backward, traces.Dw:
+				open--
+			case traces.Forward:
+				if open++; open == 1 {
+					firsts = append(firsts, w.Microbatch)
+				}
+			}
+		}
+	}
+	return firsts
 }
 
 // numberSteps gives steps to a table of actions that has none: one starts wherever a row comes round again.
