@@ -5,14 +5,10 @@
 package lift
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
-	"strconv"
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/text"
 	"github.com/pipec-dev/pipec/schedule"
 	"github.com/pipec-dev/pipec/traces"
 	"github.com/pipec-dev/pipec/traces/measured"
@@ -136,10 +132,6 @@ func (p *Pipeline) source(w traces.Work) (message, bool) {
 	}
 }
 
-const recordHint = "Mark each forward and backward with its stage and micro-batch. In PyTorch, the schedules that run on the CSV runtime\n" +
-	"do so by themselves and Schedule1F1B does not; elsewhere wrap each in torch.profiler.record_function(\"PP:2F5\") for stage 2's\n" +
-	"forward of micro-batch 5, or write your own timers as a CSV. docs/traces.md shows each; pipec analyze reads the trace as it is."
-
 // New lifts a trace.
 func New(tr *measured.Trace) (*Pipeline, error) {
 	p := &Pipeline{trace: tr, stages: tr.Stages}
@@ -176,77 +168,6 @@ func (p *Pipeline) assume(format string, args ...any) {
 func (p *Pipeline) warn(format string, args ...any) {
 	if s := fmt.Sprintf(format, args...); !slices.Contains(p.warnings, s) {
 		p.warnings = append(p.warnings, s)
-	}
-}
-
-// arrange sorts the ranks into copies of the pipeline. Ranks that do the same forward
-// for the first micro-batch hold the same place, each in a copy of its own, in order of rank.
-func (p *Pipeline) arrange() ([]int, error) {
-	places, held := map[message][]int{}, map[int32]bool{}
-	for i, rank := range p.trace.Ranks {
-		first := message{stage: -1}
-		for _, a := range rank.Actions {
-			if m := messageOf(a.Work); !m.backward && (first.stage < 0 || m.compare(first) < 0) {
-				first = m
-			}
-			if a.Stage >= 0 {
-				held[a.Stage] = true
-			}
-		}
-		if first.stage >= 0 {
-			places[first] = append(places[first], i)
-		} else if p.trace.Measured {
-			p.warn("rank %d is left out: it has no forward", rank.ID)
-		}
-	}
-	if len(places) == 0 {
-		return nil, &text.Diagnostic{File: p.trace.Name, Message: "the trace has no pipeline markers, so its actions cannot be told apart", Hint: recordHint}
-	}
-	if err := p.checkStages(held); err != nil {
-		return nil, err
-	}
-	order := slices.SortedFunc(maps.Keys(places), message.compare)
-	p.ranks, p.copies = len(order), len(p.trace.Ranks)
-	for _, list := range places {
-		p.copies = min(p.copies, len(list))
-	}
-	ranks := make([]int, p.ranks*p.copies)
-	for place, first := range order {
-		for n, i := range places[first] {
-			if n < p.copies {
-				ranks[n*p.ranks+place] = i
-			} else if p.trace.Measured {
-				p.warn("rank %d is left out: another stage has only %d ranks recorded, so a rank of its pipeline is missing", p.trace.Ranks[i].ID, p.copies)
-			}
-		}
-	}
-	if p.copies > 1 {
-		p.assume("the ranks of each stage form %d pipelines, in order of rank", p.copies)
-	}
-	return ranks, nil
-}
-
-func (m message) compare(n message) int {
-	return cmp.Or(cmp.Compare(m.microbatch, n.microbatch), cmp.Compare(m.stage, n.stage))
-}
-
-func (p *Pipeline) checkStages(held map[int32]bool) error {
-	var missing []string
-	p.empty = map[int32]bool{}
-	for s := range int32(p.stages) {
-		if !held[s] && !p.trace.Measured {
-			p.empty[s] = true
-		} else if !held[s] && len(missing) < 8 {
-			missing = append(missing, strconv.Itoa(int(s)))
-		}
-	}
-	if len(missing) == 0 {
-		return nil
-	}
-	return &text.Diagnostic{
-		File:    p.trace.Name,
-		Message: fmt.Sprintf("a rank is missing: the pipeline has at least %d stages, and none of the files holds stage %s", p.stages, text.List(missing, "or")),
-		Hint:    "Record every rank of one pipeline, and name all their files or their folder. Stages count from 0.",
 	}
 }
 

@@ -433,3 +433,22 @@ func TestPairsTimedAsOneKeepTheirOverlap(t *testing.T) {
 		t.Errorf("of equal stages, one is named the heaviest: %+v", r.HeaviestStage)
 	}
 }
+
+// Three pipelines of two stages, whose actions take 10, 20 and 30 µs. Without a rank of the first and one of the last, only the second is whole.
+func TestAMissingRankDoesNotPairStrangers(t *testing.T) {
+	for _, pipelines := range [][3][2]int{{{0, 3}, {1, 4}, {2, 5}}, {{0, 1}, {2, 3}, {4, 5}}} {
+		rows := header
+		for n, ranks := range pipelines {
+			d := 10 * (n + 1)
+			if n != 0 {
+				rows += fmt.Sprintf("1,%d,0,F,0,0,%d\n1,%[1]d,0,B,0,%[3]d,%d\n", ranks[0], d, 3*d, 4*d)
+			}
+			if n != 2 {
+				rows += fmt.Sprintf("1,%d,1,F,0,%d,%d\n1,%[1]d,1,B,0,%[3]d,%d\n", ranks[1], d, 2*d, 3*d)
+			}
+		}
+		if r := run(t, WhatIf{}, save(t, rows)); r.Pipelines != 1 || r.Replayed != 80e-6 || len(r.Warnings) != 2 {
+			t.Errorf("%v: %d pipelines replay to %g, with the warnings %q", pipelines, r.Pipelines, r.Replayed, r.Warnings)
+		}
+	}
+}
