@@ -133,3 +133,22 @@ func FuzzParseLog(f *testing.F) {
 		}
 	})
 }
+
+func TestALogOfOneLargerNodeIsOfItsInside(t *testing.T) {
+	sweep := Sweep{File: "log", Op: "all_reduce", Ranks: 16, PerNode: 16, Points: []Point{{1 << 30, 0.01}}}
+	rule(t, must(Fit(t.Context(), denseJob(), Inputs{Sweeps: []Sweep{sweep}})), spec.CostRule{Kind: "all_reduce", Span: "intra"})
+}
+
+func TestASizeThatTheFitMissesIsNamed(t *testing.T) {
+	sweep := Sweep{File: "log", Op: "all_reduce", Ranks: 8}
+	for size := int64(1 << 24); size <= 1<<33; size *= 2 {
+		sweep.Points = append(sweep.Points, Point{size, 50e-6 + float64(size)/100e9})
+	}
+	if r := must(Fit(t.Context(), denseJob(), Inputs{Sweeps: []Sweep{sweep}})); len(r.Warnings) > 0 {
+		t.Errorf("an even sweep gives the warnings %q", r.Warnings)
+	}
+	sweep.Points[2].Seconds *= 2
+	if r := must(Fit(t.Context(), denseJob(), Inputs{Sweeps: []Sweep{sweep}})); !strings.Contains(fmt.Sprint(r.Warnings), "at 64.0 MiB") {
+		t.Errorf("a bump gives the warnings %q", r.Warnings)
+	}
+}

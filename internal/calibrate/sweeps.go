@@ -3,11 +3,13 @@ package calibrate
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/units"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/replay/hardware"
@@ -17,6 +19,7 @@ import (
 type transfer struct {
 	sample
 	kind, span, origin string
+	bytes              int64
 }
 
 func (c *calibration) fitSweeps(sweeps []Sweep) error {
@@ -48,7 +51,7 @@ func (c *calibration) fitSweeps(sweeps []Sweep) error {
 func (c *calibration) transfersOf(s Sweep, kind ir.Kind, origin string) (transfers []transfer, err error) {
 	job := *c.job
 	job.Cluster.Faults, job.Cluster.Placement.Order = nil, ""
-	if s.PerNode > 0 && s.PerNode < s.Ranks {
+	if s.PerNode > 0 && s.PerNode < s.Ranks || s.PerNode > job.Cluster.DevicesPerNode {
 		job.Cluster.DevicesPerNode = s.PerNode
 	}
 	add := func(model *hardware.Model, op ir.Op) {
@@ -82,7 +85,7 @@ func (c *calibration) transfersOf(s Sweep, kind ir.Kind, origin string) (transfe
 func newTransfer(model *hardware.Model, op *ir.Op, rank, count int, seconds float64, origin string) transfer {
 	latency, moving := model.Terms(op, rank)
 	s := sample{count: count, measured: seconds, modelled: (latency + moving).Seconds(), latency: latency.Seconds()}
-	return transfer{s, op.Kind.String(), spanOf(op), origin}
+	return transfer{s, op.Kind.String(), spanOf(op), origin, op.Bytes}
 }
 
 // transferRules fits a rule for each kind and span that has none yet.
@@ -99,8 +102,27 @@ func (c *calibration) transferRules(transfers []transfer) (rules []spec.CostRule
 			samples, origins = append(samples, t.sample), append(origins, t.origin)
 		}
 		rule.Origin = strings.Join(slices.Compact(origins), ", ")
-		rules = append(rules, c.transferRule(rule, samples))
+		rule = c.transferRule(rule, samples)
+		c.noteWorstSize(rule, group)
+		rules = append(rules, rule)
 	}
 	slices.SortStableFunc(rules, func(a, b spec.CostRule) int { return cmp.Compare(a.Kind, b.Kind) })
 	return rules
+}
+
+// noteWorstSize warns if a rule is far off at a size that a training step may have. Its residual, a mean over all sizes, hides that.
+func (c *calibration) noteWorstSize(rule spec.CostRule, group []transfer) {
+	const smallest, far = 1 << 20, 0.25
+	var worst float64
+	var size int64
+	for _, t := range group {
+		fitted := cmp.Or(rule.LatencyScale, 1)*t.latency + cmp.Or(rule.Scale, 1)*(t.modelled-t.latency)
+		if off := fitted/t.measured - 1; t.bytes >= smallest && math.Abs(off) > math.Abs(worst) {
+			worst, size = off, t.bytes
+		}
+	}
+	if math.Abs(worst) > far {
+		c.warn("one latency and one bandwidth do not fit %s %s: at %s the fitted time is %s off the measured. "+
+			"A log of only the sizes that the job sends fits them better", rule.Kind, spanWords[rule.Span], units.Bytes(size), units.Change(worst))
+	}
 }
