@@ -44,7 +44,21 @@ func TestObjections(t *testing.T) {
 		"cluster.placement.order=pp-tp-cp-ep-dp":                                                "placement.order placement.order -",
 		"cluster.placement.order=tp-cp-ep-pp-dp":                                                "placement.order placement.order -",
 		"cluster.placement.order=tp-cp-ep-pp-dp parallel.ep=2":                                  "- - -",
-		"training.optimizer_sync=post-validate":                                                 "optimizer_sync optimizer_sync optimizer_sync",
+		// These are assertions in the frameworks' argument checks.
+		"parallel.zero=0 training.optimizer.offload=true":                           "zero zero -",
+		"parallel.zero=0 training.optimizer.state_dtype=bf16":                       "zero zero -",
+		"training.routing.capacity=1.5 passes.dispatch=deepep":                      "dispatch dispatch -",
+		"training.routing.capacity=1.5 passes.dispatch=allgather":                   "- dispatch dispatch",
+		"training.routing.capacity=1.5 parallel.ep=16 passes.dispatch=hierarchical": "dispatch dispatch dispatch",
+		"model.mlp_bias=true parallel.etp=2":                                        "etp - -",
+		"passes.schedule=dualpipe-v passes.overlap=[dp,p2p]":                        "schedule overlap -",
+		"passes.schedule=dualpipe-v parallel.pp=1":                                  "schedule schedule -",
+		woven + "training.global_batch=32":                                          "- schedule overlap",
+		"parallel.ep=1 passes.recompute=[permute]":                                  "recompute recompute recompute",
+		"cluster.device=h100 training.dtype=fp8 passes.overlap=[tp]":                "- overlap -",
+		"parallel.cp=2 model.window=1024":                                           "- cp -",
+		"parallel.cp=2 training.flash_attention=false":                              "- flash_attention -",
+		"training.optimizer_sync=post-validate":                                     "optimizer_sync optimizer_sync optimizer_sync",
 	} {
 		job, err := spec.Parse("job", []byte(deepseek), strings.FieldsFunc(sets, func(r rune) bool { return r == ' ' })...)
 		if err != nil {

@@ -15,6 +15,9 @@ func (c *review) megatronFamily() {
 	if p.ZeRO > 1 && p.PP > 1 {
 		c.object("parallel.zero", "1", "shards gradients and weights only without a pipeline")
 	}
+	if o := c.Training.Optimizer; p.ZeRO == 0 && (o.Offload || o.StateDType != "fp32") {
+		c.object("parallel.zero", "1", "offloads or narrows the optimizer's state only where it is sharded")
+	}
 	if c.hasExperts() && p.TP > 1 && !p.SequenceParallel {
 		c.object("parallel.sequence_parallel", "true", "needs sequence parallelism for experts with tp above 1")
 	} else if overlap.Set && overlap.Value.TP && p.TP > 1 && !p.SequenceParallel {
@@ -101,6 +104,12 @@ func (c *review) megatron() {
 	c.noPlacement()
 	if c.dispatch() == "hierarchical" {
 		c.pass("dispatch", "has no hierarchical dispatcher")
+	}
+	if c.dispatch() == "deepep" && c.Training.Routing.Capacity > 0 {
+		c.pass("dispatch", "cannot pad to a capacity with the deepep dispatcher")
+	}
+	if c.hasExperts() && c.Model.MLPBias && c.Parallel.ETP > 1 {
+		c.object("parallel.etp", "1", "has experts with biases only at etp 1")
 	}
 	allowed, swappable := spec.Attention|spec.MLAQKV|spec.Norm|spec.MLP|spec.Experts, spec.Attention
 	if c.hasExperts() { // its flags for the activation reach only the experts'
