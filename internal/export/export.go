@@ -48,15 +48,25 @@ func For(name string, job *spec.Job) (*Plan, error) {
 	if len(p.Objections) == 0 {
 		return p, nil
 	}
-	for _, freed := range loosenings {
-		if p.Result, err = fastest(name, job, append([]string{"framework=" + name}, freed...)); err == nil && p.Fits {
-			break
+	if p.Result, err = loosen(name, job); err != nil && job.Parallel.VPP > 1 {
+		if flat, failed := loosen(name, job, append(auto("schedule", "balance"), "passes.group=0", "parallel.vpp=1")...); failed == nil {
+			p.Result, err = flat, nil
 		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s\nNo plan near it runs on %s:\n%w", strings.Join(p.reasons(), "\n"), framework.Title(name), err)
 	}
 	return p, nil
+}
+
+// loosen returns the plan of the first loosening that fits, or else of the last.
+func loosen(name string, job *spec.Job, sets ...string) (result *passes.Result, err error) {
+	for _, freed := range loosenings {
+		if result, err = fastest(name, job, slices.Concat([]string{"framework=" + name}, sets, freed)); err == nil && result.Fits {
+			break
+		}
+	}
+	return result, err
 }
 
 // fastest is nearest, except that a schedule with one stage a rank which has to go
