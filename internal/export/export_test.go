@@ -47,14 +47,7 @@ func TestExportThenImportGivesTheSameStep(t *testing.T) {
 		sets, to := strings.FieldsFunc(strings.Join(picked, "|"), func(r rune) bool { return r == '|' }), framework.Names[i%2]
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			t.Log(to, sets)
-			job, err := spec.Parse("job", []byte(small), sets...)
-			if err != nil {
-				t.Fatal(err)
-			}
-			plan, err := For(to, job)
-			if err != nil {
-				t.Fatal(err)
-			}
+			plan := planFor(t, to, sets...)
 			flags, err := megatron.Export(plan.Job, to)
 			if err != nil {
 				t.Fatal(err)
@@ -63,7 +56,7 @@ func TestExportThenImportGivesTheSameStep(t *testing.T) {
 				t.Fatal(err)
 			}
 			back := compile(t, path)
-			if back.Timeline.Step != plan.Timeline.Step || back.Job.Name != job.Name || framework.Objections(to, back.Job) != nil {
+			if back.Timeline.Step != plan.Timeline.Step || back.Job.Name != plan.Asked.Job.Name || framework.Objections(to, back.Job) != nil {
 				t.Errorf("%v became %v, from\n%s\nto\n%s", plan.Timeline.Step, back.Timeline.Step, plan.Job.YAML(), back.Job.YAML())
 			}
 		})
@@ -123,4 +116,52 @@ func TestMindSpeedLaunchesCompileAndFit(t *testing.T) {
 			t.Errorf("%s ran, and so must fit", path)
 		}
 	}
+}
+
+// Each expected flag or variable is one that the framework's argument checks ask for beside the others.
+func TestFlagsComeWithWhatTheyNeed(t *testing.T) {
+	const (
+		moe = "model.moe={experts: 16, top_k: 1, ffn: 512}|parallel.ep=8|parallel.etp=1|"
+		mla = "model.mla={kv_rank: 128, nope_dim: 64, rope_dim: 32, v_dim: 64}|"
+	)
+	for _, c := range [][3]string{
+		{"megatron", moe + "model.mlp_bias=true", "--moe-router-pre-softmax|--no-bias-dropout-fusion|CUDA_DEVICE_MAX_CONNECTIONS=1 torchrun"},
+		{"megatron", "training.dtype=fp8|passes.recompute=[norm]", "--fp8-recipe tensorwise"},
+		{"megatron", "parallel.pp=1|parallel.zero=3", "--ckpt-format fsdp_dtensor|: torchrun"},
+		{"megatron", "passes.swap=[attention]", "NVTE_CPU_OFFLOAD_V1=1 torchrun"},
+		{"mindspeed", "passes.overlap=[tp]", "--use-ascend-coc|--transformer-impl local"},
+		{"mindspeed", mla + "passes.recompute=[mla_qkv]", "deepseek_spec layer_spec|--mla-mm-split|--mla-up-proj-tp-overlap"},
+	} {
+		flags, err := megatron.Export(planFor(t, c[0], strings.Split(c[1], "|")...).Job, c[0])
+		if err != nil {
+			t.Fatal(err)
+		}
+		for want := range strings.SplitSeq(c[2], "|") {
+			if !strings.Contains(flags.String(), want) {
+				t.Errorf("%s lacks %s:\n%s", c[1], want, flags)
+			}
+		}
+	}
+}
+
+// Megatron interleaves only on two or more ranks, and with as many micro-batches.
+func TestOneStageARankWhereNothingInterleaves(t *testing.T) {
+	for _, set := range []string{"parallel.pp=1", "training.global_batch=16"} {
+		if plan := planFor(t, "megatron", "parallel.vpp=2", set); plan.Job.Parallel.VPP != 1 || plan.Objections == nil {
+			t.Errorf("%s gives vpp %d, with the objections %v", set, plan.Job.Parallel.VPP, plan.Objections)
+		}
+	}
+}
+
+func planFor(t *testing.T, to string, sets ...string) *Plan {
+	t.Helper()
+	job, err := spec.Parse("job", []byte(small), sets...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	plan, err := For(to, job)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return plan
 }

@@ -31,6 +31,7 @@ func Export(job *spec.Job, to string) (*Exported, error) {
 	w.overlap()
 	w.recompute()
 	w.swap()
+	w.launch()
 	if err := w.settings(); err != nil {
 		return nil, fmt.Errorf("the exported flags do not read back, which is a bug in pipec:\n%w", err)
 	}
@@ -93,7 +94,10 @@ func (w *writer) model() {
 	w.attention()
 	w.when(m.MLP == "swiglu", "swiglu")
 	w.flag("normalization", pick(m.Norm == "layer", "LayerNorm", "RMSNorm"))
-	w.when(m.SandwichNorm && w.mindspeed, "post-norm")
+	if m.SandwichNorm && w.mindspeed {
+		w.flag("post-norm")
+		w.notef("--post-norm needs a --spec that has those norms, as gemma2_spec does.")
+	}
 	w.flag("position-embedding-type", pick(m.Positions > 0, "learned_absolute", "rope"))
 	w.flag("max-position-embeddings", max(m.Positions, w.Training.Seq))
 	w.when(!m.MLPBias, "disable-bias-linear")
@@ -105,14 +109,18 @@ func (w *writer) model() {
 	}
 	w.when(!m.TiedEmbeddings, "untie-embeddings-and-output-weights")
 	if m.MTPLayers > 0 {
-		w.flag("mtp-num-layers", m.MTPLayers)
+		if w.flag("mtp-num-layers", m.MTPLayers); m.Positions > 0 {
+			w.notef("These flags will be refused: MTP does not go with learned positions.")
+		}
 	}
 }
 
 func (w *writer) attention() {
 	m := &w.Model
 	if a := m.MLA; a != nil {
-		w.when(true, "multi-latent-attention", "qk-layernorm")
+		if w.when(true, "multi-latent-attention", "qk-layernorm"); w.mindspeed { // its default layer has no MLA
+			w.flag("spec", "mindspeed_llm.tasks.models.spec.deepseek_spec", "layer_spec")
+		}
 		if a.QRank > 0 {
 			w.flag("q-lora-rank", a.QRank)
 		}
@@ -173,7 +181,12 @@ func (w *writer) experts() {
 	}
 	w.flag("num-experts", e.Experts)
 	w.flag("moe-router-topk", e.TopK)
+	w.when(e.TopK == 1, "moe-router-pre-softmax") // the softmax of one score has no gradient
 	w.flag("moe-ffn-hidden-size", e.FFN)
+	w.when(w.Model.MLPBias, "no-bias-dropout-fusion") // grouped experts with biases refuse it
+	if w.Model.MLPBias && e.SharedFFN > 0 {
+		w.notef("These flags will be refused: shared experts cannot have biases.")
+	}
 	if e.SharedFFN > 0 {
 		w.flag("moe-shared-expert-intermediate-size", e.SharedFFN)
 	}
@@ -211,7 +224,10 @@ func (w *writer) training() {
 	}
 	w.when(!t.FusedKernels, "no-gradient-accumulation-fusion")
 	w.when(t.FusedKernels && !w.mindspeed, "cross-entropy-loss-fusion")
-	w.when(w.mindspeed, "use-mcore-models")
+	if w.mindspeed { // --use-ascend-coc needs local, and FP8 the other
+		w.flag("use-mcore-models")
+		w.flag("transformer-impl", pick(t.DType == "fp8", "transformer_engine", "local"))
+	}
 	w.when(w.mindspeed && w.Model.Norm != "layer", "use-fused-rmsnorm")
 	w.when(w.mindspeed && w.Model.MLP == "swiglu", "use-fused-swiglu")
 	w.when(w.mindspeed && w.Model.Positions == 0, "use-fused-rotary-pos-emb")

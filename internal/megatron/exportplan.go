@@ -44,6 +44,9 @@ func (w *writer) parallel() {
 	if p.ZeRO > 1 {
 		w.flag(pick(w.mindspeed, "use-custom-fsdp", "use-megatron-fsdp"))
 		w.flag("data-parallel-sharding-strategy", shardingStrategies[p.ZeRO])
+		if !w.mindspeed {
+			w.flag("ckpt-format", "fsdp_dtensor")
+		}
 	}
 	switch dispatch := w.Passes.Dispatch.Value; {
 	case w.Model.MoE == nil:
@@ -59,9 +62,21 @@ func (w *writer) parallel() {
 			w.flag("moe-flex-dispatcher-backend", "deepep")
 		}
 	}
+}
+
+// launch says how to start the job, with the variables that Megatron's argument checks insist on.
+func (w *writer) launch() {
+	p, env := &w.Parallel, ""
+	exempt := p.ZeRO > 1 || w.Cluster.Device.Family == "blackwell" || w.Passes.Overlap.Value.FB && !w.mindspeed
+	if p.TP*p.CP > 1 && !exempt {
+		env += "CUDA_DEVICE_MAX_CONNECTIONS=1 "
+	}
+	if swap, _ := framework.PatternOf(w.Job, w.Passes.Swap.Value); swap.Modules != 0 && !w.mindspeed {
+		env += "NVTE_CPU_OFFLOAD_V1=1 "
+	}
 	nodes := (w.Cluster.Devices + w.Cluster.DevicesPerNode - 1) / w.Cluster.DevicesPerNode
-	w.Launch = fmt.Sprintf("Launch on %d devices, which makes dp %d: torchrun --nnodes %d --nproc-per-node %d. Add your own data, tokenizer and learning rate.",
-		w.Cluster.Devices, p.DP, nodes, min(w.Cluster.Devices, w.Cluster.DevicesPerNode))
+	w.Launch = fmt.Sprintf("Launch on %d devices, which makes dp %d: %storchrun --nnodes %d --nproc-per-node %d. Add your own data, tokenizer and learning rate.",
+		w.Cluster.Devices, p.DP, env, nodes, min(w.Cluster.Devices, w.Cluster.DevicesPerNode))
 }
 
 func (w *writer) pipeline() {
@@ -110,10 +125,14 @@ func (w *writer) recompute() {
 		w.flag("recompute-method", pick(p.Full == framework.AllLayers, "uniform", "block"))
 		w.flag("recompute-num-layers", max(1, p.Full))
 	}
+	if w.Training.DType == "fp8" && !w.mindspeed && p.Modules&(spec.Activation|spec.Norm) != 0 {
+		w.flag("fp8-recipe", "tensorwise") // the default, delayed scaling, refuses these two
+	}
 	if w.mindspeed {
 		w.when(p.Modules&spec.Activation != 0, "recompute-activation-function")
 		w.when(p.Modules&spec.Norm != 0, "recompute-norm")
 		w.when(p.Modules&spec.MLAQKV != 0, "recompute-mla-up-proj")
+		w.when(p.Modules&spec.MLAQKV != 0 && w.Parallel.TP > 1, "mla-mm-split", "mla-up-proj-tp-overlap") // which it then needs
 		if p.Modules&spec.Permute != 0 {
 			w.when(!w.Passes.Overlap.Value.FB && w.Passes.Dispatch.Value != "hierarchical", "moe-alltoall-overlap-comm")
 			w.flag("moe-zero-memory", "level0")
