@@ -129,6 +129,7 @@ func TestFlagsComeWithWhatTheyNeed(t *testing.T) {
 		{"megatron", "training.dtype=fp8|passes.recompute=[norm]", "--fp8-recipe tensorwise"},
 		{"megatron", "parallel.pp=1|parallel.zero=3", "--ckpt-format fsdp_dtensor|: torchrun"},
 		{"megatron", "passes.swap=[attention]", "NVTE_CPU_OFFLOAD_V1=1 torchrun"},
+		{"megatron", "parallel.cp=2|cluster.placement.order=tp-cp-ep-pp-dp", "--use-tp-pp-dp-mapping|--expert-tensor-parallel-size 4"},
 		{"mindspeed", "passes.overlap=[tp]", "--use-ascend-coc|--transformer-impl local"},
 		{"mindspeed", mla + "passes.recompute=[mla_qkv]", "deepseek_spec layer_spec|--mla-mm-split|--mla-up-proj-tp-overlap"},
 	} {

@@ -131,7 +131,11 @@ func PatternOf(job *spec.Job, rules spec.Rules) (p Pattern, ok bool) {
 	if full > 0 && full == len(rules) {
 		return Pattern{Full: AllLayers}, true
 	}
+	recompute := job.Passes.Recompute.Value
 	for layer, modules := range rules {
+		if modules == 0 && layer < len(recompute) && recompute[layer]&spec.Full != 0 { // it has nothing to swap
+			continue
+		}
 		if modules&spec.Full != 0 && layer >= m.Layers || modules&spec.Full == 0 && (modules^p.Modules)&Applicable(m, layer) != 0 {
 			return p, false
 		}

@@ -16,6 +16,7 @@ cluster: {device: ascend-910b3}
 
 func TestObjections(t *testing.T) {
 	const woven = "parallel.vpp=2 passes.schedule=interleaved-fb passes.overlap=[fb,p2p] "
+	const dense = "model=llama-3-8b parallel.ep=1 "
 	// Each case gives the first key that Megatron, MindSpeed and PyTorch object to.
 	for sets, want := range map[string]string{
 		"": "- - -",
@@ -58,7 +59,11 @@ func TestObjections(t *testing.T) {
 		"cluster.device=h100 training.dtype=fp8 passes.overlap=[tp]":                "- overlap -",
 		"parallel.cp=2 model.window=1024":                                           "- cp -",
 		"parallel.cp=2 training.flash_attention=false":                              "- flash_attention -",
-		"training.optimizer_sync=post-validate":                                     "optimizer_sync optimizer_sync optimizer_sync",
+		// And these are among the frameworks' own examples and tests.
+		dense + "parallel.sequence_parallel=false passes.overlap=[tp]":                                                                            "overlap - -",
+		dense + "parallel.cp=2 cluster.placement.order=tp-cp-ep-pp-dp":                                                                            "- - -",
+		"passes.balance=even passes.recompute=[{layers:\t0-15/4,modules:\tfull}] passes.swap=[{layers:\t[1-3,5-7,9-11,13-],modules:\tattention}]": "- - recompute",
+		"training.optimizer_sync=post-validate":                                                                                                   "optimizer_sync optimizer_sync optimizer_sync",
 	} {
 		job, err := spec.Parse("job", []byte(deepseek), strings.FieldsFunc(sets, func(r rune) bool { return r == ' ' })...)
 		if err != nil {

@@ -11,7 +11,7 @@ import (
 // megatronFamily holds the rules that MindSpeed inherits from Megatron.
 func (c *review) megatronFamily() {
 	c.common()
-	p, overlap := &c.Parallel, c.Passes.Overlap
+	p := &c.Parallel
 	if p.ZeRO > 1 && p.PP > 1 {
 		c.object("parallel.zero", "1", "shards gradients and weights only without a pipeline")
 	}
@@ -20,13 +20,11 @@ func (c *review) megatronFamily() {
 	}
 	if c.hasExperts() && p.TP > 1 && !p.SequenceParallel {
 		c.object("parallel.sequence_parallel", "true", "needs sequence parallelism for experts with tp above 1")
-	} else if overlap.Set && overlap.Value.TP && p.TP > 1 && !p.SequenceParallel {
-		c.pass("overlap", "overlaps tp transfers only with sequence parallelism")
 	}
 	switch order := c.Cluster.Placement.Order; order {
 	case "", "auto", "tp-cp-ep-dp-pp":
 	case "tp-cp-ep-pp-dp":
-		if p.PP > 1 && p.ExpertDP() != p.DP {
+		if c.hasExperts() && p.PP > 1 && p.ExpertDP() != p.DP {
 			c.object("cluster.placement.order", "auto", "maps pp before dp only where ep × etp equals tp × cp")
 		}
 	default:
@@ -102,6 +100,10 @@ func (c *review) megatron() {
 	kind, shape := Kind(c.Job)
 	c.ownSchedule(kind, shape)
 	c.noPlacement()
+	// A job with experts is told to turn sequence parallelism on.
+	if p, o := &c.Parallel, c.Passes.Overlap; o.Set && o.Value.TP && p.TP > 1 && !p.SequenceParallel && !c.hasExperts() {
+		c.pass("overlap", "overlaps tp transfers only with sequence parallelism")
+	}
 	if c.dispatch() == "hierarchical" {
 		c.pass("dispatch", "has no hierarchical dispatcher")
 	}

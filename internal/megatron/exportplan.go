@@ -50,6 +50,9 @@ func (w *writer) parallel() {
 	}
 	switch dispatch := w.Passes.Dispatch.Value; {
 	case w.Model.MoE == nil:
+		if w.Cluster.Placement.Order == pipelineFirst && p.CP > 1 { // that mapping checks the expert groups, though there are no experts
+			w.flag("expert-tensor-parallel-size", p.TP*p.CP)
+		}
 	case dispatch == "hierarchical":
 		w.flag("expert-model-parallel-size", p.ExpertRanks()/p.TP)
 		w.flag("moe-token-dispatcher-type", "alltoall")
