@@ -234,6 +234,9 @@ func (s *shell) markedParam(p *syntax.ParamExp) syntax.WordPart {
 		return &syntax.Lit{Value: unknown(commandOutput)}
 	}
 	name := p.Param.Value
+	if name == "?" {
+		return &syntax.Lit{Value: unknown(commandStatus)}
+	}
 	value := variables{s}.Get(name)
 	if value.Kind == expand.Associative {
 		entry := *p

@@ -155,6 +155,8 @@ func TestScripts(t *testing.T) {
 		{"MBS=1", "mbs=4", `!unknown key "mbs"`},
 		{"MBS=$((N * 2))", "", "!--set N=VALUE"},
 		{"MBS=$(cat size.txt)", "", "!--set MBS=VALUE"},
+		{"which srun; MBS=$((2 - $?))", "", "!--set MBS=VALUE"},
+		{"MBS=1; A=(--num-experts 8 --moe-layer-freq [0]*3+[1]*29); MORE_ARGS=${A[@]}", "", "model.moe.dense_layers=3"},
 		{"N=8; MBS=`expr $N / 4`", "", "training.micro_batch=2"},
 		{"MBS=${1:-2}", "", "training.micro_batch=2"},
 		{"if [ -z $MBS ]; then MBS=2; fi", "", "training.micro_batch=2"},

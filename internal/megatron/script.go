@@ -155,6 +155,10 @@ func (s *shell) script(name, code string) status {
 	if words, ok := plainFlags(code); ok && s.depth == 0 {
 		s.flagLines = words
 	} else if at, ok := errors.AsType[syntax.ParseError](err); ok {
+		// In an array, Bash takes [0]*3+[1]*58 as a word, and the parser as a broken subscript.
+		if i := int(at.Pos.Offset()); strings.HasPrefix(at.Text, "`[x]`") && i < len(code) && code[i] == '[' {
+			return s.script(name, code[:i]+`\`+code[i:])
+		}
 		source := &tree.Source{Name: name, Data: []byte(code)}
 		s.err = tree.Pos{Source: source, Line: int(at.Pos.Line()), Column: int(at.Pos.Col())}.Errorf("", "", "this is not a shell script: %s", at.Text)
 	} else {
