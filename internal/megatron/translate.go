@@ -290,7 +290,8 @@ func (t *translation) parallel() {
 	zero := t.size(pick(t.on("use_distributed_optimizer"), 1, 0), "zero_stage")
 	if strategy := t.word("data_parallel_sharding_strategy"); t.on("use_megatron_fsdp", "use_custom_fsdp") {
 		if zero = max(0, slices.Index(shardingStrategies, strategy)); strategy == "" {
-			t.warnf("FSDP has no --data-parallel-sharding-strategy, so nothing is taken to be sharded; --set parallel.zero=N says otherwise")
+			zero = pick(t.on("use_megatron_fsdp"), 3, 0)
+			t.warnf("FSDP has no --data-parallel-sharding-strategy, whose default differs between versions, so ZeRO is taken as stage %d; --set parallel.zero=N says otherwise", zero)
 		}
 	}
 	if t.on("deepspeed_config") && t.find("zero_stage") == nil {

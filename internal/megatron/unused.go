@@ -18,7 +18,7 @@ var unmodelled = strings.Fields(`
 	moe_router_group_topk topk_group moe_zerc moe_unperm2_mem_optim use_pipe_experts mla_up_proj_tp_overlap mtp_mem_efficient_logits
 	recompute_mtp_layer recompute_mtp_norm recompute_in_bubble recompute_in_advance adaptive_recompute_device_swap smart_swap
 	reuse_fp32_param virtual_optimizer optimize_send_recv_comm optimize_vpp_send_recv_comm use_nanopipe tp_2d
-	reset_attention_mask variable_seq_lengths lora_r lora_target_modules hybrid_override_pattern linear_attention_freq
+	reset_attention_mask variable_seq_lengths lora_r lora_target_modules hybrid_override_pattern hybrid_layer_pattern linear_attention_freq
 	experimental_attention_variant enable_dsa_indexer attention_output_gate interleave_sliding_window swap_modules
 	linear_key_head_dim full_attention_interval mamba_d_conv index_topk use_sparse_flash_attn use_triton_mhc vision_model_type
 	sliding_window_size o2_optimizer o2_gradient
@@ -30,6 +30,7 @@ var modelledValues = map[string]string{
 	"moe_zero_memory": "disable level0 level1", "schedules_method": "dualpipev", "stage": "pt pretrain sft",
 	"exp_avg_dtype": "fp32 bf16 fp16", "exp_avg_sq_dtype": "fp32 bf16 fp16", "main_params_dtype": "fp32",
 	"optimizer_offload_fraction": "1 1.0 0.0", "num_distributed_optimizer_instances": "1", "ds_sequence_parallel_size": "1",
+	"outer_dp_sharding_strategy": "no_shard",
 }
 
 // prerequisites pairs an argument with those of which it needs one to do anything.
