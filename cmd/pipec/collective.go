@@ -45,6 +45,9 @@ cluster and costs are read.`,
 				return err
 			}
 			c.warn(job.Warnings...)
+			if slices.ContainsFunc(job.Cluster.Faults, func(f spec.Fault) bool { return f.Device != nil }) {
+				c.warn("a slow device has no effect here: it computes slowly, and its links are sound; a fault such as {link: host3/nic0, slowdown: 2} slows one")
+			}
 			result, err := network.Run(job, r)
 			if err != nil {
 				return err

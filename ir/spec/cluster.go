@@ -65,6 +65,7 @@ func (c *Cluster) check(r *reporter) {
 			"the order %s does not name each of tp, cp, ep, dp and pp once", text.Quote(order))
 	}
 	c.checkFabric(r)
+	c.warnIdleKeys(r)
 	if len(c.Faults) > maxFaults {
 		r.errorf("cluster.faults", "", "there are %d faults, and the limit is %d", len(c.Faults), maxFaults)
 		return

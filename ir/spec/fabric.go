@@ -1,6 +1,10 @@
 package spec
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/pipec-dev/pipec/internal/text"
+)
 
 // Fabric is the network between nodes: top-of-rack switches (ToRs) that make segments,
 // aggregation switches that join segments into pods, and a core that joins pods.
@@ -64,5 +68,37 @@ func (c *Cluster) checkFabric(r *reporter) {
 	case segments > f.PodSegments*max(f.Pods, 1):
 		r.errorf("cluster.devices", "Raise cluster.fabric.pods, or use fewer devices.",
 			"%d hosts at %d a segment need %d segments, and the fabric has %d pods of %d", hosts, perSegment, segments, max(f.Pods, 1), f.PodSegments)
+	}
+}
+
+// warnIdleKeys names the keys of the fabric and the placement that the others leave without effect.
+func (c *Cluster) warnIdleKeys(r *reporter) {
+	f, p := &c.Fabric, &c.Placement
+	if f.Domain > 0 && f.Domain < c.DevicesPerNode {
+		r.warnf("cluster.fabric.domain has no effect: scale-up links join all %d devices of a node; cluster.devices_per_node makes it smaller", c.DevicesPerNode)
+	}
+	if !f.Ideal() {
+		if f.Planes && f.Ports == 1 {
+			r.warnf("cluster.fabric.planes has no effect: a NIC has one port")
+		}
+		if f.RailOnly && !f.Rails {
+			r.warnf("cluster.fabric.rail_only has no effect without cluster.fabric.rails")
+		}
+		return
+	}
+	var idle []string
+	for _, k := range [...]struct {
+		key     string
+		changed bool
+	}{
+		{"fabric.routing", f.Routing != "ecmp"}, {"fabric.queue_pairs", f.QueuePairs != 8}, {"fabric.seed", f.Seed != 1},
+		{"placement.hosts", p.Hosts == "scattered"}, {"placement.hosts_per_segment", p.HostsPerSegment > 0}, {"placement.rings", p.Rings == "topology"},
+	} {
+		if k.changed && r.given("cluster."+k.key) {
+			idle = append(idle, "cluster."+k.key)
+		}
+	}
+	if idle != nil {
+		r.warnf("the ideal fabric has no switches, and so no use for %s; set cluster.fabric to a preset such as fat-tree", text.List(idle, "or"))
 	}
 }

@@ -155,6 +155,10 @@ func TestDefaultsAndInference(t *testing.T) {
 
 func TestKeysWithoutEffectAreNamed(t *testing.T) {
 	for want, sets := range map[string][]string{
+		"no use for cluster.fabric.routing or cluster.placement.hosts;": {"cluster.fabric.routing=spray", "cluster.placement.hosts=scattered"},
+		"domain has no effect":          {"cluster.fabric.domain=4"},
+		"planes has no effect":          {"cluster.fabric={from: fat-tree, planes: true}"},
+		"rail_only has no effect":       {"cluster.fabric={from: fat-tree, rail_only: true}"},
 		"skew is taken as 32":           {"training.routing.skew=40"},
 		"passes.group has no effect":    {"passes.schedule=zb-v", "passes.group=4"},
 		"passes.dispatch has no effect": {"model=llama-3-70b", "parallel={tp: 8, pp: 16}", "passes.dispatch=deepep"},
