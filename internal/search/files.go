@@ -57,12 +57,9 @@ func (r *Result) Write(dir string, chosen []File, inputs []string) (*output.Resu
 		name := f.base + suffix + f.ext
 		path := filepath.Join(dir, name)
 		if f.name == "job" && len(r.Results) == 0 {
-			if _, err := os.Stat(path); err == nil {
-				written.Notes = append(written.Notes, "there is no winner; "+path+" is from an earlier search")
-			}
 			continue
 		}
-		if slices.ContainsFunc(inputs, func(in string) bool { return output.Same(in, path) }) {
+		if output.Same(path, inputs...) {
 			written.Notes = append(written.Notes, path+" is an input, and is kept")
 			path = filepath.Join(dir, output.Beside(name))
 		}
@@ -77,6 +74,17 @@ func (r *Result) Write(dir string, chosen []File, inputs []string) (*output.Resu
 			file.Bytes = info.Size()
 		}
 		written.Files = append(written.Files, file)
+	}
+	var stale []string
+	for _, f := range files {
+		path := filepath.Join(dir, f.base+suffix+f.ext)
+		fresh := slices.ContainsFunc(written.Files, func(w output.Written) bool { return w.Path == path })
+		if _, err := os.Stat(path); err == nil && len(chosen) > 0 && !fresh && !output.Same(path, inputs...) {
+			stale = append(stale, f.base+suffix+f.ext)
+		}
+	}
+	if stale != nil {
+		written.Notes = append(written.Notes, fmt.Sprintf("in %s, an earlier search left %s", dir, text.List(stale, "and")))
 	}
 	return written, nil
 }

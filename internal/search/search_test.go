@@ -305,6 +305,23 @@ func TestTextAndPlot(t *testing.T) {
 	}
 }
 
+func TestFilesOfAnEarlierSearchAreNamed(t *testing.T) {
+	dir, r := t.TempDir(), run(t, tiny(t), Options{Vary: axes(t, "training.seq=1k,2k")})
+	for _, c := range [][2]string{{"csv", ""}, {"all", ""}, {"csv,svg", "best.yaml and search.json"}, {"none", ""}} {
+		notes := must(r.Write(dir, must(ParseEmit(c[0]))(t), nil))(t).Notes
+		if _, stale, _ := strings.Cut(strings.Join(notes, ""), "an earlier search left "); stale != c[1] {
+			t.Errorf("--emit %s notes %q", c[0], notes)
+		}
+	}
+}
+
+func TestReserveAboveTheMemory(t *testing.T) {
+	r := run(t, tiny(t, "cluster.device.reserve=3GiB"), Options{Vary: axes(t, "cluster.device.memory=2GiB")})
+	if page := r.Text(200, "tiny.yaml", nil); !strings.Contains(page, "cluster.device.reserve, 3.00 GiB") {
+		t.Error(page)
+	}
+}
+
 func TestParseAxis(t *testing.T) {
 	for arg, want := range map[string][]string{
 		"a=1:3": {"1", "2", "3"}, "a=2k:5k:2k, 7": {"2048", "4096", "7"}, "a=0.1:0.3:0.1": {"0.1", "0.2", "0.3"},

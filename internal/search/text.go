@@ -109,7 +109,9 @@ func (p *page) standing() string {
 
 func (p *page) miss() {
 	miss, device := p.NearestMiss, p.NearestMiss.job.Cluster.Device
-	if room := device.Memory - device.Reserve; miss.PeakMemoryBytes > int64(room) {
+	if room := device.Memory - device.Reserve; room <= 0 {
+		p.say("Nothing fits. The nearest miss needs %s, and cluster.device.reserve, %s, leaves a device nothing for tensors:", miss.peak(), units.Bytes(device.Reserve))
+	} else if miss.PeakMemoryBytes > int64(room) {
 		p.say("Nothing fits. The nearest miss needs %s, and a device has %s for tensors:", miss.peak(), units.Bytes(room))
 	} else {
 		p.say("Nothing fits. The nearest miss needs more than the %s that the host has for each device:", units.Bytes(device.HostMemory))
