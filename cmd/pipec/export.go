@@ -122,7 +122,7 @@ func (f exportFlags) torch(c *call, plan *export.Plan, r *exportReport) (err err
 		return fmt.Errorf("%s is one of the job's inputs; choose another folder with -o", text.Printable(r.CSV))
 	}
 	if err := os.MkdirAll(*f.dir, 0o777); err != nil {
-		return err
+		return fmt.Errorf("cannot make the output folder: %w; name another with -o", err)
 	}
 	if err := output.File(r.CSV, plan.Schedule.WriteCSV); err != nil {
 		return err
