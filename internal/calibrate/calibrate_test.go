@@ -154,6 +154,29 @@ func TestChangedCostsAreRecoveredFromStepTimes(t *testing.T) {
 	}
 }
 
+// The host holds up the run at TP 8, and the steps of the others move in jumps as their ops change places.
+func TestBandwidthIsFoundWhereStepsAreNotSmooth(t *testing.T) {
+	changed := []spec.CostRule{{Kind: "compute", Scale: 1.3}, {Kind: "transfer", Scale: 2}}
+	var runs []*spec.Job
+	for _, p := range [][3]int{{2, 4, 4}, {8, 1, 4}, {1, 2, 16}, {4, 8, 1}} {
+		job := denseJob("cluster.device=h100", "training.global_batch=32", fmt.Sprintf("parallel={tp: %d, pp: %d, dp: %d}", p[0], p[1], p[2]))
+		job.Measured.StepTime = must(passes.Compile(withCosts(job, changed))).Timeline.Step
+		runs = append(runs, job)
+	}
+	r := must(Fit(t.Context(), runs[0], Inputs{Runs: runs}))
+	for _, want := range changed {
+		within(t, want.Kind, rule(t, r, want).Scale, want.Scale, 0.15)
+	}
+}
+
+func TestARunThatTheFitMissesIsNamed(t *testing.T) {
+	quick, slow := denseJob("name=quick", "measured.step_time=1s"), denseJob("name=slow", "measured.step_time=4s")
+	got := fmt.Sprint(must(Fit(t.Context(), quick, Inputs{Runs: []*spec.Job{quick, slow}})).Warnings)
+	if !strings.Contains(got, "of quick is 2.00 s, and it was measured at 1.00 s") || !strings.Contains(got, "of slow is 2.00 s") {
+		t.Errorf("the warnings are %s", got)
+	}
+}
+
 // A Kineto trace has names and no shapes. This one is the job's own first rank, with slower attention.
 func TestKernelsWithoutShapes(t *testing.T) {
 	job := denseJob("passes.overlap=none")

@@ -6,7 +6,10 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/units"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
@@ -26,7 +29,8 @@ func (c *calibration) fitRuns(runs []*spec.Job) error {
 	if len(plans) > 2 && !slices.ContainsFunc(c.Costs.Rules, func(r spec.CostRule) bool { return r.Span != "" }) {
 		free = 2
 	}
-	const mostSteps, nudge, settled = 6, 0.05, 0.001
+	// A step's time moves in small jumps as its ops change places, so a slope is taken over a wide nudge.
+	const mostSteps, nudge, settled, longest = 8, 0.2, 0.001, 0.7
 	for n := 0; ; n++ {
 		if errs, err = c.logErrors(plans, x, free); err != nil {
 			return err
@@ -46,6 +50,9 @@ func (c *calibration) fitRuns(runs []*spec.Job) error {
 			}
 		}
 		step := solve(slopes, errs)
+		if step != nil { // the slopes hold only nearby
+			floats.Scale(min(1, longest/floats.Norm(step, math.Inf(1))), step)
+		}
 		// A factor that barely moves any step, or that would run away, is not shown by these runs.
 		if free == 2 && (step == nil || slices.Max(slopes[1]) < 0.05 || math.Abs(x[1]+step[1]) > math.Log(4)) {
 			free, x, n = 1, factors{}, -1
@@ -55,12 +62,17 @@ func (c *calibration) fitRuns(runs []*spec.Job) error {
 			break
 		}
 		for j := range step {
-			x[j] += min(max(step[j], -1), 1)
+			x[j] += step[j]
 		}
 	}
 	off := 0.0
-	for _, e := range errs {
-		off += math.Abs(math.Expm1(-e))
+	for i, e := range errs {
+		const near = 0.1
+		if off += math.Abs(math.Expm1(-e)); math.Abs(math.Expm1(-e)) > near {
+			measured := plans[i].Measured.StepTime.Seconds()
+			c.warn("with the fitted costs the step of %s is %s, and it was measured at %s; check that each job and its measured.step_time are what ran",
+				names[i], units.Seconds(measured*math.Exp(-e)), units.Seconds(measured))
+		}
 	}
 	origin := spec.CostRule{Origin: "step times of " + text.List(names, "and"), Samples: len(plans), Residual: residual(off / float64(len(errs)))}
 	c.Costs.Rules = withFactors(c.Costs.Rules, x, free, origin)
