@@ -26,10 +26,14 @@ func (d *document) criticalPath() *path {
 		return d.path
 	}
 	p := &path{marks: marks{}, byWork: tally{}, byRank: tally{}}
+	between := "latency"
+	if d.Timeline.Measured {
+		between = "gaps between ops" // a trace does not show why
+	}
 	for _, link := range d.why.CriticalPath() {
 		took := link.End - link.Start
 		if p.length += took; link.Span == traces.None {
-			p.byWork["latency"] += took
+			p.byWork[between] += took
 			continue
 		}
 		rank, lane := int(link.Span.Rank), int(link.Span.Lane)

@@ -342,3 +342,16 @@ func BenchmarkFrame(b *testing.B) {
 		}
 	}
 }
+
+func TestAMeasuredPathDoesNotCallItsGapsLatency(t *testing.T) {
+	spans := []traces.Span{{End: 10, Cause: traces.None}, {Start: 30, End: 40, Cause: traces.None}}
+	timeline := &traces.Timeline{
+		Measured: true, Step: 40, Ops: []traces.Op{{Name: "kernel", Stage: -1}},
+		Ranks: []traces.Rank{{Name: "rank 0", Devices: 1, Lanes: []traces.Lane{{Name: "stream", Kind: traces.Compute, Spans: spans}}}},
+	}
+	var b strings.Builder
+	err := Viewer{Inputs: []Input{{Name: "trace", Timeline: timeline}}, Keys: "c"}.WriteText(&b, 80, 24)
+	if err != nil || !strings.Contains(b.String(), "gaps between ops 50.0%") {
+		t.Errorf("the error is %v, and the frame\n%s", err, &b)
+	}
+}
