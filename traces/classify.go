@@ -87,9 +87,29 @@ func (c *causes) awaited(w Wait, last Ref) (next, awaited Ref) {
 		awaited = c.of(awaited)
 	}
 	if awaited != None && int(awaited.Rank) == w.Rank && c.t.Span(next).Cause == None {
+		if held, input := c.behindSend(next); input != None {
+			return held, input
+		}
 		return next, None // what merely ran before the bubble does not explain it
 	}
 	return next, awaited
+}
+
+// behindSend returns the op that follows a pipeline send on its rank, and the input that it had to wait for, if any.
+// Megatron sends and receives in one call, so the send waits for the stage that makes that input.
+func (c *causes) behindSend(send Ref) (held, input Ref) {
+	span := c.t.Span(send)
+	if c.t.Ops[span.Op].Traffic == PP {
+		for i, l := range c.t.Ranks[send.Rank].Lanes {
+			if j := l.Search(span.Start); l.Kind == Compute && j < len(l.Spans) {
+				held = Ref{send.Rank, uint16(i), int32(j)}
+				if input = c.lateInput(held); input != None && c.t.Span(input).End <= span.End {
+					return held, input
+				}
+			}
+		}
+	}
+	return None, None
 }
 
 // gapAround returns the length of the pause in compute that a bubble is a part of.

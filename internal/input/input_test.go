@@ -124,3 +124,34 @@ func TestWhatStandsForAJob(t *testing.T) {
 		}
 	}
 }
+
+// Megatron sends an activation and receives a gradient in one call. Stage 0 waits in it from 20 to 49 ms.
+func TestAWaitInAJointSendAndReceiveHasItsCause(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "t.csv")
+	rows := `rank,phase,microbatch,start_ms,end_ms
+0,F,0,0,10
+0,send_forward,0,10,11
+0,F,1,11,20
+0,send_forward,1,20,50
+0,recv_backward,0,20,50
+0,B,0,50,60
+0,recv_backward,1,60,89
+0,B,1,89,99
+1,recv_forward,0,0,11
+1,F,0,11,30
+1,B,0,30,49
+1,send_backward,0,49,50
+1,recv_forward,1,49,50
+1,F,1,50,69
+1,B,1,69,88
+1,send_backward,1,88,89
+`
+	if err := os.WriteFile(path, []byte(rows), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	timeline := open(t, path).Timeline
+	w, _ := traces.Explain(timeline).WaitAt(0, 30*time.Millisecond)
+	if w.For == traces.None || w.For.Rank != 1 || timeline.Span(w.For).End != 49*time.Millisecond {
+		t.Errorf("the wait is %+v; want one for rank 1's first backward", w)
+	}
+}
