@@ -27,6 +27,7 @@ type Pipeline struct {
 	recorded  bool // the trace times its transfers
 	blocking  bool // a rank asks for an input only when it has nothing else to do
 	simulated bool // pipec wrote it, and its actions are cut into pieces
+	strangers bool // some neighbours cannot be so, and a warning says it
 	overheads overheads
 	aligned   time.Duration // the most that a clock was moved
 

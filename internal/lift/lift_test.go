@@ -452,3 +452,11 @@ func TestAMissingRankDoesNotPairStrangers(t *testing.T) {
 		}
 	}
 }
+
+// Two copies of one stage, which a table without stages makes two stages.
+func TestCopiesTakenForStagesAreTold(t *testing.T) {
+	r := run(t, WhatIf{}, save(t, "rank,phase,microbatch,start_ms,end_ms\n0,F,0,0,10\n0,B,0,10,30\n1,F,0,0,10\n1,B,0,10,30\n"))
+	if !strings.Contains(fmt.Sprint(r.Warnings), "ranks 0 and 1 do not wait for each other") {
+		t.Errorf("the warnings are %q", r.Warnings)
+	}
+}

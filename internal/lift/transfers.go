@@ -205,6 +205,7 @@ func (p *Pipeline) align(s *step) {
 				offsets[w] = max(-in, 0)
 			} else if min(in, out) < -clockNoise {
 				offsets[w] = (out - in) / 2
+				p.checkNeighbours(&s.workers[other], &s.workers[w], in+out)
 			}
 			break
 		}
@@ -212,6 +213,20 @@ func (p *Pipeline) align(s *step) {
 	for w, offset := range offsets {
 		s.workers[w].shift(offset - slices.Min(offsets))
 		p.aligned = max(p.aligned, offset.Abs())
+	}
+}
+
+// checkNeighbours warns if a round trip between two workers is too early by most of a forward and a backward, which no clock explains.
+func (p *Pipeline) checkNeighbours(a, b *worker, roundTrip time.Duration) {
+	var lengths []time.Duration
+	for _, piece := range b.pieces {
+		lengths = append(lengths, piece.time)
+	}
+	if !p.strangers && roundTrip < -mean(lengths)*3/2 {
+		p.strangers = true
+		p.warn("ranks %d and %d do not wait for each other as neighbours in a pipeline do, so the replay may be of a pipeline that never ran. "+
+			"Where a trace names no stages, each rank is taken as one: if these hold the same stage, record it, in markers such as PP:2F5 or a CSV's column stage",
+			p.trace.Ranks[a.rank].ID, p.trace.Ranks[b.rank].ID)
 	}
 }
 
