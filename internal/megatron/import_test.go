@@ -146,6 +146,23 @@ func TestFlagsAreNotDroppedInSilence(t *testing.T) {
 	}
 }
 
+// The added lines are as Megatron-LM, a GPU fork of it and MindSpeed print them.
+func TestDumpsOfOtherVersions(t *testing.T) {
+	log, err := os.ReadFile(filepath.Join("testdata", "train.log"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for lines, want := range map[string]string{
+		"linear_key_head_dim .... 128\nlora_r .... 16": "?depends on it: --rampup-batch-size",
+		"swap_attention .... False":                    "framework=megatron; training.flash_attention=true",
+		"use_ascend_coc .... False":                    "framework=mindspeed",
+		"noop_layers .... {0, 7}":                      "model.layers=14",
+	} {
+		job, err := loadText(t, "train.log", strings.Replace(string(log), "  bf16 ", lines+"\n  bf16 ", 1))
+		outcome(t, lines, job, err, want)
+	}
+}
+
 func TestScripts(t *testing.T) {
 	const launch = "\npython train.py " + base + "--micro-batch-size $MBS $MORE_ARGS\n"
 	for _, c := range []struct{ script, set, want string }{

@@ -141,9 +141,9 @@ func (l *launch) word(names ...string) string {
 	return s[strings.LastIndexByte(s, '.')+1:]
 }
 
-// list returns the items of "a b", "a,b" or "['a', 'b']".
+// list returns the items of "a b", "a,b", "['a', 'b']" or "{a, b}".
 func (l *launch) list(names ...string) []string {
-	return strings.FieldsFunc(l.value(names...), func(r rune) bool { return strings.ContainsRune(`[](),'" `, r) })
+	return strings.FieldsFunc(l.value(names...), func(r rune) bool { return strings.ContainsRune(`[]{}(),'" `, r) })
 }
 
 // size returns a whole number, or fallback if it is absent, refused or not positive, which some forks write for "off".

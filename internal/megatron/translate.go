@@ -29,7 +29,7 @@ type translation struct {
 
 func translate(l *launch) *translation {
 	t := &translation{launch: l, job: &tree.Node{Kind: tree.Map}, origins: map[string]*arg{}}
-	t.mindspeed = slices.ContainsFunc(mindspeedOnly, func(name string) bool { return l.args[name] != nil }) || strings.Contains(l.value("spec"), "mindspeed")
+	t.mindspeed = slices.ContainsFunc(pick(l.dump, mindspeedDumps, mindspeedOnly), func(name string) bool { return l.args[name] != nil }) || strings.Contains(l.value("spec"), "mindspeed")
 	l.positive("tensor_model_parallel_size", "pipeline_model_parallel_size", "context_parallel_size", "micro_batch_size", "global_batch_size")
 	t.tp, t.pp = l.size(1, "tensor_model_parallel_size"), l.size(1, "pipeline_model_parallel_size")
 	t.mtp = l.size(0, "mtp_num_layers", "num_nextn_predict_layers")
@@ -51,6 +51,9 @@ var mindspeedOnly = strings.Fields(`noop_layers num_layer_list use_fused_rmsnorm
 	schedules_method context_parallel_algo moe_permutation_async_comm use_ascend_coc use_ascend_mc2 swap_attention moe_tp_extend_ep
 	recompute_activation_function recompute_norm recompute_mla_up_proj moe_zero_memory swap_optimizer pipeline_num_transformer_layers
 	moe_alltoall_overlap_comm enable_expert_placement`)
+
+// mindspeedDumps tell its argument dump from those of GPU forks, which have taken over some of its flags.
+var mindspeedDumps = []string{"use_ascend_coc", "use_fused_rotary_pos_emb", "noop_layers"}
 
 // set gives a key a value that comes from the first of some arguments.
 func (t *translation) set(key string, value any, from ...string) {

@@ -21,8 +21,11 @@ var unmodelled = strings.Fields(`
 	reset_attention_mask variable_seq_lengths lora_r lora_target_modules hybrid_override_pattern hybrid_layer_pattern linear_attention_freq
 	experimental_attention_variant enable_dsa_indexer attention_output_gate interleave_sliding_window swap_modules
 	linear_key_head_dim full_attention_interval mamba_d_conv index_topk use_sparse_flash_attn use_triton_mhc vision_model_type
-	sliding_window_size o2_optimizer o2_gradient
+	step_batch_size_schedule hybrid_context_parallel enable_hyper_connections moe_paged_stash sliding_window_size o2_optimizer o2_gradient
 	overlap_param_gather_with_optimizer_step delta_offload_bytes_across_pp_ranks empty_unused_memory_level`)
+
+// alwaysDumped are those of them that have a default, and so stand in the dump of a run that makes no use of them.
+var alwaysDumped = strings.Fields(`swap_modules linear_key_head_dim lora_r mamba_d_conv sliding_window_size index_topk`)
 
 // modelledValues lists what a job can follow, for arguments whose other values change speed or memory.
 var modelledValues = map[string]string{
@@ -66,7 +69,7 @@ func (t *translation) warnUnused() {
 			}
 		case a.used:
 		case slices.Contains(unmodelled, name):
-			if a.isTrue() && (name != "swap_modules" || !t.dump) {
+			if a.isTrue() && (!t.dump || !slices.Contains(alwaysDumped, name)) {
 				ignored = append(ignored, flagOf(name))
 			}
 		case t.dump || harmless.MatchString(name) || !t.moe && (strings.HasPrefix(name, "moe_") || strings.HasPrefix(name, "expert_")):
