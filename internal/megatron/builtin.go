@@ -112,6 +112,24 @@ func (s *shell) program(words []string) status {
 	return success
 }
 
+// submitted interprets the script that a statement hands to sbatch as a here-document.
+func (s *shell) submitted(stmt *syntax.Stmt) {
+	if c, ok := stmt.Cmd.(*syntax.CallExpr); !ok || len(c.Args) == 0 || c.Args[0].Lit() != "sbatch" {
+		return
+	}
+	for _, r := range stmt.Redirs {
+		if r.Hdoc == nil {
+			continue
+		}
+		code := r.Hdoc.Lit()
+		if word := r.Word.Lit(); word != "" && !strings.Contains(word, `\`) { // with no quotes on its end word, the text is expanded first
+			code, _ = expand.Document(s.config(), s.marked(r.Hdoc)) // what fails is left empty
+		}
+		s.slurm(code)
+		s.script("the job that sbatch gets in "+s.source.Name, code)
+	}
+}
+
 // beside finds a sourced file: as written from the script's folder or one above it, or by its name alone.
 func (s *shell) beside(name string) (string, bool) {
 	dir := filepath.Dir(s.source.Name)

@@ -41,7 +41,7 @@ func (l *launch) readScript(variables map[string]string) error {
 		}
 	}
 	s := &shell{launch: l, given: variables, vars: map[string]expand.Variable{}, functions: map[string]*syntax.Stmt{}}
-	s.slurm()
+	s.slurm(string(l.source.Data))
 	s.script(l.source.Name, string(l.source.Data))
 	if s.err != nil {
 		return s.err
@@ -62,8 +62,8 @@ func (l *launch) readScript(variables map[string]string) error {
 }
 
 // slurm reads the job's size from its directives, for the launcher and for Slurm's variables.
-func (s *shell) slurm() {
-	directives := strings.Join(slurmDirective.FindAllString(string(s.source.Data), -1), "\n")
+func (s *shell) slurm(code string) {
+	directives := strings.Join(slurmDirective.FindAllString(code, -1), "\n")
 	find := func(re *regexp.Regexp) int {
 		n := 0
 		if m := re.FindStringSubmatch(directives); m != nil {
@@ -215,6 +215,7 @@ func (s *shell) statement(stmt *syntax.Stmt) status {
 		return status{}
 	}
 	result := s.command(stmt.Cmd)
+	s.submitted(stmt)
 	result.ok = result.ok != stmt.Negated
 	return result
 }
