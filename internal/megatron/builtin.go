@@ -101,7 +101,7 @@ func (s *shell) program(words []string) status {
 	switch i := slices.IndexFunc(words, func(w string) bool { return w == "-c" || w == "-lc" }); {
 	case strings.HasPrefix(words[0], "--"):
 		s.flagLines = append(s.flagLines, words...)
-	case i > 0 && i+1 < len(words) && strings.HasSuffix(words[i-1], "sh"): // srun bash -c "..."
+	case i > 0 && i+1 < len(words) && startsShell(words[:i]): // srun bash -x -c "..."
 		s.launches = append(s.launches, words[:i])
 		return s.script("a quoted command in "+s.source.Name, words[i+1])
 	case slices.ContainsFunc(words, sizeFlag.MatchString) || slices.ContainsFunc(words, isScript):
@@ -110,6 +110,16 @@ func (s *shell) program(words []string) status {
 		return status{cause: commandStatus}
 	}
 	return success
+}
+
+// startsShell reports whether words end in a shell's name and its options.
+func startsShell(words []string) bool {
+	for _, w := range slices.Backward(words) {
+		if !strings.HasPrefix(w, "-") {
+			return strings.HasSuffix(w, "sh")
+		}
+	}
+	return false
 }
 
 // submitted interprets the script that a statement hands to sbatch as a here-document.

@@ -177,6 +177,7 @@ func TestScripts(t *testing.T) {
 		{"MBS=1; A=(--num-experts 8 --moe-layer-freq [0]*3+[1]*29); MORE_ARGS=${A[@]}", "", "model.moe.dense_layers=3"},
 		{"N=2\nsbatch <<EOF\n#SBATCH --nodes=$N\n#SBATCH --gres=gpu:8\nsrun python t.py " + base + `--micro-batch-size \$SLURM_NNODES` + "\nEOF\nexit", "", "training.micro_batch=2; cluster.devices=16"},
 		{"sbatch <<'EOF'\nN=4\nsrun python t.py " + base + "--micro-batch-size $N\nEOF\nexit", "", "training.micro_batch=4"},
+		{`srun bash -x -c "python t.py ` + base + `"; exit`, "", "model.layers=32"},
 		{"N=8; MBS=`expr $N / 4`", "", "training.micro_batch=2"},
 		{"MBS=${1:-2}", "", "training.micro_batch=2"},
 		{"if [ -z $MBS ]; then MBS=2; fi", "", "training.micro_batch=2"},
