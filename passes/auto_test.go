@@ -283,6 +283,28 @@ func TestAutoKeepsToTheFramework(t *testing.T) {
 	}
 }
 
+// Megatron takes fb on two ranks only with p2p, and interleaved-fb only with fb.
+func TestAutoFindsOverlapsThatNeedEachOther(t *testing.T) {
+	r := compile(t, parse(t, plain, moe, "parallel={pp: 2, vpp: 2, dp: 2, ep: 2}", "passes={schedule: interleaved-fb}", "framework=megatron"))
+	if o := r.Job.Passes.Overlap.Value; !o.FB || !o.P2P || len(framework.Objections("megatron", r.Job)) > 0 {
+		t.Errorf("auto overlaps %+v, and Megatron objects %v", o, framework.Objections("megatron", r.Job))
+	}
+}
+
+func TestAScheduleThatTheFrameworkLacksStillCompiles(t *testing.T) {
+	for _, name := range []string{"megatron", "mindspeed", "torch"} {
+		for _, kind := range schedule.Kinds() {
+			sets := []string{"passes={schedule: " + string(kind) + "}", "model.layers=8"}
+			if kind.Chunks() == 0 {
+				sets = append(sets, "parallel.vpp=2")
+			}
+			if _, err := passes.Compile(parse(t, plain, append(sets, "framework="+name)...)); err != nil {
+				t.Errorf("%s under %s: %v", kind, name, err)
+			}
+		}
+	}
+}
+
 func TestBoundIsNeverAboveACompile(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(9, 1))

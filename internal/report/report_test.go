@@ -98,3 +98,12 @@ func TestTextKeepsToItsWidthAndShowsNamesAsText(t *testing.T) {
 		}
 	}
 }
+
+func TestWarnsOfAJobThatWaitsForItsHost(t *testing.T) {
+	for seq, want := range map[string]bool{"128": true, "16k": false} {
+		r := small(t, "training.seq="+seq)
+		if got := strings.Contains(strings.Join(r.Warnings, "\n"), "launch_us"); got != want {
+			t.Errorf("with sequences of %s rank 0 waits %v s of %v, and the warnings are %q", seq, r.Ranks[0].HostWaitS, r.StepTimeS, r.Warnings)
+		}
+	}
+}

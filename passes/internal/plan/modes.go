@@ -21,19 +21,17 @@ func (p *Planner) mode(s spec.Schedule) Mode {
 	if !passes.Dispatch.Set {
 		m.Dispatch = lower.Dispatchers[0]
 	}
-	// turnOn makes a choice if it has something to act on, and the framework can run it.
-	turnOn := func(choice *bool, auto, applies bool) {
-		if auto && applies && !*choice {
-			*choice = true
-			*choice = p.permits(s, stages, m.apply)
+	if !passes.Overlap.Set {
+		for _, m.Overlap = range p.overlaps(pairs) {
+			if p.permits(s, stages, m.apply) {
+				break
+			}
 		}
 	}
-	par, auto := &job.Parallel, !passes.Overlap.Set
-	turnOn(&m.Overlap.FB, auto, pairs)
-	turnOn(&m.Overlap.P2P, auto, par.PP > 1)
-	turnOn(&m.Overlap.TP, auto, par.TP > 1 || par.ETP > 1)
-	turnOn(&m.Overlap.DP, auto, par.DP*par.CP > 1 || job.Model.MoE != nil && par.ExpertDP() > 1)
-	turnOn(&m.HostOrder, !passes.HostOrder.Set, job.Model.MoE != nil && job.Training.Routing.Capacity == 0)
+	if !passes.HostOrder.Set && job.Model.MoE != nil && job.Training.Routing.Capacity == 0 {
+		m.HostOrder = true
+		m.HostOrder = p.permits(s, stages, m.apply)
+	}
 
 	// cheaper takes another mode if a layer is faster under it.
 	cheaper := func(other Mode) {
@@ -53,6 +51,18 @@ func (p *Planner) mode(s spec.Schedule) Mode {
 		cheaper(other)
 	}
 	return m
+}
+
+// overlaps lists the sets of overlaps that have something to act on, from all of them down to none.
+// A framework may take one overlap only with another, so they cannot be tried one at a time.
+func (p *Planner) overlaps(pairs bool) []spec.Overlap {
+	par := &p.job.Parallel
+	tp, dp := par.TP > 1 || par.ETP > 1, par.DP*par.CP > 1 || p.job.Model.MoE != nil && par.ExpertDP() > 1
+	list := make([]spec.Overlap, 16)
+	for off := range list {
+		list[off] = spec.Overlap{FB: pairs && off&8 == 0, P2P: par.PP > 1 && off&4 == 0, TP: tp && off&2 == 0, DP: dp && off&1 == 0}
+	}
+	return list
 }
 
 // Dispatchers lists those that differ from each other on a job whose EP groups span some nodes.
@@ -95,11 +105,14 @@ func (p *Planner) permits(s spec.Schedule, stages int, set func(*spec.Passes)) b
 }
 
 // accepts reports whether the framework objects to no more in job than in what the user fixed.
+// Under a schedule that it cannot run at all, nothing else is held to it.
 func (p *Planner) accepts(job *spec.Job) bool {
 	given := framework.Objections(job.Framework, p.job)
-	return !slices.ContainsFunc(framework.Objections(job.Framework, job), func(o framework.Objection) bool {
-		return !slices.ContainsFunc(given, func(g framework.Objection) bool { return g.Key == o.Key })
-	})
+	objected := func(key string) bool {
+		return slices.ContainsFunc(given, func(g framework.Objection) bool { return g.Key == key })
+	}
+	return objected("passes.schedule") ||
+		!slices.ContainsFunc(framework.Objections(job.Framework, job), func(o framework.Objection) bool { return !objected(o.Key) })
 }
 
 // constrain returns plan or, if its framework cannot recompute and swap layer by layer as
