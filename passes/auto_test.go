@@ -328,7 +328,7 @@ func TestBoundIsNeverAboveACompile(t *testing.T) {
 }
 
 // In each of these the plan that the tables put first is at least 3% behind the fixed choice.
-func TestAutoIsNoSlowerThanAFixedChoice(t *testing.T) {
+func TestAutoKeepsUpWithAFixedChoice(t *testing.T) {
 	const job = `
 model: {layers: 4, hidden: 4096, heads: 32, kv_heads: 8, ffn: 14336, vocab: 128256}
 training: {seq: 4096, global_batch: 4}
@@ -341,6 +341,10 @@ cluster: {device: h100}
 		"passes.schedule=dualpipe-v": {
 			experts, "parallel={tp: 4, pp: 4, dp: 2, ep: 2, etp: 1, zero: 3}", "training={seq: 8k, global_batch: 32}",
 			"model.layers=17", "model.tied_embeddings=true", "cluster.device.memory=24GiB",
+		},
+		"passes.recompute=[norm]": {
+			experts, "parallel={pp: 4, dp: 16, ep: 8, etp: 1}", "training.global_batch=256", "model.layers=24",
+			"cluster.device={from: a100-80g, memory: 24GiB}", "framework=megatron",
 		},
 		"passes.overlap=[dp]": {
 			experts, "parallel={tp: 8, dp: 8, ep: 2, etp: 1, zero: 2}", "training.global_batch=32", "cluster.device=a100-80g", "passes.schedule=1f1b",
@@ -355,7 +359,10 @@ cluster: {device: h100}
 	} {
 		t.Run(fixed, func(t *testing.T) {
 			t.Parallel()
-			noSlower(t, compile(t, parse(t, job, sets...)), compile(t, parse(t, job, append(sets, fixed)...)))
+			auto, other := compile(t, parse(t, job, sets...)), compile(t, parse(t, job, append(sets, fixed)...))
+			if !auto.Fits || !other.Fits || auto.Timeline.Step > other.Timeline.Step*101/100 {
+				t.Errorf("auto takes %v (fits: %t), and the fixed choice %v (fits: %t)", auto.Timeline.Step, auto.Fits, other.Timeline.Step, other.Fits)
+			}
 		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 const (
 	polished    = 3       // schedules whose layouts are improved
 	spareWork   = 50_000  // and the others', until so many actions have been timed in all
+	rebalanced  = 4       // substitutes for a plan that its framework cannot run, whose layouts are improved
 	alternates  = 4       // layouts kept for each, for the replay to choose among
 	layoutWork  = 400_000 // actions timed in improving one schedule's layout
 	fewLayouts  = 3000    // up to this many, every layout is tried if the work allows
@@ -40,14 +41,17 @@ func (p *Planner) Plans() (best, others []*Plan, err error) {
 		}
 	}
 	contenders = append(contenders, p.optimised(contenders)...)
-	for _, c := range contenders {
-		for i, o := range c.best {
-			if plan := c.constrain(c.plan(o)); i == 0 {
-				best = append(best, plan)
-			} else {
-				others = append(others, plan)
+	for i, c := range contenders {
+		var plans []*Plan
+		for _, o := range c.best {
+			plans = append(plans, c.constrain(c.plan(o)))
+		}
+		if i < polished && c.kind != schedule.Auto && p.job.Framework != "any" {
+			if better := c.rebalance(plans[0]); better != nil {
+				plans = slices.Insert(plans, 0, better)
 			}
 		}
+		best, others = append(best, plans[0]), append(others, plans[1:]...)
 	}
 	slices.SortStableFunc(best, func(a, b *Plan) int { return compare(&a.Estimate, &b.Estimate) })
 	return best, others, nil

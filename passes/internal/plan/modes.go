@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/framework"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes/internal/lower"
 	"github.com/pipec-dev/pipec/schedule"
@@ -90,82 +89,3 @@ func (p *Planner) layerCost(m Mode) time.Duration {
 
 // leadWeight makes a send that starts early worth a little, so that it settles a tie.
 const leadWeight = 1000
-
-// permits reports whether the job's framework can run a schedule with the choices that set makes.
-func (p *Planner) permits(s spec.Schedule, stages int, set func(*spec.Passes)) bool {
-	if p.job.Framework == "any" {
-		return true
-	}
-	job := *p.job
-	job.Passes.Schedule, job.Parallel.VPP = spec.Fixed(s), max(1, stages/job.Parallel.PP)
-	if set != nil {
-		set(&job.Passes)
-	}
-	return p.accepts(&job)
-}
-
-// accepts reports whether the framework objects to no more in job than in what the user fixed.
-// Under a schedule that it cannot run at all, nothing else is held to it.
-func (p *Planner) accepts(job *spec.Job) bool {
-	given := framework.Objections(job.Framework, p.job)
-	objected := func(key string) bool {
-		return slices.ContainsFunc(given, func(g framework.Objection) bool { return g.Key == key })
-	}
-	return objected("passes.schedule") ||
-		!slices.ContainsFunc(framework.Objections(job.Framework, job), func(o framework.Objection) bool { return !objected(o.Key) })
-}
-
-// constrain returns plan or, if its framework cannot recompute and swap layer by layer as
-// that does, the best that it can: one option throughout, or some layers of each stage in full.
-func (t *trial) constrain(plan *Plan) *Plan {
-	passes := &t.job.Passes
-	if t.job.Framework == "any" || passes.Recompute.Set && passes.Swap.Set || t.accepts(t.resolve(plan)) {
-		return plan
-	}
-	var best *Plan
-	consider := func(recompute, swap spec.Rules) {
-		if passes.Recompute.Set {
-			recompute = passes.Recompute.Value
-		}
-		if passes.Swap.Set {
-			swap = passes.Swap.Value
-		}
-		other := *plan
-		if other.Recompute, other.Swap = recompute, swap; t.accepts(t.resolve(&other)) {
-			if other.Estimate = other.Under(recompute, swap); best == nil || other.Before(&best.Estimate) {
-				best = &other
-			}
-		}
-	}
-	n := len(plan.Recompute)
-	for class := range t.classes {
-		for _, swaps := range [...]bool{false, true} {
-			for _, x := range t.menuOf(class, swaps).prices {
-				consider(slices.Repeat(spec.Rules{x.Recompute}, n), slices.Repeat(spec.Rules{x.Swap}, n))
-			}
-		}
-	}
-	for first, all := 1, false; !all; first++ {
-		rules := make(spec.Rules, 0, n)
-		all = true
-		for _, s := range plan.Layout {
-			held := s.Layers + s.MTP
-			rules = append(append(rules, slices.Repeat(spec.Rules{spec.Full}, min(first, held))...), make(spec.Rules, max(0, held-first))...)
-			all = all && first >= held
-		}
-		consider(rules, make(spec.Rules, n))
-	}
-	if best == nil {
-		return plan
-	}
-	return best
-}
-
-// resolve is Plan.Apply for a plan whose order may yet be a shorter stand-in.
-func (t *trial) resolve(plan *Plan) *spec.Job {
-	job := plan.Apply(t.job)
-	if t.kind != "" && job.Passes.Schedule.Value.Order == nil {
-		job.Passes.Schedule.Value.Kind = t.kind
-	}
-	return job
-}
