@@ -6,8 +6,6 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/framework"
 	"github.com/pipec-dev/pipec/internal/network"
-	"github.com/pipec-dev/pipec/internal/torch"
-	"github.com/pipec-dev/pipec/internal/units"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
 	"github.com/pipec-dev/pipec/schedule"
@@ -267,31 +265,4 @@ func measuredShare(result *passes.Result) float64 {
 		}
 	}
 	return float64(measured) / float64(all)
-}
-
-// hostBound is the share of a step spent waiting for launches above which the report warns.
-const hostBound = 0.25
-
-func warnings(given *spec.Job, result *passes.Result) []string {
-	list := append([]string{}, given.Warnings...)
-	for _, o := range framework.Objections(given.Framework, result.Job) {
-		list = append(list, o.Key+": "+framework.Title(given.Framework)+" "+o.Reason)
-	}
-	if given.Training.DType == "fp8" && given.Cluster.Device.FP8TFLOPS == 0 {
-		list = append(list, "training.dtype is fp8, which "+given.Cluster.Device.Name+" does not have: its matmuls are priced at the 16-bit rate")
-	}
-	if given.Model.MoE != nil && given.Passes.Dispatch.Value == "deepep" && !given.Cluster.Device.DeepEP {
-		list = append(list, "passes.dispatch is deepep, whose kernels "+given.Cluster.Device.Name+" does not have: this is what they would do on its links")
-	}
-	if given.Framework == "torch" {
-		list = append(list, torch.Caveats(result.Job, result.Schedule)...)
-	}
-	if waits := result.Summary.Mean.HostWait.Seconds() / result.Summary.Step.Seconds(); waits > hostBound {
-		list = append(list, "a device waits for its host for "+units.Percent(waits)+" of the step, so the time rests on launch_us, "+
-			"which follows the software more than the chip: calibrate before you compare devices, or raise micro_batch")
-	}
-	if result.Routing.Assumed {
-		list = append(list, "training.routing gives no counts, so the experts' loads are drawn from a log-normal that has its skew")
-	}
-	return list
 }

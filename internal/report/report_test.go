@@ -107,3 +107,12 @@ func TestWarnsOfAJobThatWaitsForItsHost(t *testing.T) {
 		}
 	}
 }
+
+func TestWarnsOfCostsFromAnotherDevice(t *testing.T) {
+	for device, want := range map[string]bool{"h100": false, "a100-80g": true} {
+		r := small(t, "cluster.device="+device, "costs={format: 1, device: H100, rules: [{kind: compute, scale: 1.3}]}")
+		if got := strings.Contains(strings.Join(r.Warnings, "\n"), "measured on H100"); got != want {
+			t.Errorf("on %s the warnings are %q", device, r.Warnings)
+		}
+	}
+}
