@@ -152,9 +152,10 @@ func (f *folder) move(from, to string) {
 // unless their reports are the same. In a folder with no sign of one, nothing is touched.
 func (f *folder) setAsideStale() {
 	if !f.heldOutputs() {
+		f.noteOtherJob()
 		return
 	}
-	same := f.sameReport()
+	same := holds(f.path(ReportFile), f.contents.Report)
 	var stale []string
 	for _, k := range Kinds {
 		for _, name := range [...]string{k.File, Beside(k.File)} {
@@ -174,6 +175,18 @@ func (f *folder) setAsideStale() {
 	}
 	if len(stale) > 0 {
 		f.Notes = append(f.Notes, fmt.Sprintf("in %s, added .old to what an earlier compile left: %s", f.dir, text.List(stale, "and")))
+	}
+}
+
+// noteOtherJob names a job file that would pass for this compile's. It may be the user's own, so it stays.
+func (f *folder) noteOtherJob() {
+	path := f.path(JobFile)
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || f.isInput(path) || slices.ContainsFunc(f.Files, func(w Written) bool { return w.Path == path }) {
+		return
+	}
+	if !holds(path, f.contents.Job) {
+		f.Notes = append(f.Notes, path+" is not this compile's job, and commands that are given the folder will read it")
 	}
 }
 
@@ -197,10 +210,11 @@ func (f *folder) heldOutputs() bool {
 	return false
 }
 
-func (f *folder) sameReport() bool {
-	old, err := os.ReadFile(f.path(ReportFile))
-	var report bytes.Buffer
-	return err == nil && f.contents.Report != nil && f.contents.Report(&report) == nil && bytes.Equal(old, report.Bytes())
+// holds reports whether the file at path is what write, which may be nil, writes.
+func holds(path string, write func(io.Writer) error) bool {
+	old, err := os.ReadFile(path)
+	var now bytes.Buffer
+	return err == nil && write != nil && write(&now) == nil && bytes.Equal(old, now.Bytes())
 }
 
 func (f *folder) isInput(path string) bool { return Same(path, f.contents.Inputs...) }

@@ -85,6 +85,16 @@ func TestEmitLists(t *testing.T) {
 	}
 }
 
+func TestAJobOfAnotherCompileIsNamed(t *testing.T) {
+	for second, want := range map[string]int{"first": 0, "second": 1} {
+		dir := t.TempDir()
+		emit(t, dir, "job", contents("first"))
+		if notes := emit(t, dir, "report", contents(second)).Notes; len(notes) != want || names(t, dir) != "job.yaml report.json" {
+			t.Errorf("%s notes %q, and leaves %s", second, notes, names(t, dir))
+		}
+	}
+}
+
 func TestAFailureLeavesTheFolderAsItWas(t *testing.T) {
 	for want, spoil := range map[string]func(*Contents, context.CancelFunc){
 		"Free some space": func(c *Contents, _ context.CancelFunc) { c.CSV = diskFull },
