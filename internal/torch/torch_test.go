@@ -73,6 +73,18 @@ func TestNamesStayText(t *testing.T) {
 	export(t, job, s, "é\"\n.csv", `# Job a\nimport os`, `SCHEDULE_CSV = "\u00e9\"\n.csv"`)
 }
 
+func TestWhatTheSettingsLeaveOutIsSaid(t *testing.T) {
+	job, s := plan(t, schedule.VHalf)
+	before := len(Caveats(job, s))
+	job.Model.MoE, job.Training.Routing.Capacity = &spec.MoE{}, 1.2
+	job.Training.Optimizer.Offload, job.Training.Optimizer.StateDType = true, "bf16"
+	job.Parallel.CP, job.Parallel.CPExchange = 2, "alltoall"
+	export(t, job, s, "schedule.csv", "offloads", "moments", "capacity", "all-to-all")
+	if got := Caveats(job, s); len(got) != before+4 {
+		t.Errorf("four settings add %d caveats: %q", len(got)-before, got)
+	}
+}
+
 func TestObstacles(t *testing.T) {
 	for want, change := range map[string]func(*spec.Job){
 		"":            func(*spec.Job) {},
