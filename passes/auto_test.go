@@ -283,11 +283,13 @@ func TestAutoKeepsToTheFramework(t *testing.T) {
 	}
 }
 
-// Megatron takes fb on two ranks only with p2p, and interleaved-fb only with fb.
-func TestAutoFindsOverlapsThatNeedEachOther(t *testing.T) {
-	r := compile(t, parse(t, plain, moe, "parallel={pp: 2, vpp: 2, dp: 2, ep: 2}", "passes={schedule: interleaved-fb}", "framework=megatron"))
-	if o := r.Job.Passes.Overlap.Value; !o.FB || !o.P2P || len(framework.Objections("megatron", r.Job)) > 0 {
-		t.Errorf("auto overlaps %+v, and Megatron objects %v", o, framework.Objections("megatron", r.Job))
+// Both take interleaved-fb only with fb, and fb on two ranks only with p2p. MindSpeed also needs the split.
+func TestAutoFindsChoicesThatNeedEachOther(t *testing.T) {
+	for _, name := range []string{"megatron", "mindspeed"} {
+		r := compile(t, parse(t, plain, moe, "parallel={pp: 2, vpp: 2, dp: 2, ep: 2}", "passes={schedule: interleaved-fb}", "framework="+name))
+		if o, objections := r.Job.Passes.Overlap.Value, framework.Objections(name, r.Job); !o.FB || !o.P2P || len(objections) > 0 {
+			t.Errorf("auto overlaps %+v, and %s objects %v", o, name, objections)
+		}
 	}
 }
 

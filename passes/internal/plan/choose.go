@@ -46,7 +46,8 @@ func (p *Planner) Plans() (best, others []*Plan, err error) {
 		for _, o := range c.best {
 			plans = append(plans, c.constrain(c.plan(o)))
 		}
-		if i < polished && c.kind != schedule.Auto && p.job.Framework != "any" {
+		// A schedule is no faster for being constrained, so one that is behind already stays so.
+		if behind := slices.ContainsFunc(best, func(b *Plan) bool { return b.Before(&c.best[0].Estimate) }); !behind && i < 3*polished {
 			if better := c.rebalance(plans[0]); better != nil {
 				plans = slices.Insert(plans, 0, better)
 			}

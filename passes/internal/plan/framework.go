@@ -6,6 +6,7 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/framework"
 	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/schedule"
 )
 
 // permits reports whether the job's framework can run a schedule with the choices that set makes.
@@ -88,17 +89,17 @@ func (t *trial) substitutes(plan *Plan) (list []*Plan) {
 }
 
 // rebalance returns a plan that beats the constrained one, or nil. A layout was chosen for options that
-// differ by layer, and on another layout a cheaper substitute may fit: those that come nearest are tried.
+// differ by layer, and on another a substitute may be faster, or a cheaper one fit: those nearest to fitting are tried.
 func (c *contender) rebalance(constrained *Plan) (better *Plan) {
-	if c.job.Passes.Balance.Set {
+	if c.job.Framework == "any" || c.job.Passes.Balance.Set || c.kind == schedule.Auto {
 		return nil
 	}
-	misses := slices.DeleteFunc(c.substitutes(c.plan(c.best[0])), func(p *Plan) bool {
-		return p.Excess == 0 || p.Time >= constrained.Time || slices.Min(p.Recompute) != slices.Max(p.Recompute)
+	near := slices.DeleteFunc(c.substitutes(c.plan(c.best[0])), func(p *Plan) bool {
+		return p.Time > constrained.Time || slices.Min(p.Recompute) != slices.Max(p.Recompute)
 	})
-	slices.SortStableFunc(misses, func(a, b *Plan) int { return compare(&a.Estimate, &b.Estimate) })
-	for _, miss := range misses[:min(len(misses), rebalanced)] {
-		fixed := contender{trial: c.under(miss.Recompute, miss.Swap), ranking: ranking{size: 1, allow: c.allow, best: c.best[:1]}}
+	slices.SortStableFunc(near, func(a, b *Plan) int { return compare(&a.Estimate, &b.Estimate) })
+	for _, uniform := range near[:min(len(near), rebalanced)] {
+		fixed := contender{trial: c.under(uniform.Recompute, uniform.Swap), ranking: ranking{size: 1, allow: c.allow, best: c.best[:1]}}
 		fixed.polish()
 		if p := fixed.plan(fixed.best[0]); p.Before(&cmp.Or(better, constrained).Estimate) && c.accepts(c.resolve(p)) {
 			better = p

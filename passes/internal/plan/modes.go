@@ -21,8 +21,12 @@ func (p *Planner) mode(s spec.Schedule) Mode {
 		m.Dispatch = lower.Dispatchers[0]
 	}
 	if !passes.Overlap.Set {
+		split := m.Split
 		for _, m.Overlap = range p.overlaps(pairs) {
-			if p.permits(s, stages, m.apply) {
+			if m.Split = split; p.permits(s, stages, m.apply) {
+				break
+			}
+			if m.Split = split || m.Overlap.FB && !passes.SplitBackward.Set; p.permits(s, stages, m.apply) { // MindSpeed weaves only so
 				break
 			}
 		}
