@@ -60,15 +60,20 @@ func (c *calibration) checkStep(pipeline *lift.Pipeline) error {
 	if err != nil {
 		return err
 	}
+	if got, want := traced.Recorded.Microbatches, c.job.Microbatches(); got != want {
+		c.warn("the micro-batches of a step are %d in the job and %d in the trace; the costs hold only if training.micro_batch, now %d, is what ran",
+			want, got, c.job.Training.MicroBatch)
+		return nil
+	}
+	if c.fitsSteps {
+		return nil
+	}
 	fitted, err := c.compile(c.base.Job, c.Costs.Rules)
 	if err != nil {
 		return err
 	}
 	const near = 0.05
-	if got, want := traced.Recorded.Microbatches, c.job.Microbatches(); got != want {
-		c.warn("the micro-batches of a step are %d in the job and %d in the trace; the costs hold only if training.micro_batch, now %d, is what ran",
-			want, got, c.job.Training.MicroBatch)
-	} else if step := fitted.Timeline.Step.Seconds(); !c.fitsSteps && math.Abs(step/traced.Measured-1) > near {
+	if step := fitted.Timeline.Step.Seconds(); math.Abs(step/traced.Measured-1) > near {
 		c.warn("with the fitted stage times the job's step is %s, and the trace's is %s: only forwards and backwards are fitted, and not transfers, "+
 			"pauses, the optimizer or a slow rank. To fit the whole step, also give a job with measured.step_time", units.Seconds(step), units.Seconds(traced.Measured))
 	}

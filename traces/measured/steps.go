@@ -39,11 +39,12 @@ func byStart(p part) []*record.Event {
 	return slices.SortedStableFunc(p.Events.All(), func(e, f *record.Event) int { return cmp.Compare(e.Start, f.Start) })
 }
 
+func marksSteps(p part) bool {
+	return slices.ContainsFunc(p.Actions, func(a record.Action) bool { return a.Step >= 0 })
+}
+
 // wrapMicrobatches makes micro-batch numbers come round again at each step, where they run on through a trace that marks no steps.
 func (a *assembler) wrapMicrobatches() {
-	marksSteps := func(p part) bool {
-		return slices.ContainsFunc(p.Actions, func(a record.Action) bool { return a.Step >= 0 })
-	}
 	i := slices.IndexFunc(a.parts, func(p part) bool {
 		return slices.ContainsFunc(p.Actions, func(a record.Action) bool { return a.Stage == 0 })
 	})
@@ -101,7 +102,7 @@ func fills(actions []record.Action) (firsts []int32) {
 
 // numberSteps gives steps to a table of actions that has none: one starts wherever a row comes round again.
 func numberSteps(p part) {
-	if len(p.Actions) == 0 || slices.ContainsFunc(p.Actions, func(a record.Action) bool { return a.Step >= 0 }) {
+	if len(p.Actions) == 0 || marksSteps(p) {
 		return
 	}
 	type row struct {
@@ -109,8 +110,10 @@ func numberSteps(p part) {
 		op int32
 	}
 	seen, step, ordinal := map[row]bool{}, int32(0), map[traces.Work][]int32{}
-	events := slices.Collect(p.Events.All())
-	if !stepsShareTimes(p.Actions) { // or else only the order of the rows tells the steps apart
+	var events []*record.Event
+	if stepsShareTimes(p.Actions) { // only the order of the rows tells the steps apart
+		events = slices.Collect(p.Events.All())
+	} else {
 		events = byStart(p)
 		slices.SortStableFunc(p.Actions, func(x, y record.Action) int { return cmp.Compare(x.Start, y.Start) })
 	}

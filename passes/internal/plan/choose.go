@@ -42,13 +42,15 @@ func (p *Planner) Plans() (best, others []*Plan, err error) {
 	}
 	contenders = append(contenders, p.optimised(contenders)...)
 	for i, c := range contenders {
-		var plans []*Plan
-		for _, o := range c.best {
+		first := c.plan(c.best[0])
+		substitutes := c.substitutes(first)
+		plans := []*Plan{bestOf(substitutes, first)}
+		for _, o := range c.best[1:] {
 			plans = append(plans, c.constrain(c.plan(o)))
 		}
 		// A schedule is no faster for being constrained, so one that is behind already stays so.
 		if behind := slices.ContainsFunc(best, func(b *Plan) bool { return b.Before(&c.best[0].Estimate) }); !behind && i < 3*polished {
-			if better := c.rebalance(plans[0]); better != nil {
+			if better := c.rebalance(plans[0], substitutes); better != nil {
 				plans = slices.Insert(plans, 0, better)
 			}
 		}

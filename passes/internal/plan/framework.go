@@ -35,14 +35,16 @@ func (p *Planner) accepts(job *spec.Job) bool {
 
 // constrain returns plan or, if its framework cannot recompute and swap layer by layer as
 // that does, the best that it can.
-func (t *trial) constrain(plan *Plan) *Plan {
-	best := plan
-	for i, other := range t.substitutes(plan) {
-		if i == 0 || other.Before(&best.Estimate) {
-			best = other
+func (t *trial) constrain(plan *Plan) *Plan { return bestOf(t.substitutes(plan), plan) }
+
+// bestOf returns the best of a plan's substitutes, or the plan if it has none.
+func bestOf(substitutes []*Plan, plan *Plan) *Plan {
+	for i, other := range substitutes {
+		if i == 0 || other.Before(&plan.Estimate) {
+			plan = other
 		}
 	}
-	return best
+	return plan
 }
 
 // substitutes lists what the framework can run in place of a plan that it cannot: one
@@ -90,11 +92,11 @@ func (t *trial) substitutes(plan *Plan) (list []*Plan) {
 
 // rebalance returns a plan that beats the constrained one, or nil. A layout was chosen for options that
 // differ by layer, and on another a substitute may be faster, or a cheaper one fit: those nearest to fitting are tried.
-func (c *contender) rebalance(constrained *Plan) (better *Plan) {
-	if c.job.Framework == "any" || c.job.Passes.Balance.Set || c.kind == schedule.Auto {
+func (c *contender) rebalance(constrained *Plan, substitutes []*Plan) (better *Plan) {
+	if c.job.Passes.Balance.Set || c.kind == schedule.Auto {
 		return nil
 	}
-	near := slices.DeleteFunc(c.substitutes(c.plan(c.best[0])), func(p *Plan) bool {
+	near := slices.DeleteFunc(substitutes, func(p *Plan) bool {
 		return p.Time > constrained.Time || slices.Min(p.Recompute) != slices.Max(p.Recompute)
 	})
 	slices.SortStableFunc(near, func(a, b *Plan) int { return compare(&a.Estimate, &b.Estimate) })

@@ -26,8 +26,10 @@ func (p *Planner) mode(s spec.Schedule) Mode {
 			if m.Split = split; p.permits(s, stages, m.apply) {
 				break
 			}
-			if m.Split = split || m.Overlap.FB && !passes.SplitBackward.Set; p.permits(s, stages, m.apply) { // MindSpeed weaves only so
-				break
+			if m.Overlap.FB && !split && !passes.SplitBackward.Set { // MindSpeed weaves only with the split
+				if m.Split = true; p.permits(s, stages, m.apply) {
+					break
+				}
 			}
 		}
 	}
