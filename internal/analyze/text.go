@@ -20,9 +20,9 @@ func (r *Report) Text(top int, everyStep bool) string {
 	for _, rank := range r.Ranks {
 		steps, rows = max(steps, len(rank.Steps)), rows+len(rank.Steps)
 	}
-	fmt.Fprintf(&b, "%s: %s, %s", text.Printable(r.Name), r.Format, count(len(r.Ranks), "rank"))
+	fmt.Fprintf(&b, "%s: %s, %s", text.Printable(r.Name), r.Format, units.Counted(len(r.Ranks), "rank"))
 	if steps > 0 {
-		fmt.Fprintf(&b, ", %s", count(steps, "step"))
+		fmt.Fprintf(&b, ", %s", units.Counted(steps, "step"))
 	}
 	b.WriteString("\n\n")
 	everyStep = steps > 1 && (everyStep || rows <= 12)
@@ -48,13 +48,6 @@ func (r *Report) Text(top int, everyStep bool) string {
 	}
 	writeTotals(&b, "Unclassified; --rule 'PATTERN=CLASS' classifies a kernel", unknown, top, all)
 	return b.String()
-}
-
-func count(n int, thing string) string {
-	if n != 1 {
-		thing += "s"
-	}
-	return units.Int(n) + " " + thing
 }
 
 func (r *Report) writeRanks(out io.Writer, everyStep bool) {

@@ -107,22 +107,15 @@ func (s *Summary) Setting() string {
 		if n := s.cluster.Placement.HostsPerSegment; n > 0 {
 			hosts += fmt.Sprintf(" (%d a segment)", n)
 		}
-		parts = append(parts, s.Routing+" routing", counted(s.QueuePairs, "queue pair"), fmt.Sprint("seed ", *s.Seed), hosts, "rings in "+s.Rings+" order")
+		parts = append(parts, s.Routing+" routing", units.Counted(s.QueuePairs, "queue pair"), fmt.Sprint("seed ", *s.Seed), hosts, "rings in "+s.Rings+" order")
 	}
 	if s.Order != "" {
 		parts = append(parts, "mapped "+s.Order)
 	}
 	if s.Faults > 0 {
-		parts = append(parts, counted(s.Faults, "fault"))
+		parts = append(parts, units.Counted(s.Faults, "fault"))
 	}
 	return strings.Join(parts, ", ")
-}
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return units.Int(n) + " " + noun
 }
 
 // TrafficRows is a table, header first, of what all devices send in a step.

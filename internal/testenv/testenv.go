@@ -66,11 +66,3 @@ func Race() bool {
 // Thorough reports whether to make the checks that take many seconds. CI makes them once,
 // without the race detector.
 func Thorough() bool { return os.Getenv("PIPEC_NO_SKIP") != "" && !Race() }
-
-// Slow skips a test unless the run is Thorough.
-func Slow(tb testing.TB) {
-	tb.Helper()
-	if !Thorough() {
-		tb.Skip("it takes many seconds; set PIPEC_NO_SKIP, as .ci/run does, and leave out -race")
-	}
-}

@@ -127,3 +127,11 @@ func ExactDuration(d time.Duration) string {
 	}
 	return strings.Replace(d.String(), "µ", "u", 1)
 }
+
+// Counted writes n and a noun, which takes an s unless n is 1.
+func Counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Int(n) + " " + noun
+}

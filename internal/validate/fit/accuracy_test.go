@@ -6,7 +6,6 @@ import (
 	"math"
 	"os"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,7 +54,7 @@ func (p page) atMost(what string, got, limit float64) {
 const rounding = 0.00051
 
 func TestAccuracyIsAsTheDocsState(t *testing.T) {
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if testenv.Race() {
 		t.Skip("the race detector makes the 105 replays take minutes; the tests of package validate race the same code")
 	}
 	data, err := os.ReadFile(testenv.Root(docsFile))
