@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/framework"
+	"github.com/pipec-dev/pipec/internal/base/framework"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
 	"github.com/pipec-dev/pipec/schedule"

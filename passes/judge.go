@@ -3,7 +3,7 @@ package passes
 import (
 	"slices"
 
-	"github.com/pipec-dev/pipec/internal/framework"
+	"github.com/pipec-dev/pipec/internal/base/framework"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes/internal/plan"
 	"github.com/pipec-dev/pipec/replay/hardware"

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/pipec-dev/pipec/internal/testenv"
+	"github.com/pipec-dev/pipec/internal/tools/testenv"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/passes"
 	"github.com/pipec-dev/pipec/traces"

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pipec-dev/pipec/internal/report"
+	"github.com/pipec-dev/pipec/internal/show/report"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/passes"
 	"github.com/pipec-dev/pipec/traces"

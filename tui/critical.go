@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/traces"
 	"github.com/pipec-dev/pipec/tui/internal/paint"
 )

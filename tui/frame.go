@@ -5,7 +5,7 @@ import (
 	"sort"
 	"strings"
 
-	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/traces"
 	"github.com/pipec-dev/pipec/tui/internal/chart"
 	"github.com/pipec-dev/pipec/tui/internal/paint"

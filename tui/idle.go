@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/traces"
 	"github.com/pipec-dev/pipec/tui/internal/paint"
 )

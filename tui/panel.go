@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/traces"
 	"github.com/pipec-dev/pipec/tui/internal/chart"
 	"github.com/pipec-dev/pipec/tui/internal/paint"

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pipec-dev/pipec/internal/ablate"
+	"github.com/pipec-dev/pipec/internal/study/ablate"
 )
 
 var ablateCommand = command{

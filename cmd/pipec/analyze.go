@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pipec-dev/pipec/internal/analyze"
+	"github.com/pipec-dev/pipec/internal/measure/analyze"
 )
 
 var analyzeCommand = command{

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pipec-dev/pipec/internal/calibrate"
-	"github.com/pipec-dev/pipec/internal/output"
-	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/measure/calibrate"
+	"github.com/pipec-dev/pipec/internal/show/output"
 )
 
 var calibrateCommand = command{

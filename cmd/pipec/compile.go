@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pipec-dev/pipec/internal/output"
-	"github.com/pipec-dev/pipec/internal/report"
-	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/show/output"
+	"github.com/pipec-dev/pipec/internal/show/report"
 	"github.com/pipec-dev/pipec/passes"
 	"github.com/pipec-dev/pipec/tui"
 )

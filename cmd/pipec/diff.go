@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pipec-dev/pipec/internal/compare"
-	"github.com/pipec-dev/pipec/internal/input"
+	"github.com/pipec-dev/pipec/internal/study/compare"
+	"github.com/pipec-dev/pipec/internal/study/input"
 )
 
 var diffCommand = command{

@@ -13,7 +13,7 @@ import (
 
 	"mvdan.cc/sh/v3/shell"
 
-	"github.com/pipec-dev/pipec/internal/testenv"
+	"github.com/pipec-dev/pipec/internal/tools/testenv"
 )
 
 var (

@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pipec-dev/pipec/internal/export"
-	"github.com/pipec-dev/pipec/internal/framework"
-	"github.com/pipec-dev/pipec/internal/megatron"
-	"github.com/pipec-dev/pipec/internal/output"
-	"github.com/pipec-dev/pipec/internal/text"
-	"github.com/pipec-dev/pipec/internal/torch"
+	"github.com/pipec-dev/pipec/internal/base/framework"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/drivers/export"
+	"github.com/pipec-dev/pipec/internal/drivers/megatron"
+	"github.com/pipec-dev/pipec/internal/drivers/torch"
+	"github.com/pipec-dev/pipec/internal/show/output"
 )
 
 var exportCommand = command{

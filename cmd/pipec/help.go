@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/base/text"
 )
 
 var helpCommand = command{

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pipec-dev/pipec/internal/megatron"
+	"github.com/pipec-dev/pipec/internal/drivers/megatron"
 )
 
 var importCommand = command{

@@ -6,13 +6,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pipec-dev/pipec/internal/testenv"
+	"github.com/pipec-dev/pipec/internal/tools/testenv"
 )
 
 // layers lists the folders from the bottom up. A package belongs to the longest that it lies in.
 var layers = []string{
-	"internal/text", "internal/units", "internal/tree", "schedule", "traces", "ir/spec", "ir", "replay/hardware", "replay",
-	"internal/torch", "internal/framework", "passes", "internal", "tui", "cmd",
+	"internal/base", "schedule", "traces", "ir/spec", "ir", "replay/hardware", "replay",
+	"internal/drivers/torch", "internal/base/framework", "passes", "internal", "tui", "cmd",
 }
 
 func layerOf(path string) int {

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"github.com/pipec-dev/pipec/internal/input"
+	"github.com/pipec-dev/pipec/internal/study/input"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 

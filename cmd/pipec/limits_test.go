@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/testenv"
+	"github.com/pipec-dev/pipec/internal/tools/testenv"
 )
 
 // The caps under which a refusal must come. Without its limit, each input below would take far more,

@@ -12,8 +12,8 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/pipec-dev/pipec/internal/perfettotest"
-	"github.com/pipec-dev/pipec/internal/testenv"
+	"github.com/pipec-dev/pipec/internal/tools/perfettotest"
+	"github.com/pipec-dev/pipec/internal/tools/testenv"
 )
 
 // reported is the part of report.json that the other outputs must agree with.

@@ -11,17 +11,17 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pipec-dev/pipec/internal/ablate"
-	"github.com/pipec-dev/pipec/internal/abstract"
-	"github.com/pipec-dev/pipec/internal/analyze"
-	"github.com/pipec-dev/pipec/internal/calibrate"
-	"github.com/pipec-dev/pipec/internal/compare"
-	"github.com/pipec-dev/pipec/internal/lift"
-	"github.com/pipec-dev/pipec/internal/network"
-	"github.com/pipec-dev/pipec/internal/report"
-	"github.com/pipec-dev/pipec/internal/search"
-	"github.com/pipec-dev/pipec/internal/testenv"
-	"github.com/pipec-dev/pipec/internal/validate"
+	"github.com/pipec-dev/pipec/internal/measure/analyze"
+	"github.com/pipec-dev/pipec/internal/measure/calibrate"
+	"github.com/pipec-dev/pipec/internal/measure/lift"
+	"github.com/pipec-dev/pipec/internal/measure/validate"
+	"github.com/pipec-dev/pipec/internal/show/report"
+	"github.com/pipec-dev/pipec/internal/study/ablate"
+	"github.com/pipec-dev/pipec/internal/study/abstract"
+	"github.com/pipec-dev/pipec/internal/study/compare"
+	"github.com/pipec-dev/pipec/internal/study/network"
+	"github.com/pipec-dev/pipec/internal/study/search"
+	"github.com/pipec-dev/pipec/internal/tools/testenv"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 

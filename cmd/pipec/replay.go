@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pipec-dev/pipec/internal/lift"
-	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/measure/lift"
 	"github.com/pipec-dev/pipec/schedule"
 	"github.com/pipec-dev/pipec/tui"
 )

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/pipec-dev/pipec/internal/testenv"
+	"github.com/pipec-dev/pipec/internal/tools/testenv"
 )
 
 func inUTF16(order binary.AppendByteOrder) func(string) string {
@@ -45,18 +45,18 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	t.Parallel()
 	const rest = " --set training.seq=1k --set training.global_batch=8 --set cluster.device=h100"
 	for file, line := range map[string]string{
-		"examples/small.yaml":                            "import FILE",
-		"examples/walkthrough/config.json":               "import FILE" + rest,
-		"internal/input/testdata/format1-costs.yaml":     "import ROOT/examples/small.yaml --set costs=FILE",
-		"internal/megatron/testdata/train.log":           "import FILE" + rest,
-		"internal/megatron/testdata/config.yaml":         "import FILE --set cluster.device=h100",
-		"internal/megatron/testdata/pretrain.sh":         "import FILE --set NNODES=4 --set cluster.device=ascend-910b3",
-		"schedule/testdata/torch-csv/p4_mixed_split.csv": "import ROOT/examples/small.yaml --set passes.schedule=FILE --set training.global_batch=16",
-		"traces/measured/testdata/kineto.json":           "analyze FILE",
-		"traces/measured/testdata/timers.csv":            "analyze FILE",
-		"traces/measured/testdata/straggler.csv":         "analyze FILE",
-		"cmd/pipec/testdata/inputs/all_reduce.log":       "calibrate ROOT/internal/input/testdata/format1.yaml FILE -o FILE.yaml",
-		"cmd/pipec/testdata/inputs/peers.csv":            "validate ROOT/examples/runs/sc21-1.7b.yaml --peers FILE",
+		"examples/small.yaml":                              "import FILE",
+		"examples/walkthrough/config.json":                 "import FILE" + rest,
+		"internal/study/input/testdata/format1-costs.yaml": "import ROOT/examples/small.yaml --set costs=FILE",
+		"internal/drivers/megatron/testdata/train.log":     "import FILE" + rest,
+		"internal/drivers/megatron/testdata/config.yaml":   "import FILE --set cluster.device=h100",
+		"internal/drivers/megatron/testdata/pretrain.sh":   "import FILE --set NNODES=4 --set cluster.device=ascend-910b3",
+		"schedule/testdata/torch-csv/p4_mixed_split.csv":   "import ROOT/examples/small.yaml --set passes.schedule=FILE --set training.global_batch=16",
+		"traces/measured/testdata/kineto.json":             "analyze FILE",
+		"traces/measured/testdata/timers.csv":              "analyze FILE",
+		"traces/measured/testdata/straggler.csv":           "analyze FILE",
+		"cmd/pipec/testdata/inputs/all_reduce.log":         "calibrate ROOT/internal/study/input/testdata/format1.yaml FILE -o FILE.yaml",
+		"cmd/pipec/testdata/inputs/peers.csv":              "validate ROOT/examples/runs/sc21-1.7b.yaml --peers FILE",
 	} {
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "训练 1", "тест"+filepath.Ext(file))

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pipec-dev/pipec/internal/output"
-	"github.com/pipec-dev/pipec/internal/report"
-	"github.com/pipec-dev/pipec/internal/search"
-	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/internal/base/units"
+	"github.com/pipec-dev/pipec/internal/show/output"
+	"github.com/pipec-dev/pipec/internal/show/report"
+	"github.com/pipec-dev/pipec/internal/study/search"
 	"github.com/pipec-dev/pipec/tui"
 )
 

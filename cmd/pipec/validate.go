@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pipec-dev/pipec/internal/output"
-	"github.com/pipec-dev/pipec/internal/validate"
+	"github.com/pipec-dev/pipec/internal/measure/validate"
+	"github.com/pipec-dev/pipec/internal/show/output"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pipec-dev/pipec/cmd/pipec/internal/whatif"
-	"github.com/pipec-dev/pipec/internal/input"
-	"github.com/pipec-dev/pipec/internal/output"
-	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/show/output"
+	"github.com/pipec-dev/pipec/internal/study/input"
 	"github.com/pipec-dev/pipec/tui"
 )
 

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pipec-dev/pipec/internal/text"
-	"github.com/pipec-dev/pipec/internal/tree"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/tree"
 	"github.com/pipec-dev/pipec/schedule"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pipec-dev/pipec/internal/text"
-	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/units"
 )
 
 // Cluster is the hardware that a job runs on.

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/text"
-	"github.com/pipec-dev/pipec/internal/tree"
-	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/tree"
+	"github.com/pipec-dev/pipec/internal/base/units"
 )
 
 // decoder fills tagged structs from a tree, in the order of their fields. A value

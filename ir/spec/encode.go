@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pipec-dev/pipec/internal/tree"
+	"github.com/pipec-dev/pipec/internal/base/tree"
 )
 
 // YAML writes the job as a file that needs no other, and that loads back to the same job.

@@ -3,7 +3,7 @@ package spec
 import (
 	"cmp"
 
-	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/base/text"
 )
 
 // Fabric is the network between nodes: top-of-rack switches (ToRs) that make segments,

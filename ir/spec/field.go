@@ -8,8 +8,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/pipec-dev/pipec/internal/text"
-	"github.com/pipec-dev/pipec/internal/tree"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/tree"
 )
 
 // field is what a struct field's tags say about its key. Reading, writing, the JSON

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pipec-dev/pipec/internal/text"
-	"github.com/pipec-dev/pipec/internal/tree"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/tree"
 )
 
 func isHuggingFace(n *tree.Node) bool {

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pipec-dev/pipec/internal/text"
-	"github.com/pipec-dev/pipec/internal/tree"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/tree"
 )
 
 // A range is 7, 0-15, 16- (to the last layer), or with a stride 0-34/2.

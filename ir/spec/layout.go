@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pipec-dev/pipec/internal/tree"
+	"github.com/pipec-dev/pipec/internal/base/tree"
 )
 
 // maxLayout is the most characters that a layout string may expand to.

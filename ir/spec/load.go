@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/pipec-dev/pipec/internal/text"
-	"github.com/pipec-dev/pipec/internal/tree"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/tree"
 )
 
 // origin is where a job came from. Nothing changes it after loading.

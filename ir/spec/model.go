@@ -2,6 +2,61 @@ package spec
 
 import "slices"
 
+// Model is a decoder-only transformer.
+type Model struct {
+	Layers         int    `key:"layers,required" min:"1" max:"4096" doc:"Real decoder layers: no empty ones, no MTP."`
+	Hidden         int    `key:"hidden,required" min:"1" max:"1M" doc:"Width of the residual stream."`
+	Heads          int    `key:"heads,required" min:"1" max:"16k" doc:"Query heads."`
+	KVHeads        int    `key:"kv_heads" min:"1" max:"16k" doc:"Key and value heads. The default is heads."`
+	HeadDim        int    `key:"head_dim" min:"1" max:"64k" doc:"Width of a head. The default is hidden / heads."`
+	FFN            int    `key:"ffn" min:"1" max:"4M" doc:"Width of a dense MLP. Required unless every layer is MoE."`
+	MLP            string `key:"mlp,always" enum:"swiglu,gelu" default:"swiglu" doc:"swiglu is any gated MLP, and gelu any two-matrix one."`
+	Vocab          int    `key:"vocab,required" min:"1" max:"16M" doc:"Tokens in the vocabulary, before padding."`
+	TiedEmbeddings bool   `key:"tied_embeddings,always" doc:"The head shares the embedding's matrix."`
+	SandwichNorm   bool   `key:"sandwich_norm" doc:"A norm after attention and the MLP as well as before."`
+	MLA            *MLA   `key:"mla" doc:"Multi-head latent attention."`
+	MoE            *MoE   `key:"moe" doc:"Mixture of experts."`
+	MTPLayers      int    `key:"mtp_layers" max:"64" doc:"Multi-token-prediction layers, each of the last decoder layer's type."`
+
+	VocabMultiple  int      `key:"vocab_multiple" default:"128" min:"1" max:"1M" doc:"The vocabulary is padded to a multiple of this × tp."`
+	Norm           string   `key:"norm" enum:"rms,layer" default:"rms" doc:"A layer norm has a bias."`
+	Positions      int      `key:"positions" max:"64M" doc:"Rows of a learned position table; 0 for rotary positions."`
+	TiedPositions  bool     `key:"tied_positions" doc:"The head's stage holds a copy of the position table too, as Megatron-DeepSpeed ties the whole embedding."`
+	QKVBias        bool     `key:"qkv_bias" doc:"Biases on the query, key and value projections."`
+	OutputBias     bool     `key:"output_bias" doc:"A bias on attention's output projection."`
+	MLPBias        bool     `key:"mlp_bias" doc:"Biases on the matrices of MLPs and experts."`
+	QKNorm         bool     `key:"qk_norm" doc:"A norm over each query and key head."`
+	AttentionSinks bool     `key:"attention_sinks" doc:"One learned logit a head."`
+	Window         int      `key:"window" max:"64M" doc:"Keys that a query of a windowed layer sees; 0 for full attention."`
+	WindowChunked  bool     `key:"window_chunked" doc:"The window is a fixed chunk of the sequence and does not slide."`
+	WindowLayers   LayerSet `key:"window_layers" doc:"The windowed layers. The default is all."`
+}
+
+// MLA is multi-head latent attention. QRank is 0 where queries are not compressed.
+type MLA struct {
+	QRank   int `key:"q_rank,always" max:"1M" doc:"Width of the compressed queries; 0 where they are not compressed."`
+	KVRank  int `key:"kv_rank,required" min:"1" max:"1M" doc:"Width of the compressed keys and values."`
+	NopeDim int `key:"nope_dim,required" min:"1" max:"64k" doc:"Width of a query or key head without its rotary part."`
+	RopeDim int `key:"rope_dim,required" max:"64k" doc:"Width of the rotary part."`
+	VDim    int `key:"v_dim,required" min:"1" max:"64k" doc:"Width of a value head."`
+}
+
+// MoE is a mixture of experts.
+type MoE struct {
+	Experts       int      `key:"experts,required" min:"1" max:"64k" doc:"Routed experts in a layer."`
+	TopK          int      `key:"top_k,required" min:"1" max:"64k" doc:"Experts that a token visits."`
+	FFN           int      `key:"ffn,required" min:"1" max:"4M" doc:"Width of an expert."`
+	SharedExperts int      `key:"shared_experts" max:"1k" doc:"Experts that every token visits."`
+	SharedFFN     int      `key:"shared_ffn" max:"4M" doc:"The shared experts' total width. The default is shared_experts × ffn."`
+	SharedGate    bool     `key:"shared_gate" doc:"A learned scalar gate on the shared experts."`
+	RouterBias    bool     `key:"router_bias" doc:"A trained bias on the router."`
+	DenseLayers   int      `key:"dense_layers" max:"4096" doc:"How many of the first layers have a dense MLP."`
+	AlsoDense     LayerSet `key:"also_dense" doc:"Later layers that have one too."`
+}
+
+// LayerSet is a sorted list of layer numbers.
+type LayerSet []int
+
 // IsMoE reports whether a layer has experts. MTP layers are numbered after the
 // decoder layers, and are of the last one's type.
 func (m *Model) IsMoE(layer int) bool {

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/pipec-dev/pipec/internal/text"
-	"github.com/pipec-dev/pipec/internal/tree"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/tree"
 )
 
 //go:embed presets

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/pipec-dev/pipec/internal/text"
-	"github.com/pipec-dev/pipec/internal/tree"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/tree"
 )
 
 // Diagnostic is an error in a job: its place, the dotted Key at fault, and a way out.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 )

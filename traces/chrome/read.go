@@ -15,7 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/klauspost/compress/flate"
 
-	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/traces"
 )
 

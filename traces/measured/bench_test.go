@@ -10,7 +10,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
-	"github.com/pipec-dev/pipec/internal/testenv"
+	"github.com/pipec-dev/pipec/internal/tools/testenv"
 )
 
 // BenchmarkKineto reads a real trace, unzipped, and reports how many times faster that is than

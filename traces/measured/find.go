@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/traces/internal/record"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
-	"github.com/pipec-dev/pipec/internal/text"
-	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/traces/chrome"
 	"github.com/pipec-dev/pipec/traces/internal/events"
 	"github.com/pipec-dev/pipec/traces/internal/record"

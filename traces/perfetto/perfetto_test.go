@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/perfettotest"
+	"github.com/pipec-dev/pipec/internal/tools/perfettotest"
 	"github.com/pipec-dev/pipec/traces"
 	"github.com/pipec-dev/pipec/traces/chrome"
 	"github.com/pipec-dev/pipec/traces/internal/sample"

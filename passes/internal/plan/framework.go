@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/pipec-dev/pipec/internal/framework"
+	"github.com/pipec-dev/pipec/internal/base/framework"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/schedule"
 )

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/traces/internal/record"
 )
 

@@ -10,8 +10,8 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/text"
-	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/traces/internal/record"
 	"github.com/pipec-dev/pipec/traces/internal/scan"
 )

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/traces/internal/record"
 )
 

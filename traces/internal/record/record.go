@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/text"
-	"github.com/pipec-dev/pipec/internal/units"
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/traces"
 )
 

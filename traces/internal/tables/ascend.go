@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/text"
+	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/traces/internal/record"
 )
 

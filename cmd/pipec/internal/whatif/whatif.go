@@ -10,9 +10,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/pipec-dev/pipec/internal/compare"
-	"github.com/pipec-dev/pipec/internal/input"
-	"github.com/pipec-dev/pipec/internal/output"
+	"github.com/pipec-dev/pipec/internal/show/output"
+	"github.com/pipec-dev/pipec/internal/study/compare"
+	"github.com/pipec-dev/pipec/internal/study/input"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/tui"
 )

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pipec-dev/pipec/internal/input"
+	"github.com/pipec-dev/pipec/internal/study/input"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/tui"
 )

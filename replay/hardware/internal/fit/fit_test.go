@@ -62,7 +62,7 @@ func TestFitRecoversChangedConstants(t *testing.T) {
 }
 
 func TestAtMostTwentyConstantsOfAFamilyAreFitted(t *testing.T) {
-	byRuns, err := os.ReadFile("../../../../internal/validate/fit/priors.csv")
+	byRuns, err := os.ReadFile("../../../../internal/tools/refit/priors.csv")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,125 @@
+package megatron
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/tree"
+)
+
+// measured is what a run reported about itself.
+type measured struct {
+	stepsMS []float64 // after warm-up
+	peakMiB float64
+	from    string
+}
+
+func (m *measured) medianMS() float64 {
+	s := slices.Sorted(slices.Values(m.stepsMS))
+	return (s[(len(s)-1)/2] + s[len(s)/2]) / 2
+}
+
+const (
+	maxLogBytes = 8 << 30
+	maxLogLine  = 1 << 20 // the rest of a longer line is read as another
+	maxArgs     = 20_000
+	maxSamples  = 1 << 20
+	stepField   = "elapsed time per iteration"
+)
+
+var (
+	banner = regexp.MustCompile(`(?i)-{5,} (end of )?[\w -]*arguments -{5,}`)
+	// A name, dots and a value, after any prefix that a launcher adds. A long name has no dots.
+	dumpLine   = regexp.MustCompile(`(?:^|\s)(\w+) \.+ (.*)|(?:^|\s)(\w{46,})  (.*)`)
+	dumpedSize = regexp.MustCompile(`(?i)hidden_size \.{3,} `)
+	stepTime   = regexp.MustCompile(stepField + ` \((m?s)\): *([0-9.]+)`)
+	skipped    = regexp.MustCompile(`number of skipped iterations: *[1-9]`)
+	allocated  = regexp.MustCompile(`\| max allocated: *([0-9.]+)`)
+	vocabulary = regexp.MustCompile(`padded vocab \(size: (\d+)\) with \d+ dummy tokens \(new size: (\d+)\)`)
+)
+
+func isLog(data []byte) bool {
+	data = text.Plain(data)
+	return bytes.Contains(data, []byte(stepField)) || bytes.Contains(data, []byte("....")) && dumpedSize.Match(data)
+}
+
+// readLog reads the argument dump, and the times and memory of the run that follows
+// it. A log that holds several runs gives its last.
+func (l *launch) readLog(r io.Reader) error {
+	l.dump, l.measured.from = true, l.source.Name
+	lines := bufio.NewReaderSize(io.LimitReader(r, maxLogBytes+1), maxLogLine)
+	var state logState
+	for n, size := 1, 0; ; {
+		line, err := lines.ReadSlice('\n')
+		if size += len(line); size > maxLogBytes {
+			return l.errorf("Its first part is enough.", "the log is larger than the limit of %d GiB", maxLogBytes>>30)
+		}
+		for part := range bytes.SplitSeq(bytes.TrimSpace(line), []byte("\r")) { // progress bars end lines so
+			l.logLine(&state, bytes.TrimSpace(text.Plain(part)), n)
+		}
+		switch {
+		case err == nil:
+			n++
+		case errors.Is(err, io.EOF):
+			if state.runs > 1 {
+				l.warnf("the log holds %d runs, and this is the last", state.runs)
+			}
+			return nil
+		case !errors.Is(err, bufio.ErrBufferFull):
+			return fmt.Errorf("%s: %w", l.source.Name, err)
+		}
+	}
+}
+
+type logState struct {
+	runs, samples int
+	closed        bool // past the dump's end: DeepSpeed prints its own settings in the same form
+}
+
+func (l *launch) logLine(s *logState, line []byte, n int) {
+	has := func(words string) bool { return bytes.Contains(line, []byte(words)) }
+	switch {
+	case has("-----") && banner.Match(line):
+		if s.closed = has("end of"); !s.closed && (s.samples > 0 || s.runs == 0) {
+			if s.runs > 0 {
+				l.args, l.measured = map[string]*arg{}, measured{from: l.measured.from}
+			}
+			s.runs, s.samples = s.runs+1, 0
+		}
+	case has(stepField):
+		// The first sample includes start-up, and a step skipped for overflow has no update.
+		if m := stepTime.FindSubmatch(line); m != nil {
+			if s.samples++; s.samples > 1 && !skipped.Match(line) && len(l.measured.stepsMS) < maxSamples {
+				t, _ := strconv.ParseFloat(string(m[2]), 64)
+				if len(m[1]) == 1 {
+					t *= 1000
+				}
+				l.measured.stepsMS = append(l.measured.stepsMS, t)
+			}
+		}
+	case has("max allocated"):
+		for _, m := range allocated.FindAllSubmatch(line, -1) { // several ranks often share a line
+			mib, _ := strconv.ParseFloat(string(m[1]), 64)
+			l.measured.peakMiB = max(l.measured.peakMiB, mib)
+		}
+	case has("padded vocab"):
+		if m := vocabulary.FindSubmatch(line); m != nil && len(l.args) > 0 {
+			l.put("vocab_size", tree.Pos{Source: l.source, Line: n}, string(m[1]))
+			l.put("padded_vocab_size", tree.Pos{Source: l.source, Line: n}, string(m[2]))
+		}
+	case !s.closed && len(l.args) < maxArgs && (has(" .") || s.runs > 0):
+		if m := dumpLine.FindSubmatch(line); m != nil && (s.runs > 0 || has("....")) {
+			if value := string(text.Decode(slices.Concat(m[2], m[4]))); !strings.EqualFold(value, "None") {
+				l.put(string(m[1])+string(m[3]), tree.Pos{Source: l.source, Line: n}, strings.TrimSpace(value))
+			}
+		}
+	}
+}

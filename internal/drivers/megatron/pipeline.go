@@ -1,0 +1,279 @@
+package megatron
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pipec-dev/pipec/internal/base/tree"
+	"github.com/pipec-dev/pipec/ir/spec"
+)
+
+const maxSlots = 1 << 13
+
+var (
+	layerCount = []string{"num_layers", "encoder_num_layers"}
+	chunkCount = []string{"virtual_pipeline_model_parallel_size", "num_virtual_stages_per_pipeline_rank", "num_layers_per_virtual_pipeline_stage"}
+
+	notWithLayout = strings.Fields(`noop_layers num_virtual_stages_per_pipeline_rank num_layers_per_virtual_pipeline_stage
+		decoder_first_pipeline_num_layers decoder_last_pipeline_num_layers account_for_embedding_in_pipeline_split account_for_loss_in_pipeline_split`)
+)
+
+// pipeline is where a launch puts its layers.
+type pipeline struct {
+	vpp     int
+	slots   int // --num-layers, which in MindSpeed counts the empty ones
+	layers  []layer
+	balance *tree.Node
+	from    []string // the arguments behind the balance
+}
+
+// layer is a real decoder layer.
+type layer struct {
+	slot  int
+	place int // among its stage's slots
+	chunk int // which of its rank's stages holds it
+}
+
+// place works out the layout from whichever of the many flags the launch uses.
+func (t *translation) place() pipeline {
+	p := pipeline{slots: t.size(0, layerCount...), vpp: 1, balance: tree.Plain("even"), from: layerCount}
+	if p.slots > maxSlots || t.pp > maxSlots {
+		t.refuse(t.find(pick(t.pp > maxSlots, []string{"pipeline_model_parallel_size"}, layerCount)...), "", "it is above the limit of %d", maxSlots)
+		return pipeline{vpp: 1, balance: p.balance}
+	}
+	empty := make([]bool, p.slots)
+	for _, slot := range t.integers("noop_layers") {
+		if slot < p.slots {
+			empty[slot] = true
+		} else if p.slots > 0 {
+			t.refuse(t.find("noop_layers"), "--num-layers includes the empty layers.", "slot %d is not among the slots 0-%d", slot, p.slots-1)
+		}
+	}
+	counts, slot := t.stageSlots(&p), 0
+	held := make([]int, len(counts))
+	for stage, n := range counts {
+		for place := 0; place < n && slot < p.slots; place, slot = place+1, slot+1 {
+			if !empty[slot] {
+				p.layers = append(p.layers, layer{slot, place, stage / t.pp})
+				held[stage]++
+			}
+		}
+	}
+	for ; slot < p.slots; slot++ { // the job's own check says what is wrong
+		if !empty[slot] {
+			p.layers = append(p.layers, layer{slot: slot})
+		}
+	}
+	if len(held) > 0 && p.balance.Is("even") && slices.Min(held) != slices.Max(held) {
+		p.balance = tree.ListOf()
+		for _, n := range held {
+			p.balance.Items = append(p.balance.Items, tree.Plain(n))
+		}
+	}
+	return p
+}
+
+// stageSlots returns the slots of each stage in forward order, and sets p.vpp.
+func (t *translation) stageSlots(p *pipeline) (counts []int) {
+	if layout := t.value("pipeline_model_parallel_layout"); layout != "" {
+		layout = strings.Trim(strings.ReplaceAll(layout, `\`, ""), `"'`)
+		p.balance, p.from = tree.String(layout), []string{"pipeline_model_parallel_layout"}
+		stages, _ := spec.ParseLayout(layout) // loading the job reports the error
+		for _, s := range stages {
+			counts = append(counts, s.Layers)
+		}
+		p.vpp = max(1, len(counts)/t.pp)
+		for _, name := range notWithLayout {
+			if t.on(name) {
+				t.refuse(t.find(name), "A layout says by itself what each stage holds. Remove one of them.", "it cannot be combined with a layout")
+			}
+		}
+		return counts
+	}
+	for _, name := range []string{"pipeline_num_transformer_layers", "num_layer_list"} {
+		byRank := t.integers(name) // [rank][chunk]
+		if byRank == nil || name == "num_layer_list" && t.on("noop_layers") {
+			continue
+		}
+		if sum := total(byRank); len(byRank)%t.pp != 0 || sum != p.slots {
+			t.refuse(t.find(name), "", "it has %d layers in %d stages, but the launch has %d layers and %d ranks", sum, len(byRank), p.slots, t.pp)
+			return nil
+		}
+		p.vpp, p.from = len(byRank)/t.pp, []string{name}
+		for stage := range byRank {
+			counts = append(counts, byRank[stage%t.pp*p.vpp+stage/t.pp])
+		}
+		return counts
+	}
+	return t.splitSlots(p)
+}
+
+func total(values []int) (sum int) {
+	for _, v := range values {
+		sum += v
+	}
+	return sum
+}
+
+// splitSlots applies Megatron's even split, and the flags that change its two ends.
+func (t *translation) splitSlots(p *pipeline) []int {
+	embedding, loss := pick(t.on("account_for_embedding_in_pipeline_split"), 1, 0), pick(t.on("account_for_loss_in_pipeline_split"), 1, 0)
+	ranks := t.rankSlots(p.slots + embedding + loss)
+	p.vpp = min(t.size(1, chunkCount[:2]...), maxSlots)
+	if each := t.size(0, chunkCount[2]); each > 0 && ranks != nil && t.find(chunkCount[:2]...) == nil {
+		if p.vpp = max(1, ranks[len(ranks)/2]/each); ranks[len(ranks)/2]%each != 0 {
+			t.refuse(t.find(chunkCount[2]), "It must divide that count.", "a rank's %d layers do not divide into stages of %d", ranks[len(ranks)/2], each)
+			return nil
+		}
+	}
+	if t.word("schedules_method") == "dualpipev" {
+		p.vpp = 2
+	}
+	var counts []int
+	for stage := range min(len(ranks)*p.vpp, maxSlots) {
+		if n := ranks[stage%t.pp]; n%p.vpp != 0 {
+			if n*t.pp != p.slots || t.on("noop_layers") { // otherwise the job's own check offers the sizes that work
+				t.refuse(t.find(append(slices.Clone(chunkCount), layerCount...)...), "", "rank %d's %d layers do not divide into %d stages", stage%t.pp, n, p.vpp)
+			}
+			return nil
+		}
+		counts = append(counts, ranks[stage%t.pp]/p.vpp)
+	}
+	if len(counts) > 0 {
+		counts[0] -= embedding
+		counts[len(counts)-1] -= loss
+	}
+	return counts
+}
+
+// rankSlots deals slots to ranks. A first- or last-rank flag fixes that rank's count,
+// and the other ranks share the rest evenly.
+func (t *translation) rankSlots(slots int) []int {
+	if slots == 0 {
+		return nil
+	}
+	ends := []string{"decoder_first_pipeline_num_layers", "decoder_last_pipeline_num_layers"}
+	ranks, sharing, rest := slices.Repeat([]int{-1}, t.pp), t.pp, slots
+	for i, name := range ends {
+		if n, rank := t.size(0, name), i*(t.pp-1); (n > 0 || i == 0 && t.on("standalone_embedding_stage")) && ranks[rank] < 0 {
+			ranks[rank], sharing, rest = n, sharing-1, rest-n
+		}
+	}
+	if rest < 0 || sharing == 0 && rest != 0 || sharing > 0 && rest%sharing != 0 {
+		if sharing < t.pp || t.on("noop_layers", "account_for_embedding_in_pipeline_split", "account_for_loss_in_pipeline_split") {
+			t.refuse(t.find(append(ends, layerCount...)...), "Change the counts so that every layer is placed, or give a layout.",
+				"%d of the %d layer slots remain for %d ranks, which do not share them evenly", rest, slots, sharing)
+		}
+		return nil
+	}
+	for i := range ranks {
+		if ranks[i] < 0 {
+			ranks[i] = rest / sharing
+		}
+	}
+	return ranks
+}
+
+// ranges writes the layers that pass a test as a job file does.
+func (p *pipeline) ranges(in func(layer) bool) *tree.Node {
+	var set spec.LayerSet
+	for i, l := range p.layers {
+		if in(l) {
+			set = append(set, i)
+		}
+	}
+	return tree.String(set.String())
+}
+
+// layerPattern reads an argument that is a period, or a Python list with a 0 or 1 for
+// each slot. It returns nil if the argument is absent.
+func (t *translation) layerPattern(name string, periodic func(slot, period int) bool) []bool {
+	s := strings.Trim(t.value(name), `"' `)
+	if period, err := strconv.Atoi(s); s == "" || err == nil && period <= 0 {
+		return nil
+	} else if err == nil {
+		pattern := make([]bool, t.pipeline.slots)
+		for slot := range pattern {
+			pattern[slot] = periodic(slot, period)
+		}
+		return pattern
+	}
+	pattern, err := pythonList(s)
+	if err == nil && len(pattern) != t.pipeline.slots {
+		err = fmt.Errorf("it has %d entries for %d layers", len(pattern), t.pipeline.slots)
+	}
+	if err != nil {
+		t.refuse(t.find(name), "It is a number, or a list such as ([0]*3+[1]*58).", "%v", err)
+		return nil
+	}
+	return pattern
+}
+
+// pythonList evaluates lists of 0 and 1 under +, * and parentheses.
+func pythonList(s string) ([]bool, error) {
+	if !strings.Contains(s, "[") { // a YAML list
+		s = "[" + strings.Join(strings.Fields(s), ",") + "]"
+	}
+	e := listExpr{rest: strings.NewReplacer(" ", "", `\`, "").Replace(s)}
+	list := e.sum(0)
+	if e.bad || e.rest != "" {
+		return nil, errors.New("it is not a list of 0 and 1 within the limit on layers")
+	}
+	return list, nil
+}
+
+type listExpr struct {
+	rest string
+	bad  bool
+}
+
+func (e *listExpr) take(token string) (ok bool) {
+	e.rest, ok = strings.CutPrefix(e.rest, token)
+	return ok
+}
+
+func (e *listExpr) count() int {
+	rest := strings.TrimLeft(e.rest, "0123456789")
+	n, err := strconv.Atoi(e.rest[:len(e.rest)-len(rest)])
+	e.rest, e.bad = rest, e.bad || err != nil || n > maxSlots
+	return n
+}
+
+func (e *listExpr) sum(depth int) (list []bool) {
+	for more := true; more && !e.bad; more = e.take("+") {
+		list = append(list, e.product(depth)...)
+		e.bad = e.bad || len(list) > maxSlots
+	}
+	return list
+}
+
+func (e *listExpr) product(depth int) (list []bool) {
+	times := 1
+	switch {
+	case depth > maxNesting:
+		e.bad = true
+	case e.take("("):
+		list = e.sum(depth + 1)
+		e.bad = e.bad || !e.take(")")
+	case e.take("["):
+		for !e.bad && !e.take("]") {
+			list = append(list, e.count() != 0)
+			e.take(",")
+		}
+	default:
+		times = e.count()
+		if e.bad = e.bad || !e.take("*"); !e.bad {
+			list = e.product(depth + 1)
+		}
+	}
+	for !e.bad && times <= maxSlots && e.take("*") {
+		times *= e.count()
+	}
+	if e.bad = e.bad || times*len(list) > maxSlots; e.bad {
+		return nil
+	}
+	return slices.Repeat(list, times)
+}

@@ -1,0 +1,188 @@
+package torch
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pipec-dev/pipec/internal/tools/testenv"
+	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/schedule"
+)
+
+// plan returns a resolved job of 6 layers on 2 ranks of 2 stages, with its schedule.
+func plan(t *testing.T, kind schedule.Kind) (*spec.Job, *schedule.Schedule) {
+	t.Helper()
+	s, err := schedule.Build(kind, schedule.Shape{Ranks: 2, Chunks: 2, Microbatches: 4}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	job := &spec.Job{
+		Name:     "tiny",
+		Model:    spec.Model{Layers: 6},
+		Training: spec.Training{Seq: 128, GlobalBatch: 32, MicroBatch: 2, DType: "bf16"},
+		Parallel: spec.Parallel{TP: 2, PP: 2, VPP: 2, EP: 1, ETP: 1, CP: 1, DP: 4, ZeRO: 2},
+	}
+	job.Passes.Balance = spec.Fixed(spec.Balance{Layout: spec.Layout{{Embedding: true, Layers: 1}, {Layers: 3}, {Layers: 2}, {Head: true}}})
+	return job, s
+}
+
+func export(t *testing.T, job *spec.Job, s *schedule.Schedule, path string, want ...string) string {
+	t.Helper()
+	out, err := Export(job, s, path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, w := range want {
+		if !strings.Contains(out, w) {
+			t.Errorf("no %q in:\n%s", w, out)
+		}
+	}
+	return out
+}
+
+func TestSettingsMatchThePlacement(t *testing.T) {
+	job, s := plan(t, schedule.VHalf)
+	export(t, job, s, "s.csv", `schedule = "ZBVZeroBubble"`, "[0, 3],\n    [1, 2],",
+		`["tok_embeddings", "layers.0"],`, `["layers.4", "layers.5"],`, `["norm", "lm_head"],`,
+		"per_dp_rank = 256", "per_train_step = 4096", "shard_degree = 4", "replicate_degree = 1", "activation_checkpoint = None")
+
+	job, s = plan(t, schedule.Interleaved)
+	job.Model.MoE, job.Parallel.EP, job.Parallel.ZeRO = &spec.MoE{}, 4, 0
+	job.Passes.Recompute = spec.Fixed(spec.Rules{spec.Full, spec.Full})
+	export(t, job, s, "s.csv", `schedule = "Interleaved1F1B"`, "[0, 2],\n    [1, 3],",
+		"expert_parallel_degree = 4", "shard_degree = 2", "replicate_degree = 2", "= FullAC.Config()")
+
+	s, err := schedule.ReadCSV("contiguous", strings.NewReader("0f0,1F0,1B0,0B0\n2F0,3F0,3B0,2B0\n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if out := export(t, job, s, "s.csv", "only in a loop or a V", "[0, 1],\n    [2, 3],"); strings.Contains(out, "def configure") {
+		t.Errorf("settings for a placement that torchtitan lacks:\n%s", out)
+	}
+}
+
+func TestNamesStayText(t *testing.T) {
+	job, s := plan(t, schedule.ZBV)
+	job.Name = "a\nimport os"
+	export(t, job, s, "é\"\n.csv", `# Job a\nimport os`, `SCHEDULE_CSV = "\u00e9\"\n.csv"`)
+}
+
+func TestWhatTheSettingsLeaveOutIsSaid(t *testing.T) {
+	job, s := plan(t, schedule.VHalf)
+	before := len(Caveats(job, s))
+	job.Model.MoE, job.Training.Routing.Capacity = &spec.MoE{}, 1.2
+	job.Training.Optimizer.Offload, job.Training.Optimizer.StateDType = true, "bf16"
+	job.Parallel.CP, job.Parallel.CPExchange = 2, "alltoall"
+	export(t, job, s, "schedule.csv", "offloads", "moments", "capacity", "all-to-all")
+	if got := Caveats(job, s); len(got) != before+4 {
+		t.Errorf("four settings add %d caveats: %q", len(got)-before, got)
+	}
+}
+
+func TestObstacles(t *testing.T) {
+	for want, change := range map[string]func(*spec.Job){
+		"":            func(*spec.Job) {},
+		"OVERLAP_F_B": func(j *spec.Job) { j.Passes.Overlap.Value.FB = true },
+		"recompute":   func(j *spec.Job) { j.Passes.Recompute.Value = spec.Rules{spec.Full, 0} },
+		"swap":        func(j *spec.Job) { j.Passes.Swap.Value = spec.Rules{0, spec.Probs} },
+		"barrier":     func(j *spec.Job) { j.Training.OptimizerSync = "post-validate" },
+		"hierarchical": func(j *spec.Job) {
+			j.Model.MoE, j.Parallel.EP, j.Passes.Dispatch.Value = &spec.MoE{}, 2, "hierarchical"
+		},
+	} {
+		job, s := plan(t, schedule.DualPipeV)
+		change(job)
+		if got := Obstacles(job, s); len(got) != min(len(want), 1) || !strings.Contains(strings.Join(got, ""), want) {
+			t.Errorf("got %q, want one about %q", got, want)
+		}
+	}
+	job, s := plan(t, schedule.DualPipe)
+	if _, err := Export(job, s, "s.csv"); err == nil || !strings.Contains(err.Error(), "dualpipe-v") || len(Obstacles(job, s)) != 1 {
+		t.Errorf("dualpipe: got %v, want a refusal that offers dualpipe-v", err)
+	}
+}
+
+func write(t *testing.T, path string, s *schedule.Schedule) {
+	t.Helper()
+	var csv bytes.Buffer
+	if err := s.WriteCSV(&csv); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, csv.Bytes(), 0o666); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestPyTorchRunsTheExportedModule(t *testing.T) {
+	python, dir := testenv.Python(t), t.TempDir()
+	job, s := plan(t, schedule.ZBV)
+	write(t, filepath.Join(dir, "schedule.csv"), s)
+	if err := os.WriteFile(filepath.Join(dir, "plan.py"), []byte(export(t, job, s, "schedule.csv")), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	if out, err := exec.CommandContext(t.Context(), python, filepath.Join("testdata", "use_plan.py"), dir).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+}
+
+// runEach runs the checking script on each file in turn. Importing PyTorch once saves most of the time.
+const runEach = `
+import runpy, sys
+main, failed = runpy.run_path(sys.argv[1])["main"], 0
+for path in sys.argv[2:]:
+    print(path, end=" ", flush=True)
+    sys.argv = ["run-schedule", path, "--format", "compute_only"]
+    failed |= main()
+    sys.stdout.flush()
+sys.exit(failed)
+`
+
+func TestPyTorchRunsEveryKind(t *testing.T) {
+	python, dir := testenv.Python(t), t.TempDir()
+	args := []string{"-c", runEach, testenv.Shared(t, "tools", "run-schedule.py")}
+	add := func(name string, s *schedule.Schedule) {
+		if err := schedule.PyTorch.Runs(s); err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		args = append(args, filepath.Join(dir, fmt.Sprintf("%s-p%d-m%d.csv", name, len(s.Ranks), s.Microbatches)))
+		write(t, args[len(args)-1], s)
+	}
+	// Three micro-batches on two ranks, and nine on four, are sizes that PyTorch's own classes partly refuse.
+	for _, shape := range []schedule.Shape{{Ranks: 2, Microbatches: 3}, {Ranks: 4, Microbatches: 9}} {
+		for _, kind := range schedule.Kinds() {
+			if shape.Chunks = kind.Chunks(); shape.Chunks == 0 {
+				shape.Chunks = 2
+			}
+			s, err := schedule.Build(kind, shape, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if kind != schedule.DualPipe {
+				add(string(kind), s)
+			}
+		}
+		shape.Chunks = 2
+		for _, placement := range []schedule.Placement{schedule.Loop, schedule.V} {
+			costs := &schedule.Costs{Latency: 2, Limit: []float64{float64(shape.Ranks + 1)}, Kept: []float64{0.4}}
+			for s := range 2 * shape.Ranks {
+				costs.Forward, costs.Dx = append(costs.Forward, time.Duration(5+s*7%4)), append(costs.Dx, time.Duration(9-s%3))
+			}
+			res, err := schedule.Optimize(placement, shape, costs)
+			if err != nil {
+				t.Fatal(err)
+			}
+			add("uneven-"+placement.String(), res.Schedule)
+		}
+	}
+	out, err := exec.CommandContext(t.Context(), python, args...).CombinedOutput()
+	if matches := bytes.Count(out, []byte(" MATCH ")); err != nil || matches != len(args)-3 {
+		t.Fatalf("%d of %d orders gave the right gradients: %v\n%s", matches, len(args)-3, err, out)
+	}
+	t.Logf("%s", out)
+}

@@ -1,0 +1,118 @@
+package analyze
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/units"
+)
+
+// Text returns the report for a terminal. Lists other than the ranks are cut to top rows.
+// Each step of each rank has a row if everyStep is set or the rows are few.
+func (r *Report) Text(top int, everyStep bool) string {
+	var b strings.Builder
+	steps, rows := 0, 0
+	for _, rank := range r.Ranks {
+		steps, rows = max(steps, len(rank.Steps)), rows+len(rank.Steps)
+	}
+	fmt.Fprintf(&b, "%s: %s, %s", text.Printable(r.Name), r.Format, units.Counted(len(r.Ranks), "rank"))
+	if steps > 0 {
+		fmt.Fprintf(&b, ", %s", units.Counted(steps, "step"))
+	}
+	b.WriteString("\n\n")
+	everyStep = steps > 1 && (everyStep || rows <= 12)
+	r.writeRanks(&b, everyStep)
+	if steps > 1 && !everyStep {
+		b.WriteString("These are sums over all steps; --steps shows each.\n")
+	}
+	if len(r.Ranks) > 1 && r.Excess < 0.0005 {
+		b.WriteString("\nNo rank computes longer than the median rank.\n")
+	} else if len(r.Ranks) > 1 {
+		fmt.Fprintf(&b, "\nSlowest: rank %d computes %s longer than the median rank.\n", r.Slowest, units.Percent(r.Excess))
+	}
+	all := 0.0
+	for _, k := range r.Kinds {
+		all += k.Time
+	}
+	writeTotals(&b, "Heaviest kernels, summed over ranks", r.Kernels, top, all)
+	writeTotals(&b, "By kind", r.Kinds, top, all)
+	writeTotals(&b, "By the annotation that launched them", r.Annotations, top, all)
+	var unknown []Total
+	for _, u := range r.Unclassified {
+		unknown = append(unknown, Total{u.Name, "counted as " + u.CountedAs, u.Count, u.Time})
+	}
+	writeTotals(&b, "Unclassified; --rule 'PATTERN=CLASS' classifies a kernel", unknown, top, all)
+	return b.String()
+}
+
+func (r *Report) writeRanks(out io.Writer, everyStep bool) {
+	columns := []struct {
+		name     string
+		optional bool
+		of       func(Times) float64
+	}{
+		{"span", false, func(t Times) float64 { return t.Span }},
+		{"compute", false, func(t Times) float64 { return t.Compute }},
+		{"comm", false, func(t Times) float64 { return t.Comm }},
+		{"of it pipeline", true, func(t Times) float64 { return t.Pipeline }},
+		{"exposed comm", false, func(t Times) float64 { return t.Exposed }},
+		{"copies", true, func(t Times) float64 { return t.Copy }},
+		{"idle", false, func(t Times) float64 { return t.Idle }},
+		{"optimizer, host", true, func(t Times) float64 { return t.Aside }},
+	}
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
+	shown := columns[:0]
+	fmt.Fprint(w, "rank\t")
+	for _, c := range columns {
+		if !c.optional || slices.ContainsFunc(r.Ranks, func(rank Rank) bool { return c.of(rank.Times) > 0 }) {
+			shown = append(shown, c)
+			fmt.Fprint(w, c.name, "\t")
+		}
+	}
+	fmt.Fprint(w, "overlap\t\n")
+	row := func(label string, t Times) {
+		fmt.Fprint(w, label, "\t")
+		for _, c := range shown {
+			fmt.Fprint(w, units.Seconds(c.of(t)), "\t")
+		}
+		fmt.Fprint(w, units.Percent(t.Overlap), "\t\n")
+	}
+	for _, rank := range r.Ranks {
+		row(strconv.Itoa(rank.Rank), rank.Times)
+		if everyStep {
+			for _, s := range rank.Steps {
+				row(fmt.Sprintf("%d, step %d", rank.Rank, s.Step), s.Times)
+			}
+		}
+	}
+	w.Flush()
+}
+
+// nameWidth cuts the names of C++ templates, which run to thousands of characters.
+const nameWidth = 60
+
+func writeTotals(out io.Writer, title string, totals []Total, top int, all float64) {
+	if len(totals) == 0 || top == 0 {
+		return
+	}
+	fmt.Fprintf(out, "\n%s\n", title)
+	for _, t := range totals[:min(top, len(totals))] {
+		name := []rune(text.Printable(strings.TrimPrefix(t.Name, "void ")))
+		if len(name) > nameWidth {
+			name = append(name[:nameWidth-1], '…')
+		}
+		kind := ""
+		if t.Kind != "" {
+			kind = "  (" + text.Printable(t.Kind) + ")"
+		}
+		fmt.Fprintf(out, "%10s %6s %7s×  %s%s\n", units.Seconds(t.Time), units.Percent(t.Time/max(all, 1e-9)), units.Int(t.Count), string(name), kind)
+	}
+	if len(totals) > top {
+		fmt.Fprintf(out, "  and %d more\n", len(totals)-top)
+	}
+}

@@ -1,0 +1,140 @@
+package lift
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/pipec-dev/pipec/internal/base/text"
+)
+
+const recordHint = "Mark each forward and backward with its stage and micro-batch. In PyTorch, the schedules that run on the CSV runtime\n" +
+	"do so by themselves and Schedule1F1B does not; elsewhere wrap each in torch.profiler.record_function(\"PP:2F5\") for stage 2's\n" +
+	"forward of micro-batch 5, or write your own timers as a CSV. docs/traces.md shows each; pipec analyze reads the trace as it is."
+
+// arrange sorts the ranks into copies of the pipeline. Ranks that do the same forward
+// for the first micro-batch hold the same place, each in a copy of its own, in order of rank.
+func (p *Pipeline) arrange() ([]int, error) {
+	places, held := map[message][]int{}, map[int32]bool{}
+	for i, rank := range p.trace.Ranks {
+		first := message{stage: -1}
+		for _, a := range rank.Actions {
+			if m := messageOf(a.Work); !m.backward && (first.stage < 0 || m.compare(first) < 0) {
+				first = m
+			}
+			if a.Stage >= 0 {
+				held[a.Stage] = true
+			}
+		}
+		if first.stage >= 0 {
+			places[first] = append(places[first], i)
+		} else if p.trace.Measured {
+			p.warn("rank %d is left out: it has no forward", rank.ID)
+		}
+	}
+	if len(places) == 0 {
+		return nil, &text.Diagnostic{File: p.trace.Name, Message: "the trace has no pipeline markers, so its actions cannot be told apart", Hint: recordHint}
+	}
+	if err := p.checkStages(held); err != nil {
+		return nil, err
+	}
+	order := slices.SortedFunc(maps.Keys(places), message.compare)
+	if p.trace.Measured {
+		p.dropPartPipelines(order, places)
+	}
+	p.ranks, p.copies = len(order), len(p.trace.Ranks)
+	for _, list := range places {
+		p.copies = min(p.copies, len(list))
+	}
+	ranks := make([]int, p.ranks*p.copies)
+	for place, first := range order {
+		for n, i := range places[first] {
+			if n < p.copies {
+				ranks[n*p.ranks+place] = i
+			} else if p.trace.Measured {
+				p.warn("rank %d is left out: another stage has only %d ranks recorded, so a rank of its pipeline is missing", p.trace.Ranks[i].ID, p.copies)
+			}
+		}
+	}
+	if p.copies > 1 {
+		p.assume("the ranks of each stage form %d pipelines, in order of rank", p.copies)
+	}
+	return ranks, nil
+}
+
+// dropPartPipelines leaves out the ranks whose pipeline lacks one, so that the others are not paired with strangers.
+// The ranks' numbers tell who belongs together, if those of a pipeline lie evenly apart, as a launcher's do.
+func (p *Pipeline) dropPartPipelines(order []message, places map[message][]int) {
+	id := func(i int) int { return p.trace.Ranks[i].ID }
+	// whole returns the ranks of the whole pipelines, if a pipeline's ranks lie stride apart.
+	whole := func(stride int) map[int]bool {
+		pipelines, kept := map[int][]int{}, map[int]bool{}
+		for place, first := range order {
+			for _, i := range places[first] {
+				if id(i)/stride%len(order) != place {
+					return nil
+				}
+				pipelines[id(i)-place*stride] = append(pipelines[id(i)-place*stride], i)
+			}
+		}
+		for _, members := range pipelines {
+			if len(members) == len(order) {
+				for _, i := range members {
+					kept[i] = true
+				}
+			}
+		}
+		return kept
+	}
+	if len(order) < 2 {
+		return
+	}
+	const mostTried = 64 // of the first stage's ranks, and of the second's
+	var best map[int]bool
+	tried := map[int]bool{}
+	for _, i := range places[order[0]][:min(len(places[order[0]]), mostTried)] {
+		for _, j := range places[order[1]][:min(len(places[order[1]]), mostTried)] {
+			if stride := id(j) - id(i); stride > 0 && !tried[stride] {
+				tried[stride] = true
+				if kept := whole(stride); len(kept) > len(best) {
+					best = kept
+				}
+			}
+		}
+	}
+	for _, first := range order {
+		places[first] = slices.DeleteFunc(places[first], func(i int) bool {
+			lone := len(best) > 0 && !best[i]
+			if lone {
+				p.warn("rank %d is left out: a rank of its pipeline is missing", id(i))
+			}
+			return lone
+		})
+	}
+}
+
+func (m message) compare(n message) int {
+	return cmp.Or(cmp.Compare(m.microbatch, n.microbatch), cmp.Compare(m.stage, n.stage))
+}
+
+func (p *Pipeline) checkStages(held map[int32]bool) error {
+	var missing []string
+	p.empty = map[int32]bool{}
+	for s := range int32(p.stages) {
+		if !held[s] && !p.trace.Measured {
+			p.empty[s] = true
+		} else if !held[s] && len(missing) < 8 {
+			missing = append(missing, strconv.Itoa(int(s)))
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	return &text.Diagnostic{
+		File:    p.trace.Name,
+		Message: fmt.Sprintf("a rank is missing: the pipeline has at least %d stages, and none of the files holds stage %s", p.stages, text.List(missing, "or")),
+		Hint:    "Record every rank of one pipeline, and name all their files or their folder. Stages count from 0.",
+	}
+}

@@ -1,0 +1,146 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pipec-dev/pipec/internal/base/units"
+	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes"
+	"github.com/pipec-dev/pipec/traces"
+)
+
+// Memory is the fullest rank at its peak.
+type Memory struct {
+	Rank          int   `json:"rank"`
+	CapacityBytes int64 `json:"capacity_bytes"`
+	ReserveBytes  int64 `json:"reserve_bytes"`
+	OverBytes     int64 `json:"over_bytes"` // negative where there is room
+
+	WeightsBytes     int64 `json:"weights_bytes"`
+	GradientsBytes   int64 `json:"gradients_bytes"`
+	OptimizerBytes   int64 `json:"optimizer_bytes"`
+	ActivationsBytes int64 `json:"activations_bytes"`
+	WorkspaceBytes   int64 `json:"workspace_bytes"`
+
+	Modules []Module `json:"modules"` // the activations, largest first
+	Alive   []Alive  `json:"alive"`
+
+	RecomputeFreesBytes int64 `json:"recompute_frees_bytes"`
+	SwapFreesBytes      int64 `json:"swap_frees_bytes"`
+	HostBytes           int64 `json:"host_bytes"`
+	HostCapacityBytes   int64 `json:"host_capacity_bytes"`
+}
+
+// Module is the activations that one module's ops have written.
+type Module struct {
+	Name  string `json:"name"`
+	Bytes int64  `json:"bytes"`
+}
+
+// Alive is how many micro-batches have activations in a stage.
+type Alive struct {
+	Stage        int `json:"stage"`
+	Microbatches int `json:"microbatches"`
+}
+
+func newMemory(result *passes.Result) Memory {
+	t, device, index := result.Timeline, &result.Job.Cluster.Device, result.Summary.PeakRank
+	peak := result.Summary.Ranks[index]
+	used := t.Ranks[index].MemoryAt(peak.PeakAt)[0]
+	m := Memory{
+		Rank: index, CapacityBytes: int64(device.Memory), ReserveBytes: int64(device.Reserve),
+		OverBytes:    peak.PeakMemory - int64(device.Memory-device.Reserve),
+		WeightsBytes: used[traces.Weights], GradientsBytes: used[traces.Gradients], OptimizerBytes: used[traces.Optimizer],
+		ActivationsBytes: used[traces.Activations], WorkspaceBytes: used[traces.Workspace], Modules: []Module{}, Alive: []Alive{},
+		RecomputeFreesBytes: result.RecomputeFrees, SwapFreesBytes: result.SwapFrees,
+		HostBytes: result.HostMemory, HostCapacityBytes: int64(device.HostMemory),
+	}
+	for _, h := range t.Alive(index, peak.PeakAt) {
+		if h.Class == traces.Activations {
+			m.Modules = append(m.Modules, Module{h.Module, h.Bytes})
+		}
+	}
+	slices.SortStableFunc(m.Modules, func(a, b Module) int { return cmp.Compare(b.Bytes, a.Bytes) })
+
+	seen, counts := map[[2]int32]bool{}, map[int]int{}
+	for _, x := range t.Ranks[index].Tensors {
+		if x.Microbatch < 0 || x.Born > peak.PeakAt || x.Died <= peak.PeakAt {
+			continue
+		}
+		if key := [2]int32{t.Ops[x.Op].Stage, x.Microbatch}; !seen[key] {
+			seen[key] = true
+			counts[int(key[0])]++
+		}
+	}
+	for _, stage := range result.Schedule.Held(index) {
+		if counts[stage] > 0 {
+			m.Alive = append(m.Alive, Alive{stage, counts[stage]})
+		}
+	}
+	return m
+}
+
+// writeMemory answers whether the job fits.
+func (r *Report) writeMemory(p *page) {
+	m := &r.Memory
+	room := fmt.Sprintf("%s of %s, less a reserve of %s", units.Bytes(r.PeakMemoryBytes), units.Bytes(m.CapacityBytes), units.Bytes(m.ReserveBytes))
+	switch {
+	case r.Fits:
+		p.row("Fits", "yes: rank %d is tightest, with %s", m.Rank, room)
+	case m.OverBytes > 0:
+		p.row("Fits", "NO: rank %d is over by %s; it needs %s", m.Rank, units.Bytes(m.OverBytes), room)
+	default:
+		p.row("Fits", "NO: a device keeps %s on its host, which has %s for it", units.Bytes(m.HostBytes), units.Bytes(m.HostCapacityBytes))
+	}
+	var parts []string
+	for _, x := range []Module{
+		{"weights", m.WeightsBytes}, {"gradients", m.GradientsBytes}, {"optimizer", m.OptimizerBytes},
+		{"activations", m.ActivationsBytes}, {"workspace", m.WorkspaceBytes},
+	} {
+		if x.Bytes > 0 {
+			parts = append(parts, x.Name+" "+units.Bytes(x.Bytes))
+		}
+	}
+	p.row("", "%s", strings.Join(parts, ", "))
+	if len(m.Alive) > 0 {
+		p.row("", "micro-batches alive: %s", summarise(m.Alive, 4, func(a Alive) string { return fmt.Sprintf("%d in stage %d", a.Microbatches, a.Stage) }))
+	}
+	if !r.Fits {
+		p.row("", "largest activations: %s", summarise(m.Modules, 4, func(x Module) string { return x.Name + " " + units.Bytes(x.Bytes) }))
+		p.row("", "try: %s", strings.Join(r.waysOut(), "; "))
+	}
+}
+
+// summarise joins the first few of a list, and counts the rest.
+func summarise[T any](list []T, most int, text func(T) string) string {
+	var parts []string
+	for _, x := range list[:min(len(list), most)] {
+		parts = append(parts, text(x))
+	}
+	if len(list) > most {
+		parts = append(parts, fmt.Sprintf("and %d more", len(list)-most))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// waysOut lists the changes that would shrink what fills the rank.
+func (r *Report) waysOut() []string {
+	job, m := r.given, &r.Memory
+	var ways []string
+	offer := func(applies bool, way string) {
+		if applies {
+			ways = append(ways, way)
+		}
+	}
+	full := !slices.ContainsFunc(job.Passes.Recompute.Value, func(x spec.Modules) bool { return x&spec.Full == 0 })
+	offer(m.OverBytes <= 0, "passes.swap=none, or training.optimizer.offload=false")
+	offer(job.Passes.Recompute.Set && !full && m.ActivationsBytes > m.OverBytes, "passes.recompute=auto")
+	offer(job.Passes.Balance.Set && job.Parallel.PP > 1, "passes.balance=auto")
+	offer(job.Training.MicroBatch > 1 && m.ActivationsBytes > m.OverBytes, "a smaller training.micro_batch")
+	offer(job.Parallel.ZeRO < 3 && job.Parallel.DP > 1 && m.ActivationsBytes < r.PeakMemoryBytes/2, fmt.Sprintf("parallel.zero=%d", job.Parallel.ZeRO+1))
+	offer(m.OptimizerBytes > m.OverBytes && m.OverBytes > 0, "training.optimizer.offload=true")
+	return append(ways, "pipec search, for other parallel sizes or the smallest cluster that would do")
+}

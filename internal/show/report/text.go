@@ -1,0 +1,129 @@
+package report
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"charm.land/lipgloss/v2"
+
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/units"
+	"github.com/pipec-dev/pipec/internal/show/output"
+)
+
+// Text is the report above the timeline, wrapped to a width: whether the job fits,
+// how fast it is, where the time goes, and what the plan is.
+func (r *Report) Text(width int) string {
+	p, job := &page{width: width}, r.result.Job
+	active := choose(r.Params.Active < r.Params.Total, " ("+units.Count(r.Params.Active)+" active)", "")
+	fmt.Fprintf(p, "%s: %s parameters%s on %s × %s\n\n", text.Printable(r.Name), units.Count(r.Params.Total), active,
+		units.Int(r.Devices), text.Printable(job.Cluster.Device.Name))
+	r.writeMemory(p)
+	r.writeSpeed(p)
+	r.writeAccuracy(p)
+	p.WriteByte('\n')
+	r.writeTimes(p)
+	p.WriteByte('\n')
+	r.writePlan(p)
+	return p.String()
+}
+
+func (r *Report) writeSpeed(p *page) {
+	p.row("Step", "%s, %s tokens/s, MFU %s", units.Seconds(r.StepTimeS), units.Count(r.TokensPerS), units.Percent(r.MFU))
+	p.row("", "MFU counts %s", Convention)
+	if r.Run != nil {
+		p.row("", "%s tokens take %.3g days and %s device-hours", units.Count(r.given.Training.Tokens), r.Run.Days, units.Count(r.Run.DeviceHours))
+	}
+	if m := r.Measured; m != nil {
+		var parts []string
+		if m.StepTimeS > 0 {
+			parts = append(parts, fmt.Sprintf("%s a step (the prediction is %s)", units.Seconds(m.StepTimeS), units.Change(m.StepErrorRatio)))
+		}
+		if m.PeakMemoryBytes > 0 {
+			parts = append(parts, fmt.Sprintf("%s at the peak (%s)", units.Bytes(m.PeakMemoryBytes), units.Change(m.PeakErrorRatio)))
+		}
+		p.row("Measured", "%s%s", strings.Join(parts, ", "), choose(m.Source != "", "; "+m.Source, ""))
+	}
+	if r.given.Costs != nil {
+		p.row("Calibrated", "%s of the ops' time rests on measurement", units.Percent(r.MeasuredRatio))
+	}
+}
+
+func (r *Report) writeTimes(p *page) {
+	sum := r.result.Summary
+	var exposed, idle []string
+	for _, kind := range traffic {
+		if c := sum.Comm[kind]; c.Total > 0 && c.Exposed*2000 > sum.Step {
+			exposed = append(exposed, kind.String()+" "+units.Duration(c.Exposed))
+		}
+	}
+	for _, b := range bubbles {
+		if d := sum.Mean.Idle[b.class]; d*2000 > sum.Step {
+			idle = append(idle, b.class.String()+" "+units.Duration(d))
+		}
+	}
+	p.row("Time", "of the mean rank")
+	for _, part := range []struct {
+		name   string
+		time   time.Duration
+		detail []string
+	}{
+		{"compute", sum.Mean.Compute, nil}, {"recompute", sum.Mean.Recompute, nil}, {"exposed comm", sum.Mean.ExposedComm, exposed},
+		{"host wait", sum.Mean.HostWait, nil}, {"bubble", sum.Mean.Bubble, idle},
+	} {
+		share := float64(part.time) / float64(sum.Step)
+		p.row("  "+part.name, "%-8s %5s  %s", units.Duration(part.time), units.Percent(share), strings.Join(part.detail, ", "))
+	}
+	if all := sum.Comm.Sum(); all.Total > 0 {
+		steady := choose(r.SteadyOverlap > 0, ", and "+units.Percent(r.SteadyOverlap)+" of the layers' and the pipeline's in the steady state", "")
+		p.row("  overlap", "compute hides %s of all transfer time%s", units.Percent(r.OverlapRatio), steady)
+	}
+}
+
+// Tables is the report below the timeline: each rank's idle time by class, and the traffic.
+func (r *Report) Tables(width int) string {
+	sum := r.result.Summary
+	cell := func(d time.Duration) string { return choose(d > 0, units.Duration(d), "-") }
+	header := []string{"Idle"}
+	shown := bubbles
+	if sum.Mean.Idle[shown[len(shown)-1].class] == 0 {
+		shown = shown[:len(shown)-1] // there is no straggler
+	}
+	for _, b := range shown {
+		header = append(header, b.column)
+	}
+	rows := [][]string{append(header, "exposed", "host", "memory")}
+	for i, rank := range sum.Ranks {
+		row := []string{"rank " + strconv.Itoa(i)}
+		for _, b := range shown {
+			row = append(row, cell(rank.Idle[b.class]))
+		}
+		rows = append(rows, append(row, cell(rank.ExposedComm), cell(rank.HostWait), units.Bytes(rank.PeakMemory)))
+	}
+	comm := [][]string{{"Traffic", "time", "hidden", "inside nodes", "between nodes"}}
+	size := func(n int64) string { return choose(n > 0, units.Bytes(n), "-") }
+	for _, kind := range traffic {
+		if c := sum.Comm[kind]; c.Total > 0 {
+			comm = append(comm, []string{kind.String(), cell(c.Total), units.Percent(c.OverlapRatio()), size(c.IntraNodeBytes), size(c.InterNodeBytes)})
+		}
+	}
+	tables := Table("", 1, rows...) + choose(len(comm) > 1, "\n"+Table("", 1, comm...), "")
+	if links := r.Network.LinkRows(); links != nil { // on the ideal fabric there is no more to say
+		tables += "\n" + Table("", 1, r.Network.TrafficRows()...) + "\n" + Table("", 1, links...) + "\n"
+		for _, remark := range r.Network.Remarks() {
+			tables += lipgloss.Wrap(remark, width, "") + "\n"
+		}
+	}
+	return tables
+}
+
+// Files says how to open each file that was written.
+func Files(written *output.Result) string {
+	var rows [][]string
+	for _, f := range written.Files {
+		rows = append(rows, []string{text.Printable(f.Path), units.Bytes(f.Bytes), text.Printable(f.Open)})
+	}
+	return choose(rows != nil, "\n"+Table("", 3, rows...), "")
+}
