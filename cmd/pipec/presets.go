@@ -14,9 +14,9 @@ import (
 
 var presetsCommand = command{
 	name: "presets", args: "[NAME]", max: 1,
-	summary: "List the built-in models, devices and fabrics, or print one",
-	help: `NAME is a preset, which is printed with the source of its figures, or one of model, device
-and fabric. A job names a preset, or changes some of its keys: {from: h100, memory: 94GiB}.`,
+	summary: "List the built-in models, devices, fabrics and software, or print one",
+	help: `NAME is a preset, which is printed with the source of its figures, or one of model, device,
+fabric and software. A job names a preset, or changes some of its keys: {from: h100, memory: 94GiB}.`,
 	examples: []string{"pipec presets", "pipec presets device", "pipec presets ascend-910b3"},
 	flags: func(fs *pflag.FlagSet) func(*call) error {
 		asJSON := jsonFlag(fs)
@@ -48,7 +48,7 @@ func presetList(presets []spec.Preset) string {
 	if len(presets) == 1 {
 		return presets[0].Text
 	}
-	headings := map[string]string{"model": "Models, for model.from", "device": "Devices, for cluster.device", "fabric": "Fabrics, for cluster.fabric"}
+	headings := map[string]string{"model": "Models, for model.from", "device": "Devices, for cluster.device", "fabric": "Fabrics, for cluster.fabric", "software": "Software, for software"}
 	var b strings.Builder
 	for i, p := range presets {
 		if i == 0 || p.Kind != presets[i-1].Kind {

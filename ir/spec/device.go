@@ -14,6 +14,8 @@ type Device struct {
 
 	TFLOPS       float64 `key:"tflops" min:"0.001" max:"1e9" doc:"Dense 16-bit matrix rate, in TFLOP/s."`
 	FP8TFLOPS    float64 `key:"fp8_tflops" max:"1e9" doc:"Dense FP8 matrix rate; 0 if the device has no FP8."`
+	FP4TFLOPS    float64 `key:"fp4_tflops" max:"1e9" doc:"Dense FP4 matrix rate; 0 if the device has no FP4."`
+	Power        float64 `key:"power" max:"1e5" doc:"The power that the device is rated for, in watts."`
 	VectorTFLOPS float64 `key:"vector_tflops" min:"0.001" max:"1e9" doc:"Elementwise rate, in TFLOP/s."`
 	Cores        int     `key:"cores" min:"1" max:"1048576" doc:"Matrix cores (SMs, compute units, cube cores), each of which works on one tile at a time."`
 	Tile         Tile    `key:"tile" doc:"The tile that a matmul is padded to."`

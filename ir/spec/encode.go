@@ -12,6 +12,7 @@ import (
 func (j *Job) YAML() []byte {
 	plain := j.clone()
 	plain.Model.forgetDerived()
+	plain.forgetUsualSoftware()
 	if plain.Model.MoE == nil {
 		plain.Parallel.ETP = 0
 	}

@@ -14,6 +14,7 @@ type Job struct {
 	Training  Training `key:"training,required" doc:"The batch and the numerics."`
 	Parallel  Parallel `key:"parallel,always" doc:"How the devices divide the work."`
 	Cluster   Cluster  `key:"cluster,required" doc:"The hardware."`
+	Software  Software `key:"software" doc:"What runs the ops: a preset's name, or a mapping with from."`
 	Framework string   `key:"framework,always" enum:"any,megatron,mindspeed,torch" default:"any" doc:"Keeps each auto to what this framework can run."`
 	Passes    Passes   `key:"passes,always" doc:"The plan. Each auto is the fastest choice that fits in memory."`
 	Costs     *Costs   `key:"costs" preset:"costs" doc:"What pipec calibrate wrote: the file's path, or its contents."`

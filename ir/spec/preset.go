@@ -18,9 +18,9 @@ import (
 //go:embed presets
 var presetFiles embed.FS
 
-// Preset is a built-in model, device or fabric.
+// Preset is a built-in model, device, fabric or software.
 type Preset struct {
-	Kind    string `json:"kind"` // model, device or fabric
+	Kind    string `json:"kind"` // model, device, fabric or software
 	Name    string `json:"name"`
 	Summary string `json:"summary"`
 	Text    string `json:"yaml"` // YAML, with the source of each figure in its comments
@@ -30,7 +30,7 @@ type Preset struct {
 func Presets() []Preset { return slices.Clone(presets()) }
 
 var presets = sync.OnceValue(func() (all []Preset) {
-	for _, kind := range []string{"model", "device", "fabric"} {
+	for _, kind := range []string{"model", "device", "fabric", "software"} {
 		paths, _ := fs.Glob(presetFiles, "presets/"+kind+"/*.yaml") // the pattern is sound
 		for _, p := range paths {
 			data, _ := presetFiles.ReadFile(p) // it was just listed

@@ -35,6 +35,7 @@ func (d *decoder) resolve() {
 	if !d.failed("cluster") {
 		j.Cluster.resolve(&d.reporter)
 	}
+	d.resolveSoftware()
 	if len(d.defaults) > 0 {
 		j.Inferred = append(j.Inferred, strings.Join(d.defaults, ", ")+" (defaults)")
 	}

@@ -9,6 +9,7 @@ memory_bandwidth: 2039GB/s  # aiconfigurator
 tflops: 312                 # aiconfigurator
 vector_tflops: 19.5         # NVIDIA's data sheet: FP32
 cores: 108                  # data sheet: 432 tensor cores, 4 to an SM
+power: 400                  # data sheet
 tile: {m: 128, n: 128, k: 32}  # assumed
 per_node: 8
 scale_up: 300GB/s           # aiconfigurator

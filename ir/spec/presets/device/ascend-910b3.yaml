@@ -9,6 +9,7 @@ memory_bandwidth: 1600GB/s  # msmodeling
 tflops: 294.9               # msmodeling: the cube units alone; 313 adds the vector units
 vector_tflops: 18           # msmodeling
 cores: 20                   # CANN's platform file: 20 cube cores at 1.8 GHz
+power: 400                  # assumed
 tile: {m: 128, n: 256, k: 256}  # the L1 tile of the matmuls in Huawei's CATLASS
 head_multiple: 128          # MindSpeed's default for --padded-base-length
 per_node: 8                 # Pangu Ultra report, section 4.1

@@ -8,6 +8,8 @@ host_memory: 256GiB         # assumed: 2 TiB a node
 memory_bandwidth: 7700GB/s  # aiconfigurator
 tflops: 2250                # aiconfigurator
 fp8_tflops: 4500            # aiconfigurator
+fp4_tflops: 9000            # NVIDIA's data sheet
+power: 1000                 # the same
 vector_tflops: 75           # NVIDIA's data sheet: FP32
 cores: 148                  # assumed
 tile: {m: 128, n: 128, k: 64}  # assumed

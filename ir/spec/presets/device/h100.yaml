@@ -10,6 +10,7 @@ tflops: 989                 # aiconfigurator
 fp8_tflops: 1979            # aiconfigurator
 vector_tflops: 67           # NVIDIA's data sheet: FP32
 cores: 132                  # data sheet: 528 tensor cores, 4 to an SM
+power: 700                  # data sheet
 tile: {m: 128, n: 128, k: 64}  # assumed
 per_node: 8
 scale_up: 450GB/s           # aiconfigurator

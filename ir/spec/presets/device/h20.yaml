@@ -7,3 +7,4 @@ tflops: 148                 # the same
 fp8_tflops: 296             # the same
 vector_tflops: 44           # assumed
 cores: 78                   # assumed
+power: 400                  # assumed

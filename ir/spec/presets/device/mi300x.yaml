@@ -10,6 +10,7 @@ tflops: 1307                # stas00
 fp8_tflops: 2610            # stas00
 vector_tflops: 163          # AMD's data sheet: FP32
 cores: 304                  # data sheet
+power: 750                  # data sheet
 tile: {m: 128, n: 128, k: 64}  # assumed
 per_node: 8
 topology: mesh              # stas00

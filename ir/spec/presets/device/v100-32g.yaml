@@ -9,6 +9,7 @@ memory_bandwidth: 900GB/s  # data sheet
 tflops: 125                # data sheet: FP16
 vector_tflops: 15.7        # data sheet: FP32
 cores: 80                  # data sheet: 640 tensor cores, 8 to an SM
+power: 300                 # data sheet
 tile: {m: 128, n: 128, k: 32}  # assumed
 per_node: 8
 scale_up: 150GB/s          # data sheet: 6 NVLinks; a DGX-1's cube mesh is taken as a switch
