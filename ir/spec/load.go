@@ -125,6 +125,7 @@ func withChanges(root *tree.Node, path []string, now, then reflect.Value) *tree.
 func (j *Job) clone() *Job {
 	c := *j
 	c.Model.MLA, c.Model.MoE, c.Costs = copyOf(j.Model.MLA), copyOf(j.Model.MoE), copyOf(j.Costs)
+	c.Launch = copyOf(j.Launch)
 	c.Cluster.Faults, c.Training.Routing.Counts = slices.Clone(j.Cluster.Faults), slices.Clone(j.Training.Routing.Counts)
 	c.Passes.Balance.Value.Layout = slices.Clone(j.Passes.Balance.Value.Layout)
 	c.Passes.Recompute.Value, c.Passes.Swap.Value = slices.Clone(j.Passes.Recompute.Value), slices.Clone(j.Passes.Swap.Value)
@@ -167,6 +168,9 @@ func load(o *origin, sets []string) (*Job, error) {
 	if job.Name == "" {
 		name := filepath.Base(cmp.Or(o.root.Source.Name, "job"))
 		job.Name = strings.TrimSuffix(name, filepath.Ext(name))
+	}
+	if job.Launch != nil {
+		job.Warnings = append(job.Warnings, job.Launch.Warnings...)
 	}
 	job.Inferred, job.Warnings = slices.Clip(job.Inferred), slices.Clip(job.Warnings)
 	o.loaded = job.clone()

@@ -78,7 +78,7 @@ func (w *writer) launch() {
 		env += "NVTE_CPU_OFFLOAD_V1=1 "
 	}
 	nodes := (w.Cluster.Devices + w.Cluster.DevicesPerNode - 1) / w.Cluster.DevicesPerNode
-	w.Launch = fmt.Sprintf("Launch on %d devices, which makes dp %d: %storchrun --nnodes %d --nproc-per-node %d. Add your own data, tokenizer and learning rate.",
+	w.Exported.Launch = fmt.Sprintf("Launch on %d devices, which makes dp %d: %storchrun --nnodes %d --nproc-per-node %d. Add your own data, tokenizer and learning rate.",
 		w.Cluster.Devices, p.DP, env, nodes, min(w.Cluster.Devices, w.Cluster.DevicesPerNode))
 }
 
