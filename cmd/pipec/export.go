@@ -8,11 +8,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pipec-dev/pipec/internal/base/framework"
 	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/drivers"
 	"github.com/pipec-dev/pipec/internal/drivers/export"
-	"github.com/pipec-dev/pipec/internal/drivers/megatron"
-	"github.com/pipec-dev/pipec/internal/drivers/torch"
+	"github.com/pipec-dev/pipec/internal/drivers/launch"
 	"github.com/pipec-dev/pipec/internal/show/output"
 )
 
@@ -62,8 +61,8 @@ type exportReport struct {
 
 func (f exportFlags) run(c *call) error {
 	to := text.Fold(*f.to)
-	if to != "" && !slices.Contains(framework.Names, to) {
-		return usagef("export cannot write for %s. %s", text.Quote(*f.to), text.Choices(to, framework.Names))
+	if to != "" && !slices.Contains(drivers.Targets(), to) {
+		return usagef("export cannot write for %s. %s", text.Quote(*f.to), text.Choices(to, drivers.Targets()))
 	}
 	job, err := loadJob(c.args[0], *f.sets)
 	if err != nil {
@@ -71,7 +70,7 @@ func (f exportFlags) run(c *call) error {
 	}
 	if to == "" {
 		if to = job.Framework; to == "any" {
-			return usagef("export needs --to %s", text.List(framework.Names, "or"))
+			return usagef("export needs --to %s", text.List(drivers.Targets(), "or"))
 		}
 	}
 	plan, err := untilInterrupt(c, func() (*export.Plan, error) { return export.For(to, job) })
@@ -83,14 +82,17 @@ func (f exportFlags) run(c *call) error {
 		Step: export.Seconds(plan.Result), JobStep: export.Seconds(plan.Asked),
 		Warnings: append(append([]string{}, job.Warnings...), plan.Warnings()...),
 	}
-	if to == "torch" {
-		err = f.torch(c, plan, &r)
-	} else {
-		err = r.flags(plan)
+	csv := filepath.Join(*f.dir, torchCSV)
+	out, err := drivers.Named(to).Export(launch.Plan{Job: plan.Job, Order: plan.Schedule, CSV: csv})
+	if err == nil && to == "torch" {
+		r.CSV, err = csv, f.writeOrder(c, plan, csv)
 	}
 	if err != nil {
 		return err
 	}
+	r.Warnings = append(r.Warnings, out.Warnings...)
+	out.Warnings = append(plan.Warnings(), out.Warnings...)
+	r.Args, r.Text = slices.Concat(out.Flags...), out.String()
 	if c.warn(r.Warnings...); *f.json {
 		err = c.printJSON(r)
 	} else {
@@ -102,31 +104,16 @@ func (f exportFlags) run(c *call) error {
 	return err
 }
 
-func (r *exportReport) flags(plan *export.Plan) error {
-	flags, err := megatron.Export(plan.Job, plan.Framework)
-	if err != nil {
-		return err
-	}
-	r.Warnings = append(r.Warnings, flags.Warnings...)
-	flags.Warnings = append(plan.Warnings(), flags.Warnings...)
-	r.Args, r.Text = slices.Concat(flags.Flags...), flags.String()
-	return nil
-}
-
-func (f exportFlags) torch(c *call, plan *export.Plan, r *exportReport) (err error) {
-	r.CSV = filepath.Join(*f.dir, torchCSV)
-	if r.Text, err = torch.Export(plan.Job, plan.Schedule, r.CSV); err != nil {
-		return err
-	}
-	if output.Same(r.CSV, plan.Asked.Job.Files()...) {
-		return fmt.Errorf("%s is one of the job's inputs; choose another folder with -o", text.Printable(r.CSV))
+func (f exportFlags) writeOrder(c *call, plan *export.Plan, csv string) error {
+	if output.Same(csv, plan.Asked.Job.Files()...) {
+		return fmt.Errorf("%s is one of the job's inputs; choose another folder with -o", text.Printable(csv))
 	}
 	if err := os.MkdirAll(*f.dir, 0o777); err != nil {
 		return fmt.Errorf("cannot make the output folder: %w; name another with -o", err)
 	}
-	if err := output.File(r.CSV, plan.Schedule.WriteCSV); err != nil {
+	if err := output.File(csv, plan.Schedule.WriteCSV); err != nil {
 		return err
 	}
-	fmt.Fprintln(c.stderr, "wrote the order to", text.Printable(r.CSV))
+	fmt.Fprintln(c.stderr, "wrote the order to", text.Printable(csv))
 	return nil
 }

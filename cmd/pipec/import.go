@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pipec-dev/pipec/internal/drivers/megatron"
+	"github.com/pipec-dev/pipec/internal/drivers"
 )
 
 var importCommand = command{
@@ -23,7 +23,7 @@ and its arguments with --set 1=VALUE. Every command that takes a job takes these
 	flags: func(fs *pflag.FlagSet) func(*call) error {
 		sets, asJSON := setFlag(fs), jsonFlag(fs)
 		return func(c *call) error {
-			job, err := megatron.Import(c.args[0], *sets...)
+			job, err := drivers.Import(c.args[0], *sets...)
 			if err != nil {
 				return err
 			}

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/pipec-dev/pipec/internal/base/framework"
+	"github.com/pipec-dev/pipec/internal/drivers"
 	"github.com/pipec-dev/pipec/internal/drivers/megatron"
 	"github.com/pipec-dev/pipec/internal/tools/testenv"
 	"github.com/pipec-dev/pipec/ir/spec"
@@ -65,7 +66,7 @@ func TestExportThenImportGivesTheSameStep(t *testing.T) {
 
 func compile(t *testing.T, path string, sets ...string) *passes.Result {
 	t.Helper()
-	job, err := megatron.Load(path, sets...)
+	job, err := drivers.Load(path, sets...)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/tree"
+	"github.com/pipec-dev/pipec/internal/drivers/launch"
 )
 
 // settings imports the flags again, and records each key of the job that did not come back.
@@ -22,10 +23,11 @@ func (w *writer) settings() error {
 			carried = append(carried, "cluster."+entry.Key+"="+entry.Flow())
 		}
 	}
-	l := newLaunch("flags", nil)
-	l.putWords(slices.Concat(w.Flags...))
-	l.settle(map[string]string{"cluster.devices": fmt.Sprint(w.Cluster.Devices)})
-	back, err := translate(l).load(carried)
+	l := launch.New("flags", nil)
+	l.PutWords(slices.Concat(w.Flags...))
+	l.Settle(map[string]string{"cluster.devices": fmt.Sprint(w.Cluster.Devices)})
+	Translate(l, w.mindspeed)
+	back, err := l.Load(carried)
 	if err != nil {
 		return err
 	}

@@ -6,21 +6,13 @@ import (
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/base/framework"
-	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/drivers/launch"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
-// Exported is a plan in a framework's flags.
-type Exported struct {
-	Flags    [][]string // each with its values
-	Settings []string   // what the flags cannot say, as --set takes it
-	Launch   string     // how to start it
-	Warnings []string
-}
-
 // Export writes a job, whose passes are all chosen, for megatron or mindspeed. The
 // framework must have no objection to it.
-func Export(job *spec.Job, to string) (*Exported, error) {
+func Export(job *spec.Job, to string) (*launch.Exported, error) {
 	w := &writer{Job: job, mindspeed: to == "mindspeed", layout: framework.Layout(job)}
 	w.slots = w.slotLayers()
 	w.model()
@@ -38,27 +30,9 @@ func Export(job *spec.Job, to string) (*Exported, error) {
 	return &w.Exported, nil
 }
 
-// String writes one flag to a line, quoted for a shell, as a Bash array holds them.
-// Import reads the comments back.
-func (e *Exported) String() string {
-	var b strings.Builder
-	for _, note := range append([]string{e.Launch}, e.Warnings...) {
-		b.WriteString("# " + text.Printable(note) + "\n")
-	}
-	for _, setting := range e.Settings {
-		b.WriteString(settingMark + setting + "\n")
-	}
-	for _, flag := range e.Flags {
-		for i, word := range flag {
-			b.WriteString(text.ShellWord(word) + pick(i == len(flag)-1, "\n", " "))
-		}
-	}
-	return b.String()
-}
-
 type writer struct {
 	*spec.Job
-	Exported
+	launch.Exported
 	mindspeed bool
 	layout    spec.Layout
 	slots     []int // the layer in each of --num-layers' slots, or -1

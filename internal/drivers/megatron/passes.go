@@ -21,15 +21,15 @@ var recomputeModules = []struct {
 // passes fixes every choice as the launch makes it, leaving none on auto.
 func (t *translation) passes() {
 	p := &t.pipeline
-	t.set("passes.balance", p.balance, p.from...)
-	woven := t.on("overlap_moe_expert_parallel_comm", "combined_1f1b", "moe_fb_overlap")
-	v := t.word("schedules_method") == "dualpipev"
+	t.Set("passes.balance", p.balance, p.from...)
+	woven := t.On("overlap_moe_expert_parallel_comm", "combined_1f1b", "moe_fb_overlap")
+	v := t.Word("schedules_method") == "dualpipev"
 	kind := pick(v, "dualpipe-v", pick(woven, "interleaved-fb", pick(p.vpp > 1, "interleaved", "1f1b")))
-	t.set("passes.schedule", tree.Plain(kind), "schedules_method")
+	t.Set("passes.schedule", tree.Plain(kind), "schedules_method")
 	t.group(!v && p.vpp > 1)
-	t.set("passes.split_backward", t.on("delay_wgrad_compute", "moe_fb_overlap") || v, "delay_wgrad_compute")
-	if v && !t.on("dualpipev_dw_detach") {
-		t.warnf("dualpipe-v is modelled with dw deferred in the cool-down, as --dualpipev-dw-detach does")
+	t.Set("passes.split_backward", t.On("delay_wgrad_compute", "moe_fb_overlap") || v, "delay_wgrad_compute")
+	if v && !t.On("dualpipev_dw_detach") {
+		t.Warnf("dualpipe-v is modelled with dw deferred in the cool-down, as --dualpipev-dw-detach does")
 	}
 	if t.moe {
 		t.dispatch()
@@ -37,21 +37,21 @@ func (t *translation) passes() {
 	var overlap []string
 	for name, on := range map[string]bool{
 		"fb":  woven,
-		"tp":  t.on("tp_comm_overlap", "use_ascend_coc", "use_ascend_mc2", "use_mc2"),
-		"dp":  t.on("overlap_grad_reduce", "overlap_param_gather"),
-		"p2p": t.onUnlessOff("overlap_p2p_comm") && p.vpp > 1 || v,
+		"tp":  t.On("tp_comm_overlap", "use_ascend_coc", "use_ascend_mc2", "use_mc2"),
+		"dp":  t.On("overlap_grad_reduce", "overlap_param_gather"),
+		"p2p": t.OnUnlessOff("overlap_p2p_comm") && p.vpp > 1 || v,
 	} {
 		if on {
 			overlap = append(overlap, name)
 		}
 	}
 	slices.Sort(overlap)
-	t.set("passes.overlap", words(strings.Join(overlap, ", ")))
-	if t.on("use_distributed_optimizer") && t.on("overlap_grad_reduce") != t.on("overlap_param_gather") {
-		t.warnf("the launch overlaps only one of the gradient reduction and the weight gather; the dp overlap covers both")
+	t.Set("passes.overlap", words(strings.Join(overlap, ", ")))
+	if t.On("use_distributed_optimizer") && t.On("overlap_grad_reduce") != t.On("overlap_param_gather") {
+		t.Warnf("the launch overlaps only one of the gradient reduction and the weight gather; the dp overlap covers both")
 	}
 	t.swap(t.recompute())
-	t.set("passes.host_order", false)
+	t.Set("passes.host_order", false)
 }
 
 // words writes "a, b" as a list, and none or full alone.
@@ -69,52 +69,52 @@ func words(s string) *tree.Node {
 // group states the group size where it may differ from the one that a job picks by itself.
 func (t *translation) group(interleaved bool) {
 	names := []string{"microbatch_group_size_per_virtual_pipeline_stage", "microbatch_group_size_per_vp_stage"}
-	group := t.size(t.pp, names...)
-	rounds := t.world() / max(1, t.tp*t.size(1, "context_parallel_size")) * t.size(1, "micro_batch_size") // sequences in pp micro-batches
-	if interleaved && (group != t.pp || rounds <= 0 || t.size(0, "global_batch_size")%rounds != 0) {
-		t.set("passes.group", group, names...)
+	group := t.Size(t.pp, names...)
+	rounds := t.World() / max(1, t.tp*t.Size(1, "context_parallel_size")) * t.Size(1, "micro_batch_size") // sequences in pp micro-batches
+	if interleaved && (group != t.pp || rounds <= 0 || t.Size(0, "global_batch_size")%rounds != 0) {
+		t.Set("passes.group", group, names...)
 	}
 }
 
 func (t *translation) dispatch() {
-	name := cmp.Or(t.word("moe_token_dispatcher_type"), "allgather")
-	switch backend := t.word("moe_flex_dispatcher_backend"); {
-	case t.on("moe_hierarchical_alltoallv"):
+	name := cmp.Or(t.Word("moe_token_dispatcher_type"), "allgather")
+	switch backend := t.Word("moe_flex_dispatcher_backend"); {
+	case t.On("moe_hierarchical_alltoallv"):
 		name = "hierarchical"
-		t.find("moe_alltoall_overlap_comm") // which it needs
+		t.Find("moe_alltoall_overlap_comm") // which it needs
 	case name == "alltoall_seq":
 		name = "alltoall"
 	case name == "flex":
 		if name = "deepep"; backend != "" && backend != "deepep" {
-			t.warnf("the %s dispatcher is not modelled; deepep stands in for it", backend)
+			t.Warnf("the %s dispatcher is not modelled; deepep stands in for it", backend)
 		}
 	}
-	t.set("passes.dispatch", name, "moe_token_dispatcher_type", "moe_enable_deepep")
+	t.Set("passes.dispatch", name, "moe_token_dispatcher_type", "moe_enable_deepep")
 }
 
 // recompute writes the rules, and returns them.
 func (t *translation) recompute() func(layer) spec.Modules {
 	every := t.selective()
-	full, count := 0, t.size(1, "recompute_num_layers", "checkpoint_num_layers", "activations_checkpoint_num_layers")
-	method := t.word("recompute_method", "activations_checkpoint_method")
-	if t.word("recompute_granularity") == "full" || t.on("checkpoint_activations", "activations_checkpoint_method") {
+	full, count := 0, t.Size(1, "recompute_num_layers", "checkpoint_num_layers", "activations_checkpoint_num_layers")
+	method := t.Word("recompute_method", "activations_checkpoint_method")
+	if t.Word("recompute_granularity") == "full" || t.On("checkpoint_activations", "activations_checkpoint_method") {
 		if full = count; method != "block" {
 			if full = maxSlots * maxSlots; count > 1 {
-				t.warnf("recompute in groups of %d layers is modelled as one checkpoint a layer", count)
+				t.Warnf("recompute in groups of %d layers is modelled as one checkpoint a layer", count)
 			}
 		}
 	}
 	// MindSpeed gives each stage's first layers to full recompute, and the next ones to these.
 	some := map[spec.Modules]int{}
 	for module, name := range map[spec.Modules]string{spec.Activation: "recompute_activation_function", spec.Norm: "recompute_norm"} {
-		if t.find(name + "_num_layers"); t.on(name) {
-			some[module] = full + t.size(maxSlots*maxSlots, name+"_num_layers")
+		if t.Find(name + "_num_layers"); t.On(name) {
+			some[module] = full + t.Size(maxSlots*maxSlots, name+"_num_layers")
 		}
 	}
-	if t.on("swap_attention") && full == 0 {
-		some[spec.MLP|spec.Experts] = t.size(0, "recompute_num_layers")
+	if t.On("swap_attention") && full == 0 {
+		some[spec.MLP|spec.Experts] = t.Size(0, "recompute_num_layers")
 	}
-	perRank := t.on("enable_recompute_layers_per_pp_rank")
+	perRank := t.On("enable_recompute_layers_per_pp_rank")
 	of := func(l layer) spec.Modules {
 		place, modules := pick(perRank, l.place*t.pipeline.vpp+l.chunk, l.place), every
 		if place < full {
@@ -133,7 +133,7 @@ func (t *translation) recompute() func(layer) spec.Modules {
 
 // selective returns the modules that every layer recomputes.
 func (t *translation) selective() (modules spec.Modules) {
-	if names := t.list("recompute_modules"); t.word("recompute_granularity") == "selective" || t.on("recompute_activations") {
+	if names := t.List("recompute_modules"); t.Word("recompute_granularity") == "selective" || t.On("recompute_activations") {
 		for _, name := range pick(len(names) == 0, []string{"core_attn"}, names) {
 			known := false
 			for _, m := range recomputeModules {
@@ -142,29 +142,29 @@ func (t *translation) selective() (modules spec.Modules) {
 				}
 			}
 			if !known {
-				t.warnf("recomputing %s is not modelled, so that memory is not freed", name)
+				t.Warnf("recomputing %s is not modelled, so that memory is not freed", name)
 			}
 		}
 	}
-	if t.on("recompute_mla_up_proj", "mla_zero_memory") {
+	if t.On("recompute_mla_up_proj", "mla_zero_memory") {
 		modules |= spec.MLAQKV
 	}
-	if t.on("moe_layer_recompute") {
+	if t.On("moe_layer_recompute") {
 		modules |= spec.Experts
 	}
-	switch t.word("moe_zero_memory") {
+	switch t.Word("moe_zero_memory") {
 	case "level0":
 		modules |= spec.Permute
 	case "level1":
 		modules |= spec.Experts
-		t.warnf("--moe-zero-memory level1 is modelled as recomputing the whole MoE block, in every layer")
+		t.Warnf("--moe-zero-memory level1 is modelled as recomputing the whole MoE block, in every layer")
 	}
 	return modules
 }
 
 func (t *translation) swap(recomputed func(layer) spec.Modules) {
 	var modules spec.Modules
-	if names := t.list("offload_modules"); t.on("fine_grained_activation_offloading") {
+	if names := t.List("offload_modules"); t.On("fine_grained_activation_offloading") {
 		for _, name := range names {
 			switch name {
 			case "core_attn":
@@ -172,14 +172,14 @@ func (t *translation) swap(recomputed func(layer) spec.Modules) {
 			case "moe_act":
 				modules |= spec.Activation
 			default:
-				t.warnf("offloading %s is not modelled, so that memory is not freed", name)
+				t.Warnf("offloading %s is not modelled, so that memory is not freed", name)
 			}
 		}
 	}
-	if t.on("swap_attention", "mla_swap_core_attn_out") {
+	if t.On("swap_attention", "mla_swap_core_attn_out") {
 		modules |= spec.Attention
 	}
-	if t.on("moe_unperm2_mem_optim_swap") {
+	if t.On("moe_unperm2_mem_optim_swap") {
 		modules |= spec.Probs
 	}
 	t.rules("passes.swap", func(l layer) spec.Modules {
@@ -192,7 +192,7 @@ func (t *translation) swap(recomputed func(layer) spec.Modules) {
 			left &^= spec.Activation | spec.Probs
 		}
 		if left != modules && rebuilt != spec.Full {
-			t.warnf("swapping %s beside recomputing %s is not modelled, so the swap is left out", modules&^left, rebuilt)
+			t.Warnf("swapping %s beside recomputing %s is not modelled, so the swap is left out", modules&^left, rebuilt)
 		}
 		return left
 	})
@@ -204,7 +204,7 @@ func (t *translation) rules(key string, of func(layer) spec.Modules) {
 	if !t.moe {
 		absent |= spec.Experts | spec.Permute | spec.Probs
 	}
-	if t.moe && t.job.Get("model", "moe", "dense_layers") == nil && t.job.Get("model", "moe", "also_dense") == nil {
+	if t.moe && t.Job.Get("model", "moe", "dense_layers") == nil && t.Job.Get("model", "moe", "also_dense") == nil {
 		absent |= spec.MLP
 	}
 	if !t.mla {
@@ -231,5 +231,5 @@ func (t *translation) rules(key string, of func(layer) spec.Modules) {
 			n.Items = append(n.Items, &tree.Node{Kind: tree.Map, Inline: true, Items: rule})
 		}
 	}
-	t.set(key, n)
+	t.Set(key, n)
 }

@@ -8,10 +8,11 @@ import (
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/base/tree"
+	"github.com/pipec-dev/pipec/internal/drivers/launch"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
-const maxSlots = 1 << 13
+const maxSlots = launch.MaxSlots
 
 var (
 	layerCount = []string{"num_layers", "encoder_num_layers"}
@@ -39,17 +40,17 @@ type layer struct {
 
 // place works out the layout from whichever of the many flags the launch uses.
 func (t *translation) place() pipeline {
-	p := pipeline{slots: t.size(0, layerCount...), vpp: 1, balance: tree.Plain("even"), from: layerCount}
+	p := pipeline{slots: t.Size(0, layerCount...), vpp: 1, balance: tree.Plain("even"), from: layerCount}
 	if p.slots > maxSlots || t.pp > maxSlots {
-		t.refuse(t.find(pick(t.pp > maxSlots, []string{"pipeline_model_parallel_size"}, layerCount)...), "", "it is above the limit of %d", maxSlots)
+		t.Refuse(t.Find(pick(t.pp > maxSlots, []string{"pipeline_model_parallel_size"}, layerCount)...), "", "it is above the limit of %d", maxSlots)
 		return pipeline{vpp: 1, balance: p.balance}
 	}
 	empty := make([]bool, p.slots)
-	for _, slot := range t.integers("noop_layers") {
+	for _, slot := range t.Integers("noop_layers") {
 		if slot < p.slots {
 			empty[slot] = true
 		} else if p.slots > 0 {
-			t.refuse(t.find("noop_layers"), "--num-layers includes the empty layers.", "slot %d is not among the slots 0-%d", slot, p.slots-1)
+			t.Refuse(t.Find("noop_layers"), "--num-layers includes the empty layers.", "slot %d is not among the slots 0-%d", slot, p.slots-1)
 		}
 	}
 	counts, slot := t.stageSlots(&p), 0
@@ -78,7 +79,7 @@ func (t *translation) place() pipeline {
 
 // stageSlots returns the slots of each stage in forward order, and sets p.vpp.
 func (t *translation) stageSlots(p *pipeline) (counts []int) {
-	if layout := t.value("pipeline_model_parallel_layout"); layout != "" {
+	if layout := t.Value("pipeline_model_parallel_layout"); layout != "" {
 		layout = strings.Trim(strings.ReplaceAll(layout, `\`, ""), `"'`)
 		p.balance, p.from = tree.String(layout), []string{"pipeline_model_parallel_layout"}
 		stages, _ := spec.ParseLayout(layout) // loading the job reports the error
@@ -87,19 +88,19 @@ func (t *translation) stageSlots(p *pipeline) (counts []int) {
 		}
 		p.vpp = max(1, len(counts)/t.pp)
 		for _, name := range notWithLayout {
-			if t.on(name) {
-				t.refuse(t.find(name), "A layout says by itself what each stage holds. Remove one of them.", "it cannot be combined with a layout")
+			if t.On(name) {
+				t.Refuse(t.Find(name), "A layout says by itself what each stage holds. Remove one of them.", "it cannot be combined with a layout")
 			}
 		}
 		return counts
 	}
 	for _, name := range []string{"pipeline_num_transformer_layers", "num_layer_list"} {
-		byRank := t.integers(name) // [rank][chunk]
-		if byRank == nil || name == "num_layer_list" && t.on("noop_layers") {
+		byRank := t.Integers(name) // [rank][chunk]
+		if byRank == nil || name == "num_layer_list" && t.On("noop_layers") {
 			continue
 		}
 		if sum := total(byRank); len(byRank)%t.pp != 0 || sum != p.slots {
-			t.refuse(t.find(name), "", "it has %d layers in %d stages, but the launch has %d layers and %d ranks", sum, len(byRank), p.slots, t.pp)
+			t.Refuse(t.Find(name), "", "it has %d layers in %d stages, but the launch has %d layers and %d ranks", sum, len(byRank), p.slots, t.pp)
 			return nil
 		}
 		p.vpp, p.from = len(byRank)/t.pp, []string{name}
@@ -120,23 +121,23 @@ func total(values []int) (sum int) {
 
 // splitSlots applies Megatron's even split, and the flags that change its two ends.
 func (t *translation) splitSlots(p *pipeline) []int {
-	embedding, loss := pick(t.on("account_for_embedding_in_pipeline_split"), 1, 0), pick(t.on("account_for_loss_in_pipeline_split"), 1, 0)
+	embedding, loss := pick(t.On("account_for_embedding_in_pipeline_split"), 1, 0), pick(t.On("account_for_loss_in_pipeline_split"), 1, 0)
 	ranks := t.rankSlots(p.slots + embedding + loss)
-	p.vpp = min(t.size(1, chunkCount[:2]...), maxSlots)
-	if each := t.size(0, chunkCount[2]); each > 0 && ranks != nil && t.find(chunkCount[:2]...) == nil {
+	p.vpp = min(t.Size(1, chunkCount[:2]...), maxSlots)
+	if each := t.Size(0, chunkCount[2]); each > 0 && ranks != nil && t.Find(chunkCount[:2]...) == nil {
 		if p.vpp = max(1, ranks[len(ranks)/2]/each); ranks[len(ranks)/2]%each != 0 {
-			t.refuse(t.find(chunkCount[2]), "It must divide that count.", "a rank's %d layers do not divide into stages of %d", ranks[len(ranks)/2], each)
+			t.Refuse(t.Find(chunkCount[2]), "It must divide that count.", "a rank's %d layers do not divide into stages of %d", ranks[len(ranks)/2], each)
 			return nil
 		}
 	}
-	if t.word("schedules_method") == "dualpipev" {
+	if t.Word("schedules_method") == "dualpipev" {
 		p.vpp = 2
 	}
 	var counts []int
 	for stage := range min(len(ranks)*p.vpp, maxSlots) {
 		if n := ranks[stage%t.pp]; n%p.vpp != 0 {
-			if n*t.pp != p.slots || t.on("noop_layers") { // otherwise the job's own check offers the sizes that work
-				t.refuse(t.find(append(slices.Clone(chunkCount), layerCount...)...), "", "rank %d's %d layers do not divide into %d stages", stage%t.pp, n, p.vpp)
+			if n*t.pp != p.slots || t.On("noop_layers") { // otherwise the job's own check offers the sizes that work
+				t.Refuse(t.Find(append(slices.Clone(chunkCount), layerCount...)...), "", "rank %d's %d layers do not divide into %d stages", stage%t.pp, n, p.vpp)
 			}
 			return nil
 		}
@@ -158,13 +159,13 @@ func (t *translation) rankSlots(slots int) []int {
 	ends := []string{"decoder_first_pipeline_num_layers", "decoder_last_pipeline_num_layers"}
 	ranks, sharing, rest := slices.Repeat([]int{-1}, t.pp), t.pp, slots
 	for i, name := range ends {
-		if n, rank := t.size(0, name), i*(t.pp-1); (n > 0 || i == 0 && t.on("standalone_embedding_stage")) && ranks[rank] < 0 {
+		if n, rank := t.Size(0, name), i*(t.pp-1); (n > 0 || i == 0 && t.On("standalone_embedding_stage")) && ranks[rank] < 0 {
 			ranks[rank], sharing, rest = n, sharing-1, rest-n
 		}
 	}
 	if rest < 0 || sharing == 0 && rest != 0 || sharing > 0 && rest%sharing != 0 {
-		if sharing < t.pp || t.on("noop_layers", "account_for_embedding_in_pipeline_split", "account_for_loss_in_pipeline_split") {
-			t.refuse(t.find(append(ends, layerCount...)...), "Change the counts so that every layer is placed, or give a layout.",
+		if sharing < t.pp || t.On("noop_layers", "account_for_embedding_in_pipeline_split", "account_for_loss_in_pipeline_split") {
+			t.Refuse(t.Find(append(ends, layerCount...)...), "Change the counts so that every layer is placed, or give a layout.",
 				"%d of the %d layer slots remain for %d ranks, which do not share them evenly", rest, slots, sharing)
 		}
 		return nil
@@ -191,7 +192,7 @@ func (p *pipeline) ranges(in func(layer) bool) *tree.Node {
 // layerPattern reads an argument that is a period, or a Python list with a 0 or 1 for
 // each slot. It returns nil if the argument is absent.
 func (t *translation) layerPattern(name string, periodic func(slot, period int) bool) []bool {
-	s := strings.Trim(t.value(name), `"' `)
+	s := strings.Trim(t.Value(name), `"' `)
 	if period, err := strconv.Atoi(s); s == "" || err == nil && period <= 0 {
 		return nil
 	} else if err == nil {
@@ -206,7 +207,7 @@ func (t *translation) layerPattern(name string, periodic func(slot, period int) 
 		err = fmt.Errorf("it has %d entries for %d layers", len(pattern), t.pipeline.slots)
 	}
 	if err != nil {
-		t.refuse(t.find(name), "It is a number, or a list such as ([0]*3+[1]*58).", "%v", err)
+		t.Refuse(t.Find(name), "It is a number, or a list such as ([0]*3+[1]*58).", "%v", err)
 		return nil
 	}
 	return pattern
@@ -253,7 +254,7 @@ func (e *listExpr) sum(depth int) (list []bool) {
 func (e *listExpr) product(depth int) (list []bool) {
 	times := 1
 	switch {
-	case depth > maxNesting:
+	case depth > 200:
 		e.bad = true
 	case e.take("("):
 		list = e.sum(depth + 1)

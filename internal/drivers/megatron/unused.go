@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/drivers/shell"
 )
 
 // unmodelled lists the arguments that change speed or memory, and that a job has no key for.
@@ -61,36 +62,36 @@ var harmless = regexp.MustCompile(`(^|_)(` + strings.Join(strings.Fields(`
 // hundreds of defaults, so there only the arguments known to matter are named.
 func (t *translation) warnUnused() {
 	var ignored, unknown []string
-	for _, name := range slices.Sorted(maps.Keys(t.args)) {
-		switch a := t.args[name]; {
+	for _, name := range slices.Sorted(maps.Keys(t.Args)) {
+		switch a := t.Args[name]; {
 		case modelledValues[name] != "":
-			if value := strings.ToLower(a.text()); !slices.Contains(strings.Fields(modelledValues[name]), dtype(strings.TrimPrefix(value, "torch."))) && !strings.Contains(value, unknownOpen) {
-				ignored = append(ignored, flagOf(name)+" "+a.text())
+			if value := strings.ToLower(a.Text()); !slices.Contains(strings.Fields(modelledValues[name]), dtype(strings.TrimPrefix(value, "torch."))) && !strings.Contains(value, shell.UnknownOpen) {
+				ignored = append(ignored, flagOf(name)+" "+a.Text())
 			}
-		case a.used:
+		case a.Used:
 		case slices.Contains(unmodelled, name):
-			if a.isTrue() && (!t.dump || !slices.Contains(alwaysDumped, name)) {
+			if a.IsTrue() && (!t.Dump || !slices.Contains(alwaysDumped, name)) {
 				ignored = append(ignored, flagOf(name))
 			}
-		case t.dump || harmless.MatchString(name) || !t.moe && (strings.HasPrefix(name, "moe_") || strings.HasPrefix(name, "expert_")):
-		case a.isTrue() || strings.HasPrefix(a.flag, "--no"):
-			unknown = append(unknown, a.flag)
+		case t.Dump || harmless.MatchString(name) || !t.moe && (strings.HasPrefix(name, "moe_") || strings.HasPrefix(name, "expert_")):
+		case a.IsTrue() || strings.HasPrefix(a.Flag, "--no"):
+			unknown = append(unknown, a.Flag)
 		}
 	}
 	if ignored != nil {
-		t.warnf("not modelled, though speed or memory depends on it: %s", strings.Join(ignored, ", "))
+		t.Warnf("not modelled, though speed or memory depends on it: %s", strings.Join(ignored, ", "))
 	}
 	if unknown != nil {
-		t.warnf("not known to pipec, and taken to change nothing: %s", strings.Join(unknown[:min(len(unknown), 100)], ", "))
+		t.Warnf("not known to pipec, and taken to change nothing: %s", strings.Join(unknown[:min(len(unknown), 100)], ", "))
 	}
 	for _, p := range prerequisites {
 		needs := strings.Fields(p[1])
-		if a := t.args[p[0]]; a != nil && !t.dump && a.isTrue() && a.text() != "1" && !t.on(needs...) {
-			t.warnf("%s does nothing without %s", flagOf(p[0]), flagOf(needs[0]))
+		if a := t.Args[p[0]]; a != nil && !t.Dump && a.IsTrue() && a.Text() != "1" && !t.On(needs...) {
+			t.Warnf("%s does nothing without %s", flagOf(p[0]), flagOf(needs[0]))
 		}
 	}
-	slices.Sort(t.unread)
-	for _, name := range slices.Compact(t.unread) {
-		t.warnf("some flags depend on %s, which the file does not resolve, and are left out. %s", text.Printable(shown(name)), setHint(name))
+	slices.Sort(t.Unread)
+	for _, name := range slices.Compact(t.Unread) {
+		t.Warnf("some flags depend on %s, which the file does not resolve, and are left out. %s", text.Printable(shell.Shown(name)), shell.SetHint(name))
 	}
 }

@@ -8,12 +8,18 @@ import (
 	"text/template"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/drivers/launch"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
 //go:embed plan.py.tmpl
 var source string
+
+func exportPlan(p launch.Plan) (*launch.Exported, error) {
+	module, err := Export(p.Job, p.Order, p.CSV)
+	return &launch.Exported{Text: module}, err
+}
 
 // Export returns a Python module with the settings that run a resolved job's plan: one function for
 // torchtitan, and one for plain PyTorch. They load the order from csvPath, which the caller writes

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
-	"github.com/pipec-dev/pipec/internal/drivers/megatron"
+	"github.com/pipec-dev/pipec/internal/drivers"
 	"github.com/pipec-dev/pipec/internal/show/output"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/traces/measured"
@@ -21,7 +21,7 @@ func Job(path string, sets []string) (*spec.Job, error) {
 	if isFolder(path) && resolvedJob(path) != "" {
 		path = resolvedJob(path)
 	}
-	job, err := megatron.Load(path, sets...)
+	job, err := drivers.Load(path, sets...)
 	if err != nil && isTrace(path) { // or each of its keys would be reported as unknown
 		return nil, fmt.Errorf("%s: this is a trace, and a job is needed\n  pipec view, analyze and replay take traces", text.Printable(path))
 	}

@@ -1,4 +1,4 @@
-package megatron
+package launch
 
 import (
 	"bufio"
@@ -53,14 +53,14 @@ func isLog(data []byte) bool {
 
 // readLog reads the argument dump, and the times and memory of the run that follows
 // it. A log that holds several runs gives its last.
-func (l *launch) readLog(r io.Reader) error {
-	l.dump, l.measured.from = true, l.source.Name
+func (l *Launch) readLog(r io.Reader) error {
+	l.Dump, l.measured.from = true, l.Source.Name
 	lines := bufio.NewReaderSize(io.LimitReader(r, maxLogBytes+1), maxLogLine)
 	var state logState
 	for n, size := 1, 0; ; {
 		line, err := lines.ReadSlice('\n')
 		if size += len(line); size > maxLogBytes {
-			return l.errorf("Its first part is enough.", "the log is larger than the limit of %d GiB", maxLogBytes>>30)
+			return l.Errorf("Its first part is enough.", "the log is larger than the limit of %d GiB", maxLogBytes>>30)
 		}
 		for part := range bytes.SplitSeq(bytes.TrimSpace(line), []byte("\r")) { // progress bars end lines so
 			l.logLine(&state, bytes.TrimSpace(text.Plain(part)), n)
@@ -70,11 +70,11 @@ func (l *launch) readLog(r io.Reader) error {
 			n++
 		case errors.Is(err, io.EOF):
 			if state.runs > 1 {
-				l.warnf("the log holds %d runs, and this is the last", state.runs)
+				l.Warnf("the log holds %d runs, and this is the last", state.runs)
 			}
 			return nil
 		case !errors.Is(err, bufio.ErrBufferFull):
-			return fmt.Errorf("%s: %w", l.source.Name, err)
+			return fmt.Errorf("%s: %w", l.Source.Name, err)
 		}
 	}
 }
@@ -84,13 +84,13 @@ type logState struct {
 	closed        bool // past the dump's end: DeepSpeed prints its own settings in the same form
 }
 
-func (l *launch) logLine(s *logState, line []byte, n int) {
+func (l *Launch) logLine(s *logState, line []byte, n int) {
 	has := func(words string) bool { return bytes.Contains(line, []byte(words)) }
 	switch {
 	case has("-----") && banner.Match(line):
 		if s.closed = has("end of"); !s.closed && (s.samples > 0 || s.runs == 0) {
 			if s.runs > 0 {
-				l.args, l.measured = map[string]*arg{}, measured{from: l.measured.from}
+				l.Args, l.measured = map[string]*Arg{}, measured{from: l.measured.from}
 			}
 			s.runs, s.samples = s.runs+1, 0
 		}
@@ -111,14 +111,14 @@ func (l *launch) logLine(s *logState, line []byte, n int) {
 			l.measured.peakMiB = max(l.measured.peakMiB, mib)
 		}
 	case has("padded vocab"):
-		if m := vocabulary.FindSubmatch(line); m != nil && len(l.args) > 0 {
-			l.put("vocab_size", tree.Pos{Source: l.source, Line: n}, string(m[1]))
-			l.put("padded_vocab_size", tree.Pos{Source: l.source, Line: n}, string(m[2]))
+		if m := vocabulary.FindSubmatch(line); m != nil && len(l.Args) > 0 {
+			l.Put("vocab_size", tree.Pos{Source: l.Source, Line: n}, string(m[1]))
+			l.Put("padded_vocab_size", tree.Pos{Source: l.Source, Line: n}, string(m[2]))
 		}
-	case !s.closed && len(l.args) < maxArgs && (has(" .") || s.runs > 0):
+	case !s.closed && len(l.Args) < maxArgs && (has(" .") || s.runs > 0):
 		if m := dumpLine.FindSubmatch(line); m != nil && (s.runs > 0 || has("....")) {
 			if value := string(text.Decode(slices.Concat(m[2], m[4]))); !strings.EqualFold(value, "None") {
-				l.put(string(m[1])+string(m[3]), tree.Pos{Source: l.source, Line: n}, strings.TrimSpace(value))
+				l.Put(string(m[1])+string(m[3]), tree.Pos{Source: l.Source, Line: n}, strings.TrimSpace(value))
 			}
 		}
 	}

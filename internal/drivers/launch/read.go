@@ -1,7 +1,4 @@
-// Package megatron turns Megatron-LM and MindSpeed launches into jobs, and plans back
-// into their flags. It reads training logs, flag lists, YAML and JSON configs, and
-// launch scripts, which it interprets and never runs.
-package megatron
+package launch
 
 import (
 	"bytes"
@@ -16,6 +13,7 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/tree"
+	"github.com/pipec-dev/pipec/internal/drivers/shell"
 )
 
 var (
@@ -24,9 +22,9 @@ var (
 	sizeFlag      = regexp.MustCompile(`(?i)--(num[-_]layers|hidden[-_]size|(micro|global)[-_]batch[-_]size|(tensor|pipeline)[-_]model[-_]parallel[-_]size)\b`)
 )
 
-// read finds out what kind of file path is, and reads it. For a job file or a Hugging
+// Read finds out what kind of file path is, and reads it. For a job file or a Hugging
 // Face config it returns no launch, but the file's text.
-func read(path string, variables map[string]string, follow bool) (*launch, []byte, error) {
+func Read(path string, variables map[string]string, follow bool) (*Launch, []byte, error) {
 	f, err := os.Open(path)
 	var raw []byte
 	if err == nil {
@@ -38,21 +36,21 @@ func read(path string, variables map[string]string, follow bool) (*launch, []byt
 		return nil, nil, cmp.Or(worded, err)
 	}
 	data, ext := text.Decode(raw), strings.ToLower(filepath.Ext(path))
-	l := newLaunch(path, data)
+	l := New(path, data)
 	isDocument := slices.Contains(documentTypes, ext)
 	switch {
 	case bytes.HasPrefix(raw, []byte("\x1f\x8b")):
-		return nil, nil, l.errorf("Unzip it first, as with gunzip -k.", "the file is gzipped")
+		return nil, nil, l.Errorf("Unzip it first, as with gunzip -k.", "the file is gzipped")
 	case slices.Contains(scriptTypes, ext) || bytes.HasPrefix(data, []byte("#!")):
 		return l, nil, l.readScript(variables)
 	case !isDocument && isLog(data):
-		if err := l.readLog(text.NewReader(io.MultiReader(bytes.NewReader(raw), f))); err != nil || len(l.args) > 0 || !follow {
+		if err := l.readLog(text.NewReader(io.MultiReader(bytes.NewReader(raw), f))); err != nil || len(l.Args) > 0 || !follow {
 			return l, nil, err
 		}
 		l, err = l.withFlagsBeside(variables)
 		return l, nil, err
 	case len(raw) > tree.MaxBytes:
-		return nil, nil, l.errorf("", "the file is not a training log, and is larger than the limit of %d MiB for anything else", tree.MaxBytes>>20)
+		return nil, nil, l.Errorf("", "the file is not a training log, and is larger than the limit of %d MiB for anything else", tree.MaxBytes>>20)
 	case !mentions(data, "num-layers", "num_layers", "hidden-size", "batch-size", "parallel-size", "median_iteration_s"):
 		return nil, data, nil
 	}
@@ -72,27 +70,22 @@ func mentions(data []byte, words ...string) bool {
 }
 
 // withFlagsBeside completes a log that has no argument dump from a file of the same name.
-func (log *launch) withFlagsBeside(variables map[string]string) (*launch, error) {
-	stem := strings.TrimSuffix(log.source.Name, filepath.Ext(log.source.Name))
+func (log *Launch) withFlagsBeside(variables map[string]string) (*Launch, error) {
+	stem := strings.TrimSuffix(log.Source.Name, filepath.Ext(log.Source.Name))
 	for _, ext := range slices.Concat(documentTypes, scriptTypes) {
-		if !isRegular(stem + ext) {
+		if !shell.IsFile(stem + ext) {
 			continue
 		}
-		l, _, err := read(stem+ext, variables, false)
+		l, _, err := Read(stem+ext, variables, false)
 		if err != nil {
 			return nil, err
 		}
 		if l != nil {
 			l.measured = log.measured
-			l.warnf("%s has no argument dump, so the flags are those of %s", filepath.Base(log.source.Name), filepath.Base(stem+ext))
+			l.Warnf("%s has no argument dump, so the flags are those of %s", filepath.Base(log.Source.Name), filepath.Base(stem+ext))
 			return l, nil
 		}
 	}
-	return nil, log.errorf(fmt.Sprintf("Rank 0 prints it at the start. Import that node's log, or save the launch script beside this one as %s.sh.", filepath.Base(stem)),
+	return nil, log.Errorf(fmt.Sprintf("Rank 0 prints it at the start. Import that node's log, or save the launch script beside this one as %s.sh.", filepath.Base(stem)),
 		"the log has no argument dump")
-}
-
-func isRegular(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular()
 }

@@ -1,8 +1,9 @@
-package megatron
+package shell
 
 import (
 	"cmp"
 	"maps"
+	"os"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -72,13 +73,13 @@ func (s *shell) builtin(name string, args []string) status {
 	case "read", "mapfile", "readarray":
 		for _, variable := range args {
 			if syntax.ValidName(variable) {
-				s.vars[variable] = scalar(unknown(variable))
+				s.vars[variable] = scalar(Unknown(variable))
 			}
 		}
 		return status{cause: commandStatus}
 	case "shift":
 		n, _ := strconv.Atoi(append(args, "1")[0])
-		if n = min(max(n, 0), maxArgs); s.inCall {
+		if n = min(max(n, 0), maxWork); s.inCall {
 			s.params = s.params[min(n, len(s.params)):]
 		} else {
 			s.shifted += n
@@ -97,15 +98,14 @@ func (s *shell) builtin(name string, args []string) status {
 
 // program notes a command if it may be the launch.
 func (s *shell) program(words []string) status {
-	isScript := func(w string) bool { return strings.HasSuffix(w, ".py") }
 	switch i := slices.IndexFunc(words, func(w string) bool { return w == "-c" || w == "-lc" }); {
 	case strings.HasPrefix(words[0], "--"):
 		s.flagLines = append(s.flagLines, words...)
 	case i > 0 && i+1 < len(words) && startsShell(words[:i]): // srun bash -x -c "..."
-		s.launches = append(s.launches, words[:i])
+		s.Launches = append(s.Launches, words[:i])
 		return s.script("a quoted command in "+s.source.Name, words[i+1])
-	case slices.ContainsFunc(words, sizeFlag.MatchString) || slices.ContainsFunc(words, isScript):
-		s.launches = append(s.launches, words)
+	case s.isLaunch(words):
+		s.Launches = append(s.Launches, words)
 	case s.testing:
 		return status{cause: commandStatus}
 	}
@@ -144,7 +144,7 @@ func (s *shell) submitted(stmt *syntax.Stmt) {
 func (s *shell) beside(name string) (string, bool) {
 	dir := filepath.Dir(s.source.Name)
 	candidates := []string{filepath.Join(dir, name), filepath.Join(dir, "..", name), filepath.Join(dir, "..", "..", name), filepath.Join(dir, path.Base(name))}
-	if i := slices.IndexFunc(candidates, isRegular); i >= 0 && !harmlessSource.MatchString(name) {
+	if i := slices.IndexFunc(candidates, IsFile); i >= 0 && !harmlessSource.MatchString(name) {
 		return candidates[i], true
 	}
 	return "", false
@@ -153,18 +153,18 @@ func (s *shell) beside(name string) (string, bool) {
 // output is what a command substitution prints, for the few commands that only compute.
 func (s *shell) output(c *syntax.CmdSubst) string {
 	if len(c.Stmts) != 1 {
-		return unknown(commandOutput)
+		return Unknown(commandOutput)
 	}
 	call, ok := c.Stmts[0].Cmd.(*syntax.CallExpr)
 	if !ok {
-		return unknown(commandOutput)
+		return Unknown(commandOutput)
 	}
 	switch words := append(s.fields(call.Args...), ""); words[0] {
 	case "echo":
 		return strings.Join(words[1:len(words)-1], " ")
 	case "expr":
-		if cause, _ := unknownIn(strings.Join(words, "")); cause != "" {
-			return unknown(cause)
+		if cause, _ := UnknownIn(strings.Join(words, "")); cause != "" {
+			return Unknown(cause)
 		}
 		if code := strings.Join(words[1:], " "); nesting(code) < maxNesting {
 			if x, err := syntax.NewParser().Arithmetic(strings.NewReader(code)); err == nil && x != nil {
@@ -172,7 +172,7 @@ func (s *shell) output(c *syntax.CmdSubst) string {
 			}
 		}
 	}
-	return unknown(commandOutput)
+	return Unknown(commandOutput)
 }
 
 // test is the [ command.
@@ -202,7 +202,7 @@ func (s *shell) testExpr(expr syntax.TestExpr) status {
 		if w, ok := x.(*syntax.Word); ok {
 			return s.literal(w)
 		}
-		return unknown(commandStatus)
+		return Unknown(commandStatus)
 	}
 	switch x := expr.(type) {
 	case *syntax.ParenTest:
@@ -236,7 +236,7 @@ func unary(op, word string) status {
 	if op != "-z" && op != "-n" {
 		return status{cause: commandStatus}
 	}
-	if name, whole := unknownIn(word); whole && strings.HasPrefix(name, "(") {
+	if name, whole := UnknownIn(word); whole && strings.HasPrefix(name, "(") {
 		return status{cause: name}
 	} else if whole {
 		return status{ok: op == "-z", unset: true}
@@ -245,7 +245,7 @@ func unary(op, word string) status {
 }
 
 func compare(a, op, b string) status {
-	if cause, _ := unknownIn(a + b); cause != "" {
+	if cause, _ := UnknownIn(a + b); cause != "" {
 		return status{cause: cause}
 	}
 	switch op {
@@ -267,7 +267,7 @@ func matches(word, glob string) status {
 	if word == glob || glob == "*" {
 		return success
 	}
-	if cause, _ := unknownIn(word + glob); cause != "" {
+	if cause, _ := UnknownIn(word + glob); cause != "" {
 		return status{cause: cause}
 	}
 	if len(glob) > 200 || !pattern.HasMeta(glob, 0) {
@@ -276,4 +276,10 @@ func matches(word, glob string) status {
 	expr, err := pattern.Regexp(glob, pattern.EntireString)
 	ok, _ := regexp.MatchString(expr, word)
 	return status{ok: ok && err == nil}
+}
+
+// IsFile reports whether path is a regular file, which unlike a pipe can be read twice.
+func IsFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
 }

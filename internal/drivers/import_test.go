@@ -1,4 +1,4 @@
-package megatron
+package drivers
 
 import (
 	"encoding/json"
@@ -293,7 +293,7 @@ func BenchmarkImportLog(b *testing.B) {
 		b.Run(fmt.Sprint(steps), func(b *testing.B) {
 			b.SetBytes(int64(len(log)))
 			for b.Loop() {
-				if err := newLaunch("log", nil).readLog(strings.NewReader(log)); err != nil {
+				if _, err := loadText(b, "train.log", log); err != nil {
 					b.Fatal(err)
 				}
 			}
@@ -309,19 +309,7 @@ func FuzzImport(f *testing.F) {
 	}
 	f.Add(uint8(1), `A=(1 2); B=${A[1]:0:1}${#A}${A/1/2}${!A}; for i in {1..3}; do ((i++)); let "x=i<<2"; done; case $1 in a*) ;; esac; t.py `+base)
 	f.Fuzz(func(t *testing.T, kind uint8, contents string) {
-		l := newLaunch(filepath.Join("absent", "input"), []byte(contents))
-		var err error
-		switch root, bad := tree.Parse("", []byte(contents)); {
-		case kind%3 == 0:
-			err = l.readLog(strings.NewReader(contents))
-		case kind%3 == 1:
-			err = l.readScript(nil)
-		case bad == nil:
-			err = l.readConfig(root, nil, false)
-		}
-		if err == nil {
-			_, err = translate(l).load([]string{device})
-		}
+		_, err := loadText(t, names[int(kind)%len(names)], contents)
 		if err != nil && err.Error() == "" {
 			t.Error("an error has no message")
 		}

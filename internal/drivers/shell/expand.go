@@ -1,4 +1,4 @@
-package megatron
+package shell
 
 import (
 	"io"
@@ -33,7 +33,7 @@ type variables struct{ *shell }
 
 func (v variables) Get(name string) expand.Variable {
 	value := v.vars[name]
-	v.looked[name] = true
+	v.Looked[name] = true
 	n, err := strconv.Atoi(name)
 	if err == nil && n > 0 && !v.inCall {
 		name = strconv.Itoa(n + v.shifted)
@@ -64,8 +64,8 @@ func (v variables) Set(name string, value expand.Variable) error {
 func (variables) Each(func(string, expand.Variable) bool) {}
 
 func (s *shell) setVariable(name string, value expand.Variable) {
-	if strings.Contains(value.Str, unknownOpen+"(") { // the user can give this variable, but not a command's output
-		value.Str = strings.NewReplacer(unknown(commandOutput), unknown(name), unknown(commandStatus), unknown(name)).Replace(value.Str)
+	if strings.Contains(value.Str, UnknownOpen+"(") { // the user can give this variable, but not a command's output
+		value.Str = strings.NewReplacer(Unknown(commandOutput), Unknown(name), Unknown(commandStatus), Unknown(name)).Replace(value.Str)
 	}
 	s.vars[name] = value
 }
@@ -102,7 +102,7 @@ func (s *shell) entry(array string, key syntax.ArithmExpr) string {
 		case *syntax.BinaryArithm: // llama-7b parses as a subtraction
 			return spell(x.X) + x.Op.String() + spell(x.Y)
 		}
-		return unknown(array)
+		return Unknown(array)
 	}
 	return array + "[" + spell(key) + "]"
 }
@@ -138,12 +138,12 @@ func (s *shell) assign(a *syntax.Assign) {
 	switch {
 	case a.Array != nil:
 		for _, e := range a.Array.Elems {
-			list = append(list, pick(e.Index == nil, s.fields(e.Value), []string{unknown(a.Name.Value)})...)
+			list = append(list, pick(e.Index == nil, s.fields(e.Value), []string{Unknown(a.Name.Value)})...)
 		}
 	case a.Index == nil:
 		list = append(list, s.literal(a.Value))
 	default:
-		list = []string{unknown(a.Name.Value)}
+		list = []string{Unknown(a.Name.Value)}
 	}
 	s.setVariable(a.Name.Value, expand.Variable{Set: true, Kind: expand.Indexed, List: list})
 }
@@ -156,7 +156,7 @@ func (s *shell) config() *expand.Config {
 			_, err := io.WriteString(w, s.output(c))
 			return err
 		},
-		ProcSubst: func(*syntax.ProcSubst) (string, error) { return unknown(commandOutput), nil },
+		ProcSubst: func(*syntax.ProcSubst) (string, error) { return Unknown(commandOutput), nil },
 	}
 }
 
@@ -168,7 +168,7 @@ func (s *shell) fields(words ...*syntax.Word) (fields []string) {
 		}
 		for field, err := range expand.FieldsSeq(s.config(), s.marked(w)) {
 			if err != nil {
-				field = unknown(commandOutput)
+				field = Unknown(commandOutput)
 			}
 			if fields = append(fields, field); !s.spend(100+len(field)) || err != nil {
 				break
@@ -185,7 +185,7 @@ func (s *shell) literal(w *syntax.Word) string {
 	}
 	value, err := expand.Literal(s.config(), s.marked(w))
 	if err != nil {
-		return unknown(commandOutput)
+		return Unknown(commandOutput)
 	}
 	s.spend(len(value))
 	return value
@@ -202,7 +202,7 @@ func (s *shell) markedParts(parts []syntax.WordPart) []syntax.WordPart {
 		switch p := part.(type) {
 		case *syntax.Lit:
 			if strings.HasPrefix(p.Value, "~") { // ~name would look up a user
-				out[i] = &syntax.Lit{Value: unknown("HOME") + p.Value[1:]}
+				out[i] = &syntax.Lit{Value: Unknown("HOME") + p.Value[1:]}
 			}
 		case *syntax.DblQuoted:
 			out[i] = &syntax.DblQuoted{Parts: s.markedParts(p.Parts)}
@@ -231,31 +231,31 @@ func (s *shell) markedExpr(x syntax.ArithmExpr) syntax.ArithmExpr {
 
 func (s *shell) markedParam(p *syntax.ParamExp) syntax.WordPart {
 	if p.Param == nil || p.Repl != nil && len(variables{s}.Get(p.Param.Value).Str)*len(s.literal(p.Repl.With)) > maxScriptBytes {
-		return &syntax.Lit{Value: unknown(commandOutput)}
+		return &syntax.Lit{Value: Unknown(commandOutput)}
 	}
 	name := p.Param.Value
 	if name == "?" {
-		return &syntax.Lit{Value: unknown(commandStatus)}
+		return &syntax.Lit{Value: Unknown(commandStatus)}
 	}
 	value := variables{s}.Get(name)
 	if value.Kind == expand.Associative {
 		entry := *p
 		entry.Param, entry.Index = &syntax.Lit{Value: s.entry(name, p.Index)}, nil
-		if cause, _ := unknownIn(entry.Param.Value); cause != "" {
-			return &syntax.Lit{Value: unknown(cause)}
+		if cause, _ := UnknownIn(entry.Param.Value); cause != "" {
+			return &syntax.Lit{Value: Unknown(cause)}
 		}
 		return s.markedParam(&entry)
 	}
 	if w, isWord := p.Index.(*syntax.Word); p.Index != nil && (!isWord || w.Lit() != "@" && w.Lit() != "*") {
 		index, element := s.arithmetic(p.Index), *p
-		if cause, _ := unknownIn(index); cause != "" {
+		if cause, _ := UnknownIn(index); cause != "" {
 			return &syntax.Lit{Value: index}
 		}
 		element.Index = &syntax.Word{Parts: []syntax.WordPart{&syntax.Lit{Value: index}}}
 		p = &element
 	}
 	if p.Exp != nil && strings.ContainsAny(p.Exp.Op.String(), "-=+") { // it says what an unset variable means
-		if cause, whole := unknownIn(value.Str); whole && cause != name { // X=$1, then ${X:-8}
+		if cause, whole := UnknownIn(value.Str); whole && cause != name { // X=$1, then ${X:-8}
 			s.vars[name] = expand.Variable{}
 		}
 		withDefault := *p
@@ -269,12 +269,12 @@ func (s *shell) markedParam(p *syntax.ParamExp) syntax.WordPart {
 	} else if name == "#" {
 		name = "1"
 	}
-	if cause, _ := unknownIn(value.Str); cause != "" && (p.Length || p.Slice != nil || p.Repl != nil || p.Exp != nil) {
+	if cause, _ := UnknownIn(value.Str); cause != "" && (p.Length || p.Slice != nil || p.Repl != nil || p.Exp != nil) {
 		name = cause
 	} else if value.IsSet() {
 		return p
 	}
-	return &syntax.Lit{Value: unknown(name)}
+	return &syntax.Lit{Value: Unknown(name)}
 }
 
 // arithmetic returns an expression's value, or the mark of the first variable in it that is unknown.
@@ -294,11 +294,11 @@ func (s *shell) arithmetic(x syntax.ArithmExpr) string {
 			if v := (variables{s}).Get(value); v.IsSet() && hops < 8 {
 				value = strings.TrimSpace(v.String())
 			} else {
-				value = unknown(value)
+				value = Unknown(value)
 			}
 		}
 		if _, err := strconv.ParseInt(value, 0, 64); err != nil && value != "" {
-			if cause, _ = unknownIn(value); cause == "" {
+			if cause, _ = UnknownIn(value); cause == "" {
 				cause = commandOutput
 			}
 		}
@@ -306,16 +306,16 @@ func (s *shell) arithmetic(x syntax.ArithmExpr) string {
 	})
 	if cause != "" {
 		if w, ok := assigned.(*syntax.Word); ok {
-			s.setVariable(w.Lit(), scalar(unknown(cause)))
+			s.setVariable(w.Lit(), scalar(Unknown(cause)))
 		}
-		return unknown(cause)
+		return Unknown(cause)
 	}
 	if !s.spend(1000) {
-		return unknown(commandOutput)
+		return Unknown(commandOutput)
 	}
 	n, err := expand.Arithm(s.config(), s.markedExpr(x))
 	if err != nil {
-		return unknown(commandOutput)
+		return Unknown(commandOutput)
 	}
 	return strconv.Itoa(n)
 }

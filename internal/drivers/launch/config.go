@@ -1,4 +1,4 @@
-package megatron
+package launch
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/tree"
+	"github.com/pipec-dev/pipec/internal/drivers/shell"
 )
 
 // sections are where configs keep their arguments: Megatron's functional tests, a
@@ -23,21 +24,21 @@ func isConfig(root *tree.Node) bool {
 		root.Get("model_type") == nil && root.Get("training") == nil
 }
 
-func (l *launch) readConfig(root *tree.Node, variables map[string]string, follow bool) error {
+func (l *Launch) readConfig(root *tree.Node, variables map[string]string, follow bool) error {
 	if platforms := root.Get("platforms"); platforms != nil && follow {
 		return l.readResults(platforms, variables)
 	}
 	if root.Kind == tree.List || root.Get("MODEL_ARGS") == nil && root.Get("flags") == nil {
 		l.readArgs(root, variables)
 	} else if world := root.Get("world_size"); world != nil {
-		l.put(world.Key, world.KeyPos, world.Text)
+		l.Put(world.Key, world.KeyPos, world.Text)
 	}
 	for _, name := range sections {
 		if section := root.Get(name); section != nil {
 			l.readArgs(section, variables)
 		}
 	}
-	l.measured.from = l.source.Name
+	l.measured.from = l.Source.Name
 	for i, t := range cmp.Or(root.Get("iteration_ms"), &tree.Node{}).Items {
 		if ms := l.figure(t); i > 0 {
 			l.measured.stepsMS = append(l.measured.stepsMS, ms)
@@ -47,10 +48,10 @@ func (l *launch) readConfig(root *tree.Node, variables map[string]string, follow
 		l.measured.peakMiB = max(l.measured.peakMiB, l.figure(rank.Get("max allocated memory")))
 	}
 	if name := root.Get("log"); name != nil && follow {
-		path := filepath.Join(filepath.Dir(l.source.Name), filepath.Base(name.Text))
-		if !isRegular(path) {
-			l.warnf("the log %s is not beside the file, so there is no measured time", name.Text)
-		} else if log, _, err := read(path, nil, false); err != nil {
+		path := filepath.Join(filepath.Dir(l.Source.Name), filepath.Base(name.Text))
+		if !shell.IsFile(path) {
+			l.Warnf("the log %s is not beside the file, so there is no measured time", name.Text)
+		} else if log, _, err := Read(path, nil, false); err != nil {
 			return err
 		} else if log != nil {
 			l.measured = log.measured
@@ -59,22 +60,22 @@ func (l *launch) readConfig(root *tree.Node, variables map[string]string, follow
 	return nil
 }
 
-func (l *launch) figure(n *tree.Node) float64 {
+func (l *Launch) figure(n *tree.Node) float64 {
 	if n == nil {
 		return 0
 	}
 	v, err := text.Number(n.Text)
 	if err != nil {
-		l.errs = append(l.errs, n.Errorf("", "%v", err))
+		l.Errs = append(l.Errs, n.Errorf("", "%v", err))
 	}
 	return v
 }
 
-func (l *launch) readArgs(section *tree.Node, variables map[string]string) {
+func (l *Launch) readArgs(section *tree.Node, variables map[string]string) {
 	words := func(n *tree.Node) (words []string) {
 		for _, item := range append([]*tree.Node{n}, n.Items...) {
 			if item.Kind == tree.Scalar {
-				words = append(words, os.Expand(item.Text, func(name string) string { return cmp.Or(variables[name], unknown(name)) }))
+				words = append(words, os.Expand(item.Text, func(name string) string { return cmp.Or(variables[name], shell.Unknown(name)) }))
 			} else if item != n {
 				words = append(words, item.Flow())
 			}
@@ -82,36 +83,36 @@ func (l *launch) readArgs(section *tree.Node, variables map[string]string) {
 		return words
 	}
 	if section.Kind != tree.Map {
-		l.putWords(strings.Fields(strings.Join(words(section), " ")))
+		l.PutWords(strings.Fields(strings.Join(words(section), " ")))
 		return
 	}
 	seen := map[string]bool{}
 	for _, entry := range section.Items {
 		if seen[entry.Key] {
-			l.warnf("duplicate key: %s is given again on line %d, and the last value counts", entry.Key, entry.KeyPos.Line)
+			l.Warnf("duplicate key: %s is given again on line %d, and the last value counts", entry.Key, entry.KeyPos.Line)
 		}
 		if seen[entry.Key] = true; entry.Kind == tree.Scalar || entry.Kind == tree.List {
-			l.put(entry.Key, entry.KeyPos, words(entry)...)
+			l.Put(entry.Key, entry.KeyPos, words(entry)...)
 		}
 	}
 }
 
 // readResults reads NAME.measured.json, the step times of the functional test in
 // NAME.model_config.yaml on each machine. Its memory is one rank's, so it is not a peak.
-func (l *launch) readResults(platforms *tree.Node, variables map[string]string) error {
-	from := l.source.Name
-	config, _, err := read(strings.TrimSuffix(from, ".measured.json")+".model_config.yaml", variables, false)
+func (l *Launch) readResults(platforms *tree.Node, variables map[string]string) error {
+	from := l.Source.Name
+	config, _, err := Read(strings.TrimSuffix(from, ".measured.json")+".model_config.yaml", variables, false)
 	if err != nil || config == nil {
-		return cmp.Or(err, error(l.errorf("", "the file beside these results is not a Megatron config")))
+		return cmp.Or(err, error(l.Errorf("", "the file beside these results is not a Megatron config")))
 	}
 	*l = *config
 	for _, p := range platforms.Items {
 		device := p.Key[strings.LastIndexByte(p.Key, '_')+1:]
 		if wanted := variables["cluster.device"]; strings.HasPrefix(wanted, device) || wanted == "" {
 			l.measured = measured{stepsMS: []float64{1000 * l.figure(p.Get("median_iteration_s"))}, from: from + " " + p.Key}
-			l.sets = append(l.sets, "cluster.device="+strings.Replace(device, "a100", "a100-80g", 1))
+			l.Sets = append(l.Sets, "cluster.device="+strings.Replace(device, "a100", "a100-80g", 1))
 			if wanted == "" && len(platforms.Items) > 1 {
-				l.warnf("the results are from %d machines, and this is %s; --set cluster.device picks another", len(platforms.Items), p.Key)
+				l.Warnf("the results are from %d machines, and this is %s; --set cluster.device picks another", len(platforms.Items), p.Key)
 			}
 			break
 		}

@@ -1,11 +1,13 @@
-package megatron
+// Package shell interprets the part of Bash that decides a command line. It starts no
+// process, writes nothing, and does not see the environment.
+package shell
 
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -23,9 +25,6 @@ const (
 	maxWork        = 64 << 20 // bytes expanded, with each statement counted as a hundred
 )
 
-// settingMark starts a comment that carries a job setting which no flag can.
-const settingMark = "# pipec --set "
-
 var (
 	slurmDirective = regexp.MustCompile(`(?m)^#SBATCH.*$`)
 	slurmNodes     = regexp.MustCompile(`\s(?:--nodes[= ]|-N) *(\d+)`)
@@ -33,32 +32,24 @@ var (
 	slurmTasks     = regexp.MustCompile(`\s--ntasks-per-node[= ](\d+)`)
 )
 
-// readScript interprets a launch script or a flag list, and keeps the flags that reach the launcher.
-func (l *launch) readScript(variables map[string]string) error {
-	for line := range strings.Lines(string(l.source.Data)) {
-		if setting, ok := strings.CutPrefix(strings.TrimSpace(line), settingMark); ok {
-			l.sets = append(l.sets, setting)
-		}
-	}
-	s := &shell{launch: l, given: variables, vars: map[string]expand.Variable{}, functions: map[string]*syntax.Stmt{}}
-	s.slurm(string(l.source.Data))
-	s.script(l.source.Name, string(l.source.Data))
-	if s.err != nil {
-		return s.err
-	}
+// Result is what a script would start.
+type Result struct {
+	Launches     [][]string      // the commands that passed the caller's test; a list of bare flags is one too
+	Nodes, Width int             // from Slurm's directives: the nodes, and the devices on each
+	Looked       map[string]bool // the variables that the script reads
+	Warnings     []string
+}
+
+// Run interprets a script. The given variables win over the script's own, and "1" is its first argument.
+func Run(source *tree.Source, given map[string]string, isLaunch func(words []string) bool) (*Result, error) {
+	s := &shell{source: source, given: given, isLaunch: isLaunch, vars: map[string]expand.Variable{}, functions: map[string]*syntax.Stmt{}}
+	s.Looked = map[string]bool{}
+	s.slurm(string(source.Data))
+	s.script(source.Name, string(source.Data))
 	if len(s.flagLines) > 0 {
-		s.launches = append(s.launches, s.flagLines)
+		s.Launches = append(s.Launches, s.flagLines)
 	}
-	if len(s.launches) == 0 {
-		return l.errorf("It should have a command with flags such as --num-layers.", "no Megatron or MindSpeed launch is reached in this script")
-	}
-	// A script may also convert a checkpoint or prepare data, with fewer flags.
-	words := slices.MaxFunc(s.launches, func(a, b []string) int { return cmp.Compare(len(a), len(b)) })
-	if n := len(slices.DeleteFunc(s.launches, func(w []string) bool { return !slices.ContainsFunc(w, sizeFlag.MatchString) })); n > 1 {
-		l.warnf("the script has %d launches, and this is the first of those with the most flags", n)
-	}
-	l.putWords(words)
-	return nil
+	return &s.Result, s.err
 }
 
 // slurm reads the job's size from its directives, for the launcher and for Slurm's variables.
@@ -72,31 +63,18 @@ func (s *shell) slurm(code string) {
 		return n
 	}
 	nodes, tasks := find(slurmNodes), find(slurmTasks)
-	for _, size := range []struct {
-		value     int
-		flag      string
-		variables string
-	}{
-		{nodes, "nnodes", "SLURM_NNODES SLURM_JOB_NUM_NODES"},
-		{cmp.Or(find(slurmDevices), tasks), "nproc_per_node", "SLURM_GPUS_ON_NODE SLURM_GPUS_PER_NODE"},
-		{nodes * tasks, "", "SLURM_NTASKS"},
-	} {
-		if size.value <= 0 {
-			continue
-		}
-		for name := range strings.FieldsSeq(size.variables) {
-			s.vars[name] = scalar(strconv.Itoa(size.value))
-		}
-		if size.flag != "" {
-			s.put(size.flag, tree.Pos{Source: s.source}, strconv.Itoa(size.value))
+	s.Nodes, s.Width = cmp.Or(nodes, s.Nodes), cmp.Or(find(slurmDevices), tasks, s.Width)
+	for names, value := range map[string]int{"SLURM_NNODES SLURM_JOB_NUM_NODES": s.Nodes, "SLURM_GPUS_ON_NODE SLURM_GPUS_PER_NODE": s.Width, "SLURM_NTASKS": nodes * tasks} {
+		for name := range strings.FieldsSeq(pick(value > 0, names, "")) {
+			s.vars[name] = scalar(strconv.Itoa(value))
 		}
 	}
 }
 
-// shell interprets the part of Bash that decides a command line. It starts no process,
-// writes nothing, and does not see the environment.
 type shell struct {
-	*launch
+	Result
+	source    *tree.Source
+	isLaunch  func([]string) bool
 	given     map[string]string // the user's values, which win over the script's
 	vars      map[string]expand.Variable
 	functions map[string]*syntax.Stmt
@@ -105,7 +83,6 @@ type shell struct {
 	inCall    bool
 	shifted   int
 
-	launches  [][]string
 	flagLines []string // commands that start with a flag, which is how a flag list parses
 	stop      string   // exit, return, break or continue, while it unwinds
 	testing   bool     // in the condition of an if
@@ -129,7 +106,7 @@ func (s status) not() status {
 var success = status{ok: true}
 
 func (s *shell) fail(format string, args ...any) {
-	s.err = cmp.Or(s.err, error(s.errorf("", format, args...)))
+	s.err = cmp.Or(s.err, error(tree.Pos{Source: s.source}.Errorf("", "", format, args...)))
 }
 
 func (s *shell) spend(work int) bool {
@@ -255,7 +232,7 @@ func (s *shell) command(cmd syntax.Command) status {
 		return s.testExpr(c.X)
 	case *syntax.ArithmCmd:
 		value := s.arithmetic(c.X)
-		cause, _ := unknownIn(value)
+		cause, _ := UnknownIn(value)
 		return status{ok: value != "0", cause: cause}
 	case *syntax.LetClause:
 		for _, x := range c.Exprs {
@@ -269,7 +246,7 @@ func (s *shell) sourceFile(name string) {
 	path, found := s.beside(name)
 	if !found {
 		if !harmlessSource.MatchString(name) {
-			s.warnf("the script sources %s, which is not beside it; what that file sets is unknown", strings.NewReplacer(unknownOpen, "$", unknownClose, "").Replace(name))
+			s.Warnings = append(s.Warnings, fmt.Sprintf("the script sources %s, which is not beside it; what that file sets is unknown", strings.NewReplacer(UnknownOpen, "$", unknownClose, "").Replace(name)))
 		}
 		return
 	}
@@ -284,3 +261,10 @@ func (s *shell) sourceFile(name string) {
 }
 
 var harmlessSource = regexp.MustCompile(`set_env|activate|bashrc|profile|conda`)
+
+func pick[T any](cond bool, yes, no T) T {
+	if cond {
+		return yes
+	}
+	return no
+}

@@ -1,4 +1,4 @@
-package megatron
+package shell
 
 import (
 	"maps"
@@ -66,7 +66,7 @@ func (s *shell) forClause(c *syntax.ForClause) {
 
 func (s *shell) whileClause(c *syntax.WhileClause) {
 	// A loop that restarts a failed run would never end here, so a launch ends it.
-	for again, launched := true, len(s.launches); again && len(s.launches) == launched; {
+	for again, launched := true, len(s.Launches); again && len(s.Launches) == launched; {
 		cond := s.condition(c.Cond)
 		cond.ok, again = cond.ok != c.Until, false
 		s.branch(cond, func() { again = s.loopBody(c.Do) && cond.cause == "" }, func() {})
@@ -135,9 +135,9 @@ func merge(a, b expand.Variable, cause string) expand.Variable {
 	for n < min(len(x), len(y)) && x[n] == y[n] {
 		n++
 	}
-	words := append(x[:n:n], unknown(cause))
-	if slices.ContainsFunc(slices.Concat(x[n:], y[n:]), func(w string) bool { return strings.HasPrefix(w, "--") || strings.HasPrefix(w, flagsUnknown) }) {
-		words = slices.Insert(words, n, flagsUnknown)
+	words := append(x[:n:n], Unknown(cause))
+	if slices.ContainsFunc(slices.Concat(x[n:], y[n:]), func(w string) bool { return strings.HasPrefix(w, "--") || strings.HasPrefix(w, FlagsUnknown) }) {
+		words = slices.Insert(words, n, FlagsUnknown)
 	}
 	if a.Kind == expand.Indexed || b.Kind == expand.Indexed {
 		return expand.Variable{Set: true, Kind: expand.Indexed, List: words}
@@ -145,5 +145,5 @@ func merge(a, b expand.Variable, cause string) expand.Variable {
 	return scalar(strings.Join(words, " "))
 }
 
-// flagsUnknown is a flag whose value is the cause of other flags being unknown.
-const flagsUnknown = "--" + unknownClose
+// FlagsUnknown is a flag whose value is the cause of other flags being unknown.
+const FlagsUnknown = "--" + unknownClose

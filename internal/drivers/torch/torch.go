@@ -1,0 +1,6 @@
+package torch
+
+import "github.com/pipec-dev/pipec/internal/drivers/launch"
+
+// Driver is that of PyTorch and torchtitan.
+var Driver = launch.Driver{Name: "torch", Export: exportPlan}
