@@ -21,7 +21,7 @@ type junction struct {
 }
 
 type edge struct {
-	to    int32
+	to    *junction
 	delay time.Duration
 }
 
@@ -31,35 +31,57 @@ type gathering struct {
 	arrived []*lane
 }
 
+// connect gives each op that has an edge or a meeting, in any run of its graph, a junction in all of them.
 func (e *engine) connect() {
-	at := func(r ir.Ref) int32 {
-		slot := &e.junction[e.runs[r.Run].opBase+r.Op]
-		if *slot == 0 {
-			e.junctions = append(e.junctions, junction{})
-			*slot = int32(len(e.junctions))
+	open := func(r ir.Ref) {
+		t := e.runs[r.Run].template
+		if o := &t.ops[r.Op]; o.port == none {
+			o.port, o.simple = t.ports, false
+			t.ports++
 		}
-		return *slot - 1
 	}
-	e.junctions = make([]junction, 0, 2*len(e.program.Edges))
+	for _, x := range e.program.Edges {
+		open(x.From)
+		open(x.To)
+	}
+	for _, members := range e.program.Meetings {
+		for _, r := range members {
+			open(r)
+		}
+	}
+	deal(e.runs, func(r *run) (*[]junction, int32) { return &r.junctions, r.template.ports })
+	at := func(r ir.Ref) *junction {
+		run := &e.runs[r.Run]
+		return &run.junctions[run.ops[r.Op].port]
+	}
 	for _, x := range e.program.Edges {
 		from, to := at(x.From), at(x.To)
-		e.junctions[from].out = append(e.junctions[from].out, edge{to, x.Delay})
-		e.junctions[to].waiting++
+		from.out = append(from.out, edge{to, x.Delay})
+		to.waiting++
 	}
 	for _, members := range e.program.Meetings {
 		g := &gathering{size: len(members)}
 		for _, r := range members {
-			j := at(r)
-			e.junctions[j].meeting = g
+			at(r).meeting = g
 		}
 	}
 }
 
-func (e *engine) junctionOf(t task) *junction {
-	if j := e.junction[t.run.opBase+t.op.index]; j != 0 {
-		return &e.junctions[j-1]
+func (t task) junction() *junction {
+	if t.op.port == none {
+		return nil
 	}
-	return nil
+	return &t.run.junctions[t.op.port]
+}
+
+// ready reports whether the transfers that t reads from have ended. Its other inputs ended before it was issued.
+func (t task) ready() bool {
+	for _, dep := range t.op.deps {
+		if t.run.ended[dep] == notEnded {
+			return false
+		}
+	}
+	return true
 }
 
 // admits reports whether the op of j, which is first on l, may start now. If not, l waits.
@@ -80,7 +102,7 @@ func (j *junction) admits(l *lane, cause traces.Ref) bool {
 // signal tells the ops at the far ends of from's edges that its span has ended.
 func (e *engine) signal(from *junction, now time.Duration, send *traces.Span, span traces.Ref) {
 	for _, x := range from.out {
-		to := &e.junctions[x.to]
+		to := x.to
 		if at := now + x.delay; at >= to.readyAt {
 			to.readyAt, to.cause, to.send = at, span, send
 		}

@@ -10,12 +10,12 @@ const launchQueue = 1024
 
 // launch charges the host for o, and reports whether o has been launched by now.
 func (e *engine) launch(d *device, r *run, o *op, cause traces.Ref) bool {
-	if o.launch == 0 || o.kind == ir.Sync {
+	if o.kind == ir.Sync {
 		return true
 	}
 	ring := d.issues % launchQueue
 	if !d.launched {
-		if ring == len(d.issuedAt) {
+		if int(ring) == len(d.issuedAt) {
 			d.issuedAt = append(d.issuedAt, 0)
 		}
 		d.hostTime = max(d.hostTime, d.issuedAt[ring]) + o.launch
@@ -27,7 +27,8 @@ func (e *engine) launch(d *device, r *run, o *op, cause traces.Ref) bool {
 			why = e.sync
 		}
 		host := &d.lanes[hostLane]
-		host.record(traces.Span{Start: d.now, End: d.hostTime, Op: why, Microbatch: r.microbatch, Cause: cause})
+		host.record(why, r.microbatch, d.hostTime, cause)
+		d.last = max(d.last, d.hostTime)
 		host.set(delayed, d.hostTime)
 		return false
 	}

@@ -35,40 +35,53 @@ type link struct{ taken, growth float64 }
 // share starts (+1) or ends (-1) the transfer on l, and sets the speed of all that it affects.
 func (e *engine) share(l *lane, sign float64) {
 	d, f, cost := l.device, &e.fabric, l.current.op.cost
-	contended := f.over > 0
+	contended, crowded := f.over > 0, d.over > 0
 	for _, load := range cost.Load {
 		if load.Link >= ir.FirstFabricLink {
-			f.ask(load.Link, sign*load.Share)
+			f.over += ask(&f.demand[load.Link], sign*load.Share)
+		} else {
+			d.over += ask(&d.demand[load.Link], sign*load.Share)
 		}
 	}
 	d.moving ^= 1 << l.kind
-	f.flows = f.flows[:0]
-	if contended || f.over > 0 {
-		for i := range e.devices {
-			f.collect(&e.devices[i])
-		}
-	} else if d.moving&^(1<<l.kind) != 0 {
-		f.collect(d)
+	switch { // with no link over its capacity, now or until now, all run at full speed
+	case contended || f.over > 0:
+		e.reshare(d, e.devices)
+	case crowded || d.over > 0:
+		e.reshare(d, e.devices[d.id:d.id+1])
 	}
-	if len(f.flows) > 0 {
-		f.divide()
-		for _, fl := range f.flows {
-			if fl.lane.setSpeed(fl.speed, d.now) && fl.lane.device != d {
-				e.events.update(fl.lane.device)
-			}
+	if cost.Drag > 0 {
+		d.speed = d.computeSpeed()
+		if c := &d.lanes[ir.ComputeLane]; c.state == running {
+			c.setSpeed(d.speed, d.now)
 		}
-	}
-	if c := &d.lanes[ir.ComputeLane]; c.state == running && cost.Drag > 0 {
-		c.setSpeed(d.computeSpeed(), d.now)
 	}
 }
 
-func (f *fabric) ask(id ir.Link, share float64) {
-	if f.demand[id] > full {
-		f.over--
+// ask adds to a link's demand, and returns +1 if that takes it over its capacity, or -1 if back under.
+func ask(demand *float64, share float64) (change int) {
+	if *demand > full {
+		change--
 	}
-	if f.demand[id] += share; f.demand[id] > full {
-		f.over++
+	*demand += share
+	if *demand > full {
+		change++
+	}
+	return change
+}
+
+// reshare sets the speeds of some devices' transfers, after an event of d.
+func (e *engine) reshare(d *device, among []device) {
+	f := &e.fabric
+	f.flows = f.flows[:0]
+	for i := range among {
+		f.collect(&among[i])
+	}
+	f.divide()
+	for _, fl := range f.flows {
+		if fl.lane.setSpeed(fl.speed, d.now) && fl.lane.device != d {
+			e.events.update(fl.lane.device)
+		}
 	}
 }
 

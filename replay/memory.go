@@ -19,20 +19,30 @@ var classes = [...]traces.Class{
 func onDevice(t ir.Tensor) bool { return t.Bytes > 0 && t.Class != ir.HostCopy }
 
 // allocate brings the outputs of t to life.
-func (e *engine) allocate(d *device, t task) {
-	for _, w := range t.op.writes {
-		e.tensors[t.run.tensorBase+w.id] = tensor{users: w.users, index: int32(len(d.rank.Tensors))}
-		d.rank.Tensors = append(d.rank.Tensors, traces.Tensor{
-			Born: d.now, Bytes: w.bytes, Op: t.op.info, Microbatch: t.run.microbatch, Class: w.class,
-		})
+func (d *device) allocate(t task) {
+	d.held += t.op.written
+	for i := range t.op.writes {
+		w := &t.op.writes[i]
+		x := &t.run.tensors[w.id]
+		x.users = w.users
+		if d.rank != nil {
+			x.index = int32(len(d.rank.Tensors))
+			born := next(&d.rank.Tensors)
+			born.Born, born.Bytes, born.Op, born.Microbatch, born.Class = d.now, w.bytes, t.op.info, t.run.microbatch, w.class
+		}
 	}
 }
 
 // free ends the life of each tensor that t was the last to use.
-func (e *engine) free(d *device, t task) {
+func (d *device) free(t task) {
 	for _, id := range t.op.uses {
-		x := &e.tensors[t.run.tensorBase+id]
-		if x.users--; x.users == 0 {
+		x := &t.run.tensors[id]
+		x.users--
+		if x.users > 0 {
+			continue
+		}
+		d.held -= t.run.template.writes[id].bytes
+		if d.rank != nil {
 			d.rank.Tensors[x.index].Died = d.now
 		}
 	}

@@ -9,7 +9,9 @@ package replay
 import (
 	"fmt"
 	"math/bits"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/traces"
@@ -17,7 +19,27 @@ import (
 
 // Run replays p, which must pass its Check. It fails only if p deadlocks.
 func Run(p *ir.Program) (*traces.Timeline, error) {
-	e := newEngine(p)
+	e := newEngine(p, &traces.Timeline{Name: p.Name, Ranks: make([]traces.Rank, len(p.Devices))})
+	if err := e.run(); err != nil {
+		return nil, err
+	}
+	return e.timeline(), nil
+}
+
+// Measure returns the step and each device's peak memory, exactly as the timeline of Run
+// would give them. It records no timeline, so it takes less time and little memory.
+func Measure(p *ir.Program) (step time.Duration, peaks []int64, err error) {
+	e := newEngine(p, nil)
+	if err := e.run(); err != nil {
+		return 0, nil, err
+	}
+	for i := range e.devices {
+		peaks = append(peaks, max(e.devices[i].peak, e.devices[i].held))
+	}
+	return e.length(), peaks, nil
+}
+
+func (e *engine) run() error {
 	for i := range e.devices {
 		d := &e.devices[i]
 		e.advance(d, traces.None)
@@ -33,15 +55,15 @@ func Run(p *ir.Program) (*traces.Timeline, error) {
 		}
 		e.events.update(d)
 	}
-	if err := e.deadlock(); err != nil {
-		return nil, err
-	}
-	return e.timeline(), nil
+	return e.deadlock()
 }
 
 // step takes d to its next event.
 func (e *engine) step(d *device) {
 	l := d.next()
+	if l.at > d.now { // only now has all that dies at the last moment made room
+		d.peak = max(d.peak, d.held)
+	}
 	d.now = l.at
 	d.timed &^= 1 << l.kind
 	switch l.state {
@@ -86,28 +108,32 @@ func (e *engine) issue(d *device, cause traces.Ref) bool {
 	if o.drains && l.draining > 0 {
 		return false
 	}
-	if !e.launch(d, r, o, cause) {
+	if o.launch != 0 && !e.launch(d, r, o, cause) {
 		return false
 	}
 	if o.drains {
 		l.draining++
 	}
-	l.queue = append(l.queue, task{r, o, slot.Async})
-	d.queued |= 1 << o.lane
 	d.blocked = !slot.Async
 	d.slot++
+	t := task{r, o, slot.Async}
+	if o.simple && l.state == idle && len(l.queue) == 0 && t.ready() { // as most are: it need not queue
+		l.current = t
+		e.start(l, cause)
+		return true
+	}
+	l.queue = append(l.queue, t)
+	d.queued |= 1 << o.lane
 	return true
 }
 
 // try starts the first op in l's queue, if all it needs is there, and reports whether that has ended already.
 func (e *engine) try(l *lane, cause traces.Ref) bool {
 	t := l.queue[l.head]
-	for _, dep := range t.op.deps {
-		if e.ended[t.run.opBase+dep] == notEnded {
-			return false
-		}
+	if !t.ready() {
+		return false
 	}
-	j := e.junctionOf(t)
+	j := t.junction()
 	if j != nil && !j.admits(l, cause) {
 		return false
 	}
@@ -132,14 +158,14 @@ func (e *engine) pass(l *lane, j *junction, cause traces.Ref) {
 	d, t := l.device, l.current
 	if t.op.kind == ir.Sync {
 		for _, dep := range t.op.deps {
-			d.hostTime = max(d.hostTime, e.ended[t.run.opBase+dep])
+			d.hostTime = max(d.hostTime, t.run.ended[dep])
 		}
 		d.hostTime += t.op.launch
 		d.synced = true
 	} else if j != nil && j.send != nil {
 		d.arrivals = append(d.arrivals, traces.Span{Start: j.send.Start, End: j.send.End, Op: t.op.info, Microbatch: t.run.microbatch, Cause: j.cause})
 	}
-	e.allocate(d, t)
+	d.allocate(t)
 	e.release(d, t, cause)
 }
 
@@ -149,54 +175,80 @@ func (e *engine) start(l *lane, cause traces.Ref) {
 	if t.run.times != nil {
 		length = t.run.times[t.op.index]
 	}
-	l.record(traces.Span{Start: d.now, Op: t.op.info, Microbatch: t.run.microbatch, Cause: cause})
-	e.allocate(d, t)
+	l.record(t.op.info, t.run.microbatch, 0, cause)
+	d.allocate(t)
 	l.since, l.work, l.speed = d.now, float64(length), 1
-	if l.kind == ir.ComputeLane {
-		l.work *= d.slowdown
-		l.speed = d.computeSpeed()
-		d.beginAction(d.now)
-	}
-	l.set(running, l.end())
 	if l.kind != ir.ComputeLane {
+		l.set(running, d.now+length)
 		e.share(l, +1)
+		return
 	}
+	if !d.acting {
+		d.beginAction()
+	}
+	if d.speed == 1 && d.slowdown == 1 { // which saves a division
+		l.set(running, d.now+length)
+		return
+	}
+	l.work, l.speed = l.work*d.slowdown, d.speed
+	l.set(running, l.end())
 }
 
 func (e *engine) finish(l *lane) {
 	d := l.device
-	l.spans[len(l.spans)-1].End = d.now
+	d.last = max(d.last, d.now)
 	if l.kind != ir.ComputeLane {
 		e.share(l, -1)
-	} else if d.acting {
-		d.rank.Actions[len(d.rank.Actions)-1].End = d.now
+	}
+	if d.rank != nil {
+		l.spans[len(l.spans)-1].End = d.now
+		if l.kind == ir.ComputeLane && d.acting {
+			d.rank.Actions[len(d.rank.Actions)-1].End = d.now
+		}
 	}
 	e.release(d, l.current, l.cause)
 }
 
 // release marks t as ended, for its readers, its edges and the device that waits on it.
 func (e *engine) release(d *device, t task, span traces.Ref) {
-	e.ended[t.run.opBase+t.op.index] = d.now
-	e.free(d, t)
+	if t.op.watch != none {
+		t.run.ended[t.op.watch] = d.now
+	}
+	d.free(t)
 	if t.op.drains {
 		d.lanes[t.op.lane].draining--
 	}
 	if !t.async {
 		d.blocked = false
 	}
-	if j := e.junctionOf(t); j != nil {
+	if j := t.junction(); j != nil {
 		var send *traces.Span
-		if t.op.kind == ir.Send {
+		if t.op.kind == ir.Send && d.rank != nil {
 			send = &d.lanes[t.op.lane].spans[span.Index]
 		}
 		e.signal(j, d.now, send, span)
 	}
 }
 
-// record adds a span to l, and makes it the cause of what l's next event releases.
-func (l *lane) record(s traces.Span) {
-	l.cause = traces.Ref{Rank: l.device.id, Lane: l.index, Index: int32(len(l.spans))}
-	l.spans = append(l.spans, s)
+// record adds a span that starts now to l, and makes it the cause of what l's next event releases.
+func (l *lane) record(op, microbatch int32, end time.Duration, cause traces.Ref) {
+	d := l.device
+	d.first = min(d.first, d.now)
+	if d.rank != nil {
+		l.cause = traces.Ref{Rank: d.id, Lane: l.index, Index: int32(len(l.spans))}
+		s := next(&l.spans)
+		s.Start, s.End, s.Op, s.Microbatch, s.Cause = d.now, end, op, microbatch, cause
+	}
+}
+
+// next lengthens a list by one. Filling that in place is faster than copying a value into it.
+func next[T any](list *[]T) *T {
+	n := len(*list)
+	if n == cap(*list) {
+		*list = slices.Grow(*list, 1)
+	}
+	*list = (*list)[:n+1]
+	return &(*list)[n]
 }
 
 // deadlock names what each stuck device waits on.

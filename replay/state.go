@@ -7,30 +7,28 @@ import (
 	"github.com/pipec-dev/pipec/traces"
 )
 
-const notEnded time.Duration = -1
+const (
+	notEnded time.Duration = -1
+	none                   = -1 // of an index
+)
 
 type engine struct {
 	program *ir.Program
-	out     *traces.Timeline
+	out     *traces.Timeline // nil if none is recorded
 	events  events
 	coupled bool // the devices share links, so none can run ahead of another
 	devices []device
 	runs    []run
 	fabric  fabric
 
-	// Side tables, indexed by a run's base plus an op or a tensor of its graph.
-	ended    []time.Duration
-	junction []int32 // 1 + an index into junctions, or 0
-	tensors  []tensor
-
-	junctions      []junction
 	launchOp, sync int32 // in out.Ops: the two reasons to wait for the host
 }
 
 type device struct {
 	id       uint16
-	rank     *traces.Rank
+	rank     *traces.Rank // nil if no timeline is recorded
 	slowdown float64
+	speed    float64 // of compute, beside the transfers that run now
 	now      time.Duration
 	lanes    [hostLane + 1]lane
 	timed    uint  // a bit for each lane that has an event
@@ -38,6 +36,9 @@ type device struct {
 	heap     int32 // 1 + its place among the events, or 0
 	queued   uint  // a bit for each lane that has ops waiting
 	moving   uint  // a bit for each lane on which a transfer runs
+
+	demand [ir.FirstFabricLink]float64 // of its own links, as in fabric
+	over   int
 
 	instances []ir.Instance // not yet issued in full
 	slot      int           // the next one of instances[0]
@@ -47,10 +48,12 @@ type device struct {
 	hostTime time.Duration // when the host launched, or will launch, its latest op
 	launched bool          // hostTime counts the next slot already
 	synced   bool          // the host has waited for the device since the last launch
-	issues   int
+	issues   uint
 	issuedAt []time.Duration // a ring of the last launchQueue ops
 
-	arrivals []traces.Span
+	first, last time.Duration // the start of its first op, and the end of its last
+	held, peak  int64         // bytes
+	arrivals    []traces.Span
 }
 
 // hostLane follows the program's own. Its one event is the launch that the device waits for.

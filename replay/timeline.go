@@ -44,37 +44,47 @@ func opInfo(o *ir.Op, stage int) traces.Op {
 }
 
 // beginAction opens the action of the instance being issued, at its first compute op.
-func (d *device) beginAction(now time.Duration) {
-	if d.acting {
+func (d *device) beginAction() {
+	d.acting = true
+	if d.rank == nil {
 		return
 	}
 	work := func(w schedule.Work) traces.Work {
 		return traces.Work{Phase: workPhases[w.Phase], Stage: w.Stage, Microbatch: w.Microbatch}
 	}
-	a := traces.Action{Start: now, End: now, Work: traces.Work{Phase: traces.Update, Stage: -1, Microbatch: -1}}
+	a := traces.Action{Start: d.now, End: d.now, Work: traces.Work{Phase: traces.Update, Stage: -1, Microbatch: -1}}
 	if src := d.instances[0].Action; src != nil {
 		if a.Work = work(src.Work); src.Paired {
 			a.With = work(src.With)
 		}
 	}
 	d.rank.Actions = append(d.rank.Actions, a)
-	d.acting = true
+}
+
+// begin is when d's step starts.
+func (e *engine) begin(d *device) time.Duration {
+	if e.program.Overlapped {
+		return min(d.first, d.last)
+	}
+	return 0
+}
+
+// length is the step's, once all ops have ended.
+func (e *engine) length() (step time.Duration) {
+	for i := range e.devices {
+		d := &e.devices[i]
+		step = max(step, d.last-e.begin(d))
+	}
+	return step
 }
 
 // timeline gathers the lanes, once all ops have ended.
 func (e *engine) timeline() *traces.Timeline {
 	t := e.out
+	t.Step = e.length()
 	for i := range e.devices {
-		rank := e.devices[i].rank
-		rank.Lanes = e.devices[i].collect()
-		first, last := extent(rank.Lanes)
-		if e.program.Overlapped {
-			rank.Begin = first
-		}
-		t.Step = max(t.Step, last-rank.Begin)
-	}
-	for i := range t.Ranks {
-		rank := &t.Ranks[i]
+		d, rank := &e.devices[i], &t.Ranks[i]
+		rank.Lanes, rank.Begin = d.collect(), e.begin(d)
 		for k := 0; k < len(rank.Tensors) && rank.Tensors[k].Died == notEnded; k++ {
 			rank.Tensors[k].Died = rank.Begin + t.Step // resident
 		}
@@ -118,19 +128,4 @@ func receiveLanes(arrivals []traces.Span) []traces.Lane {
 		lanes[i].Spans = append(lanes[i].Spans, s)
 	}
 	return lanes
-}
-
-// extent is the start of a rank's first op of its own, and the end of its last.
-func extent(lanes []traces.Lane) (first, last time.Duration) {
-	found := false
-	for _, l := range lanes {
-		if l.Kind == traces.Receive || len(l.Spans) == 0 {
-			continue
-		}
-		if !found || l.Spans[0].Start < first {
-			first, found = l.Spans[0].Start, true
-		}
-		last = max(last, l.Spans[len(l.Spans)-1].End)
-	}
-	return first, last
 }
