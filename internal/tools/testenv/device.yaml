@@ -1,0 +1,41 @@
+# A device for tests of behaviour. It gives every constant, so that no refit moves them.
+name: frozen
+family: hopper
+memory: 80GiB
+reserve: 3GiB
+host_memory: 256GiB
+memory_bandwidth: 3000GB/s
+tflops: 1000
+fp8_tflops: 2000
+vector_tflops: 60
+cores: 128
+tile: {m: 128, n: 128, k: 64}
+per_node: 4
+scale_up: 400GB/s
+nic: 400Gb/s
+host_link: 64GB/s
+deepep: true
+constants:
+  matmul_efficiency: 0.8
+  fp8_efficiency: 0.7
+  grouped_efficiency: 0.8
+  tile_overhead: 200
+  wave_loss: 0.25
+  attention_efficiency: 0.6
+  attention_backward: 0.8
+  attention_overhead: 500
+  memory_efficiency: 0.8
+  vector_efficiency: 0.7
+  kernel_us: 4
+  launch_us: 20
+  scale_up_efficiency: 0.8
+  nic_efficiency: 0.9
+  send_gb_per_s: 25
+  collective_us: 10
+  chunk_us: 10
+  hop_us: 5
+  drag: 0.1
+  scatter_efficiency: 0.6
+  sustained_clock: 0.9
+  jitter: 0.01
+  handoff_us: 200
