@@ -25,7 +25,9 @@ var root = func() string {
 func Root(elem ...string) string { return filepath.Join(append([]string{root}, elem...)...) }
 
 // FrozenDevice is the setting that gives a job a device whose constants no refit changes.
-func FrozenDevice() string { return "cluster.device=" + Root("internal", "tools", "testenv", "device.yaml") }
+func FrozenDevice() string {
+	return "cluster.device=" + Root("internal", "tools", "testenv", "device.yaml")
+}
 
 // Shared returns the path of a file in the reference data beside the repository.
 func Shared(tb testing.TB, elem ...string) string {
