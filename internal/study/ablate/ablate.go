@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pipec-dev/pipec/internal/base/choice"
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/internal/show/report"
@@ -32,58 +33,22 @@ type Step struct {
 	Fits            bool    `json:"fits"`
 }
 
-// steps lists the passes in the order of the Pangu Ultra MoE paper's Table 5, with those
-// it has no row for beside their kin. Each takes the final job's choice, and describes it.
-var steps = []struct {
-	name string
-	take func(job, final *spec.Job, plan *report.Plan) string
-}{
-	{"recompute", func(job, final *spec.Job, _ *report.Plan) string {
-		job.Passes.Recompute, job.Passes.Swap = final.Passes.Recompute, final.Passes.Swap
-		return "the job's recompute and swap, in place of full recompute"
-	}},
-	{"dispatch", func(job, final *spec.Job, plan *report.Plan) string {
-		job.Passes.Dispatch = final.Passes.Dispatch
-		return plan.Dispatch
-	}},
-	{"overlap", func(job, final *spec.Job, plan *report.Plan) string {
-		job.Passes.Overlap = final.Passes.Overlap
-		names := plan.Overlap
+// take gives job the final job's value for a row of the table, and says what that does.
+func take(c *choice.Choice, job, final *spec.Job) string {
+	c.Copy(job, final)
+	switch c {
+	case choice.Recompute:
+		choice.Swap.Copy(job, final)
+	case choice.Schedule:
+		job.Passes.Group, job.Passes.Overlap = final.Passes.Group, final.Passes.Overlap
+	case choice.Overlap:
 		if final.Passes.Schedule.Value.Kind == schedule.InterleavedFB { // it is interleaved with pairs, and only there for fb
 			job.Passes.Schedule, job.Passes.Group = final.Passes.Schedule, final.Passes.Group
-		} else if job.Passes.Overlap.Value.FB {
-			job.Passes.Overlap.Value.FB, names = false, names[1:]
+		} else { // fb waits for a schedule that pairs
+			job.Passes.Overlap.Value.FB = false
 		}
-		if len(names) == 0 {
-			return "none"
-		}
-		return text.List(names, "and")
-	}},
-	{"split", func(job, final *spec.Job, plan *report.Plan) string {
-		if job.Passes.SplitBackward = final.Passes.SplitBackward; !plan.SplitBackward {
-			return "none"
-		}
-		return "dw apart from dx, inside each backward"
-	}},
-	{"schedule", func(job, final *spec.Job, plan *report.Plan) string {
-		job.Passes.Schedule, job.Passes.Group, job.Passes.Overlap = final.Passes.Schedule, final.Passes.Group, final.Passes.Overlap
-		if job.Passes.Overlap.Value.FB {
-			return plan.Schedule + ", with its pairs woven"
-		}
-		return plan.Schedule
-	}},
-	{"host_order", func(job, final *spec.Job, plan *report.Plan) string {
-		if job.Passes.HostOrder = final.Passes.HostOrder; !plan.HostOrder {
-			return "none"
-		}
-		return "kernels queued ahead of each sync"
-	}},
-	{"fused_kernels", func(job, final *spec.Job, _ *report.Plan) string {
-		if job.Training.FusedKernels = final.Training.FusedKernels; !job.Training.FusedKernels {
-			return "none"
-		}
-		return "permute, unpermute, loss and gradient accumulation"
-	}},
+	}
+	return c.Words(job)
 }
 
 // Run compiles job, and then the jobs on the way to it. All keep its parallel sizes.
@@ -92,7 +57,7 @@ func Run(ctx context.Context, given *spec.Job) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	final, plan := compiled.Job, report.New(given, compiled).Plan
+	final := compiled.Job
 	job, result := baseline(final), &Result{Schema: 1, Name: final.Name}
 	add := func(name, change string) error {
 		if err := ctx.Err(); err != nil {
@@ -119,11 +84,11 @@ func Run(ctx context.Context, given *spec.Job) (*Result, error) {
 	if err := add("baseline", fmt.Sprintf("%s, full recompute, unfused kernels, nothing overlapped", job.Passes.Schedule.Value.Kind)); err != nil {
 		return nil, err
 	}
-	for _, s := range steps {
-		if final.Model.MoE == nil && (s.name == "dispatch" || s.name == "host_order") || s.name == "schedule" && job.Passes.Schedule == final.Passes.Schedule {
+	for _, c := range choice.For(final) {
+		if c.Step == "" || c == choice.Schedule && job.Passes.Schedule == final.Passes.Schedule {
 			continue
 		}
-		if err := add(s.name, s.take(&job, final, &plan)); err != nil {
+		if err := add(c.Step, take(c, &job, final)); err != nil {
 			return nil, err
 		}
 	}
@@ -132,7 +97,7 @@ func Run(ctx context.Context, given *spec.Job) (*Result, error) {
 
 // baseline is a job with none of the passes, on the plain schedule that has as many stages.
 func baseline(final *spec.Job) spec.Job {
-	job, layers := *final, len(final.Passes.Recompute.Value)
+	job := *final
 	s := final.Passes.Schedule.Value
 	if !slices.Contains([]schedule.Kind{schedule.GPipe, schedule.OneFOneB, schedule.Interleaved, schedule.LoopedBFS}, s.Kind) {
 		if s = (spec.Schedule{Kind: schedule.Interleaved}); job.Parallel.VPP == 1 {
@@ -140,11 +105,11 @@ func baseline(final *spec.Job) spec.Job {
 		}
 		job.Passes.Group = 0
 	}
-	job.Framework, job.Training.FusedKernels = "any", false
-	job.Passes = spec.Passes{
-		Balance: final.Passes.Balance, Schedule: spec.Fixed(s), Group: job.Passes.Group, SplitBackward: spec.Fixed(false),
-		Dispatch: spec.Fixed("alltoall"), Overlap: spec.Fixed(spec.Overlap{}), HostOrder: spec.Fixed(false),
-		Recompute: spec.Fixed(slices.Repeat(spec.Rules{spec.Full}, layers)), Swap: spec.Fixed(make(spec.Rules, layers)),
+	job.Framework, job.Passes.Schedule = "any", spec.Fixed(s)
+	for _, c := range choice.Table {
+		if c.Off != nil {
+			c.Off(&job)
+		}
 	}
 	return job
 }
