@@ -1,16 +1,23 @@
 package ir
 
-import "time"
+import (
+	"cmp"
+	"time"
+
+	"github.com/pipec-dev/pipec/internal/model/opinfo"
+)
 
 // Op is one kernel or one transfer on one device.
 type Op struct {
 	Kind  Kind
 	Phase Phase
 	Unit  string // embedding, layer17, mtp0 or head
+	Owner UnitID // the same unit as a value; if it is zero, Unit is read
 	Name  string // the module path inside the unit, such as moe/experts/up
 
 	Shape Shape
-	Width int   // bytes in an element of its operands: 1 for FP8, 2 or 4
+	Width int   // whole bytes in an element of its operands: 1 for FP8, 2 or 4
+	Bits  uint8 // the same in bits, for types such as FP4; if it is 0, Width holds
 	FLOPs int64 // executed, before any padding to tiles
 	// Bytes is what a kernel reads and writes in memory. For a transfer it is the size
 	// as nccl-tests counts it: the whole buffer of a gather, scatter or reduction, all
@@ -31,10 +38,29 @@ type Op struct {
 	Place      int     // of its unit among those of the stage
 	Modules    uint16  // the modules of the job file that it is part of
 	Async      bool    // a transfer that later ops do not wait for unless they read from it
-	Params     int64   // the weights that it uses, on this device
+	Weight     Weight  // what it multiplies by or looks up in, if anything
+	Params     int64   // the weights that it uses, on this device, biases included; 0 if another op's are shared
 	ModelFLOPs float64 // its part of the model's FLOPs: no padding, copies, recompute or vector work
 	BackBytes  int64   // the Bytes of its backward, where its kind's rule does not give them
 }
+
+// Weight describes the weights of an op on one device.
+type Weight struct {
+	// Count matrices of Rows outputs by Cols inputs. It is 0 for weights that are no matrix, such as a norm's.
+	Count, Rows, Cols int32
+	Group             Group // who holds copies of them: DP or ExpertDP
+	Vocabulary        bool  // the embedding's table, or the head's
+	Frozen            bool  // they have no gradient
+}
+
+// Size is the number of elements in w's matrices.
+func (w Weight) Size() int64 { return int64(w.Count) * int64(w.Rows) * int64(w.Cols) }
+
+// MultipliesByWeight reports whether the op is a matmul by a weight, or its dx or dw.
+func (o *Op) MultipliesByWeight() bool { return o.Kind.Info().Backward == opinfo.Weighted }
+
+// OperandBits is the size of an element of the op's operands.
+func (o *Op) OperandBits() int { return cmp.Or(int(o.Bits), 8*o.Width) }
 
 // Path is the op's full module path, such as layer17/moe/experts/up.
 func (o *Op) Path() string {
@@ -48,58 +74,6 @@ func (o *Op) Path() string {
 // local experts. In attention it is sequences × heads, M the queries, N the keys and
 // K the head size. A vector op has M rows of N elements.
 type Shape struct{ Batch, M, N, K int }
-
-// Kind is what an op does.
-type Kind uint8
-
-// The kinds of op.
-const (
-	Matmul        Kind = iota // by a weight
-	GroupedMatmul             // by each local expert's weight
-	BatchMatmul               // of two activations: attention without flash
-	Attention                 // fused; its backward has the same kind and phase Dx
-	Softmax
-	Dropout
-	Norm
-	Activation
-	Rope
-	Add
-	Cast // to FP8, or any other plain copy
-	Route
-	Permute
-	Unpermute
-	Lookup
-	Loss
-	Adam
-	Opaque // work known by its time alone: an abstract or a measured action
-
-	AllReduce
-	AllGather
-	ReduceScatter
-	AllToAll
-	Ring // each member passes a message to the next
-	Send
-	Offload
-	Prefetch
-
-	Receive // takes no time: it marks where a Send's tensors arrive
-	Sync    // the host waits for the tensors it reads, as it must for an all-to-allv's sizes
-)
-
-var kindNames = [...]string{
-	"matmul", "grouped_matmul", "batch_matmul", "attention", "softmax", "dropout", "norm",
-	"activation", "rope", "add", "cast", "route", "permute", "unpermute", "lookup", "loss",
-	"adam", "opaque", "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "ring",
-	"send", "offload", "prefetch", "receive", "sync",
-}
-
-func (k Kind) String() string { return kindNames[k] }
-
-// Computes reports whether ops of this kind are kernels on the compute lane.
-func (k Kind) Computes() bool { return k <= Opaque }
-
-// Transfers reports whether ops of this kind move data over a link.
-func (k Kind) Transfers() bool { return k >= AllReduce && k <= Prefetch }
 
 // Phase is the part of a step that an op belongs to.
 type Phase uint8

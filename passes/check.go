@@ -3,10 +3,12 @@ package passes
 import (
 	"cmp"
 	"errors"
-	"math/bits"
+	"fmt"
 
 	"github.com/pipec-dev/pipec/internal/base/units"
+	"github.com/pipec-dev/pipec/internal/model/module"
 	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/lower"
 	"github.com/pipec-dev/pipec/passes/internal/plan"
 )
 
@@ -57,37 +59,30 @@ func checkLayout(job *spec.Job) error {
 }
 
 func checkModules(job *spec.Job) error {
-	m, passes := &job.Model, &job.Passes
+	passes := &job.Passes
 	if !passes.Recompute.Set && !passes.Swap.Set {
 		return nil
 	}
 	var has, recomputed, swapped spec.Modules
-	for layer := range m.Layers + m.MTPLayers {
-		moe := m.IsMoE(min(layer, m.Layers-1))
-		own := plan.Modules(m, moe)
-		recompute, swap := at(passes.Recompute.Value, layer), at(passes.Swap.Value, layer)
+	for _, u := range job.Model.Units() {
+		own := spec.Modules(u.Facts().Modules)
+		recompute, swap := lower.Rule(passes.Recompute.Value, u), lower.Rule(passes.Swap.Value, u)
 		has, recomputed, swapped = has|own, recomputed|recompute, swapped|swap
-		for left := swap & own; left != 0; left &= left - 1 {
-			module := spec.Modules(1) << bits.TrailingZeros16(uint16(left))
-			if spoilers := recompute & plan.Spoilers(module, moe); spoilers != 0 {
+		for _, m := range module.Each(swap & own) {
+			if spoilers := recompute & own & spec.Modules(module.Of(m).Spoilers); spoilers != 0 {
 				return job.Errorf("passes.swap", "Leave one of the two out for that layer.",
-					"layer %d recomputes %v, which leaves nothing of %v to swap", layer, spoilers, module)
+					"layer %d recomputes %v, which leaves nothing of %v to swap", u.Rule, spoilers, m)
 			}
 		}
 	}
-	const hint = "Leave it out. mla_kv and mla_qkv need MLA; permute, moe and probs need experts; mlp needs a dense layer."
+	hint := func(allowed uint16) string {
+		return fmt.Sprintf("Leave it out. This model has %v.", has&spec.Modules(allowed))
+	}
 	if missing := recomputed &^ has; missing != 0 {
-		return job.Errorf("passes.recompute", hint, "no layer of the model has %v to recompute", missing)
+		return job.Errorf("passes.recompute", hint(module.Recomputable), "no layer of the model has %v to recompute", missing)
 	}
 	if missing := swapped &^ has; missing != 0 {
-		return job.Errorf("passes.swap", hint, "no layer of the model has %v to swap", missing)
+		return job.Errorf("passes.swap", hint(module.Swappable), "no layer of the model has %v to swap", missing)
 	}
 	return nil
-}
-
-func at(rules spec.Rules, layer int) spec.Modules {
-	if layer < len(rules) {
-		return rules[layer]
-	}
-	return 0
 }

@@ -7,6 +7,7 @@
 package passes
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/lower"
 	"github.com/pipec-dev/pipec/passes/internal/plan"
 	"github.com/pipec-dev/pipec/passes/internal/weave"
 	"github.com/pipec-dev/pipec/replay"
@@ -69,24 +71,34 @@ type Routing struct {
 // no error: the result says so, and has the plan that needs the least memory.
 func Compile(job *spec.Job) (*Result, error) { return new(Planner).Compile(job) }
 
+// CompileContext is Compile, but it gives up with the context's error once that is done.
+func CompileContext(ctx context.Context, job *spec.Job) (*Result, error) {
+	return new(Planner).CompileContext(ctx, job)
+}
+
 // Compile is the package's Compile, with the planner's tables.
 func (p *Planner) Compile(job *spec.Job) (*Result, error) {
+	return p.CompileContext(context.Background(), job)
+}
+
+// CompileContext is the package's CompileContext, with the planner's tables.
+func (p *Planner) CompileContext(ctx context.Context, job *spec.Job) (*Result, error) {
 	planner, hw, err := p.planner(job)
 	if err != nil {
 		return nil, err
 	}
 	if job.Cluster.Placement.Order == "auto" {
-		return p.compilePlaced(job, hw)
+		return p.compilePlaced(ctx, job, hw)
 	}
-	plans, others, err := planner.Plans()
+	plans, others, err := planner.Plans(ctx)
 	if err != nil {
 		return nil, err
 	}
-	j := judge{job: job, hw: hw}
+	j := judge{ctx: ctx, job: job, hw: hw}
 	if err := j.weigh(plans, others); err != nil {
 		return nil, err
 	}
-	if err := j.reconsider(p.tables); err != nil {
+	if err := j.reconsider(planner.Tables()); err != nil {
 		return nil, err
 	}
 	j.best.describe(job, plans)
@@ -95,15 +107,15 @@ func (p *Planner) Compile(job *spec.Job) (*Result, error) {
 
 // compilePlaced compiles job in the order on the hosts that sends the least across segments and pods.
 // The traffic is that of its plan on an ideal fabric, which needs no routing.
-func (p *Planner) compilePlaced(job *spec.Job, hw *hardware.Model) (*Result, error) {
+func (p *Planner) compilePlaced(ctx context.Context, job *spec.Job, hw *hardware.Model) (*Result, error) {
 	ideal, placed := *job, *job
 	ideal.Cluster.Fabric, ideal.Cluster.Faults, ideal.Cluster.Placement.Order = spec.Fabric{}, nil, ""
-	r, err := p.Fresh().Compile(&ideal)
+	r, err := p.CompileContext(ctx, &ideal)
 	if err != nil {
 		return nil, err
 	}
 	placed.Cluster.Placement.Order = hw.BestOrder(r.Program)
-	return p.Fresh().Compile(&placed)
+	return p.CompileContext(ctx, &placed)
 }
 
 // build runs the passes on a plan, and replays the program.
@@ -128,7 +140,7 @@ func build(job *spec.Job, hw *hardware.Model, p *plan.Plan) (*Result, error) {
 		}
 	}
 	if job.Model.MoE != nil {
-		r.Routing = Routing(c.target.Routing)
+		r.Routing = Routing(lower.Route(job))
 	}
 	return r, nil
 }

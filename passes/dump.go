@@ -17,7 +17,7 @@ func (c *compilation) dump(to io.Writer) error {
 	for _, s := range c.stages {
 		var names []string
 		for _, u := range s.units {
-			names = append(names, u.Name(&c.job.Model))
+			names = append(names, u.String())
 		}
 		fmt.Fprintf(w, "stage %d on rank %d: %s\n", s.index, s.rank, strings.Join(names, " "))
 		if s.graph != nil {

@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"context"
 	"slices"
 
 	"github.com/pipec-dev/pipec/internal/base/framework"
@@ -21,6 +22,7 @@ const (
 
 // judge replays plans and keeps the best.
 type judge struct {
+	ctx          context.Context
 	job          *spec.Job
 	hw           *hardware.Model
 	best         *Result
@@ -65,6 +67,9 @@ func (j *judge) worthReplaying(p *plan.Plan) bool {
 // confirm replays p. Where the true peaks differ from the planner's, it has recompute and swap chosen again.
 func (j *judge) confirm(p *plan.Plan) error {
 	for misses := range int64(mostRefits) {
+		if err := j.ctx.Err(); err != nil {
+			return err
+		}
 		if err := p.Complete(); err != nil {
 			return err
 		}
@@ -177,7 +182,7 @@ func (j *judge) reconsider(tables *plan.Tables) error {
 		if len(framework.Objections(job.Framework, &job)) > len(framework.Objections(job.Framework, j.job)) {
 			continue
 		}
-		plans, _, err := plan.New(&job, j.hw, tables).Plans()
+		plans, _, err := plan.New(&job, j.hw, tables).Plans(j.ctx)
 		if err != nil || plans[0].Excess > max(0, j.best.Summary.PeakMemory-plan.Limit(j.job)) {
 			continue // no schedule goes with that choice, or it is no nearer to fitting
 		}
@@ -189,5 +194,5 @@ func (j *judge) reconsider(tables *plan.Tables) error {
 			paid = job.Passes
 		}
 	}
-	return nil
+	return j.ctx.Err()
 }

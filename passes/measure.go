@@ -1,11 +1,12 @@
 package passes
 
 import (
+	"slices"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/model/layers"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
-	"github.com/pipec-dev/pipec/passes/internal/lower"
 	"github.com/pipec-dev/pipec/passes/internal/plan"
 	"github.com/pipec-dev/pipec/replay"
 	"github.com/pipec-dev/pipec/replay/hardware"
@@ -15,10 +16,10 @@ import (
 
 // measure is how the planner learns what a unit costs: it runs the passes on a stage
 // that holds only copies of that unit, and replays the stage's blocks one at a time.
-func measure(job *spec.Job, hw *hardware.Model, units []lower.Unit, option plan.Option, mode plan.Mode) plan.Sample {
-	p := &plan.Plan{Mode: mode, Recompute: make(spec.Rules, units[0].Index+1), Swap: make(spec.Rules, units[0].Index+1)}
-	p.Recompute[units[0].Index], p.Swap[units[0].Index] = option.Recompute, option.Swap
-	c, s := newCompilation(job, hw, p, 0), &stage{units: units}
+func measure(job *spec.Job, hw *hardware.Model, units []layers.Unit, option plan.Option, mode plan.Mode) plan.Sample {
+	rules := units[0].Rule + 1
+	p := &plan.Plan{Mode: mode, Recompute: slices.Repeat(spec.Rules{option.Recompute}, rules), Swap: slices.Repeat(spec.Rules{option.Swap}, rules)}
+	c, s := newCompilation(job, hw, p, 0), &stage{in: units[0].In, units: units}
 	for _, pass := range pipeline {
 		if pass.each != nil {
 			pass.each(c, s)

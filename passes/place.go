@@ -3,20 +3,24 @@ package passes
 import (
 	"slices"
 
+	"github.com/pipec-dev/pipec/internal/model/graph"
+	"github.com/pipec-dev/pipec/internal/model/layers"
+	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/passes/internal/optim"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
 // place gives each rank its stages, and each stage its units.
 func place(c *compilation) {
-	order, units := c.plan.Schedule, lower.Units(c.plan.Layout)
+	order, units, cuts := c.plan.Schedule, c.job.Model.Units(), lower.Cuts(c.plan.Layout)
 	for rank, actions := range order.Ranks {
 		for _, index := range order.Held(rank) {
 			// Where two ranks hold a stage, its neighbours depend on the micro-batch.
 			first := slices.IndexFunc(actions, func(a schedule.Action) bool { return int(a.Stage) == index })
 			microbatch := int(actions[first].Microbatch)
 			c.stages = append(c.stages, &stage{
-				index: index, rank: rank, units: units[index],
+				index: index, rank: rank, in: units[cuts[index]].In, units: units[cuts[index]:cuts[index+1]],
 				prev: order.Rank(max(index-1, 0), microbatch), next: order.Rank(min(index+1, order.Stages-1), microbatch),
 			})
 		}
@@ -24,24 +28,24 @@ func place(c *compilation) {
 }
 
 // holds reports whether a rank has a stage with a unit of a kind.
-func (c *compilation) holds(rank int, kind lower.UnitKind) bool {
+func (c *compilation) holds(rank int, kind ir.UnitKind) bool {
 	return slices.ContainsFunc(c.stages, func(s *stage) bool {
-		return s.rank == rank && slices.ContainsFunc(s.units, func(u lower.Unit) bool { return u.Kind == kind })
+		return s.rank == rank && slices.ContainsFunc(s.units, func(u layers.Unit) bool { return u.Kind == kind })
 	})
 }
 
 // lowerStage writes a stage's forward ops.
 func lowerStage(c *compilation, s *stage) {
-	s.graph = c.target.Stage(s.index, s.units, s.prev, s.next)
+	s.graph = layers.Stage(c.config, s.index, s.in, s.units, s.prev, s.next)
 	m := &c.job.Model
-	shares := m.TiedEmbeddings && c.holds(s.rank, lower.Embedding)
+	shares := m.TiedEmbeddings && c.holds(s.rank, ir.EmbeddingUnit)
 	if shares {
-		lower.ShareTable(s.graph)
+		layers.ShareTable(s.graph)
 	}
-	s.buckets = lower.Buckets(s.graph)
-	if n := len(s.units); m.TiedPositions && !shares && n > 0 && s.units[n-1].Kind == lower.Head {
+	s.buckets = optim.Buckets(s.graph)
+	if n := len(s.units); m.TiedPositions && !shares && n > 0 && s.units[n-1].Kind == ir.HeadUnit {
 		s.buckets[len(s.buckets)-1].Params += int64(m.Positions) * int64(m.Hidden) // DeepSpeed ties the whole embedding
 	}
 }
 
-func deriveBackward(c *compilation, s *stage) { lower.Backward(c.job, s.graph) }
+func deriveBackward(c *compilation, s *stage) { graph.Backward(c.config, s.graph) }

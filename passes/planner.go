@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"encoding/json"
 	"slices"
 	"sync"
 	"time"
@@ -10,28 +11,52 @@ import (
 	"github.com/pipec-dev/pipec/replay/hardware"
 )
 
-// Planner weighs many jobs, and measures each distinct layer once. The jobs must
-// differ only in their parallel sizes, batch sizes, layer count and passes: for any
-// other, use Fresh. The zero value is ready to use, and is safe for concurrent use.
+// Planner weighs many jobs, and measures each distinct layer once. Jobs share its measurements if they
+// differ only in their parallel sizes, batch sizes, layer count and passes. The zero value is ready
+// to use, and is safe for concurrent use.
 type Planner struct {
-	once   sync.Once
+	mu     sync.Mutex
 	orders *plan.Orders
-	tables *plan.Tables
+	tables map[string]*plan.Tables // by conditions
 }
 
-// Fresh returns a planner for another model or other hardware, which shares with p the schedules it has built.
+// Fresh returns a planner that shares with p the schedules it has built, and none of its measurements.
 func (p *Planner) Fresh() *Planner {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.init()
 	return &Planner{orders: p.orders}
 }
 
 func (p *Planner) init() {
-	p.once.Do(func() {
-		if p.orders == nil {
-			p.orders = new(plan.Orders)
-		}
-		p.tables = plan.NewTables(measure, p.orders)
-	})
+	if p.orders == nil {
+		p.orders = new(plan.Orders)
+	}
+	if p.tables == nil {
+		p.tables = map[string]*plan.Tables{}
+	}
+}
+
+// tablesFor returns the tables of the conditions under which job's layers run: everything in the job, but for
+// what the tables' own keys hold or what no layer depends on. So a new key of the job file is safe by default.
+func (p *Planner) tablesFor(job *spec.Job) (*plan.Tables, error) {
+	rest := *job
+	rest.Name, rest.Framework, rest.Inferred, rest.Warnings = "", "", nil, nil
+	rest.Parallel, rest.Passes, rest.Measured = spec.Parallel{}, spec.Passes{}, spec.Measured{}
+	rest.Model.Layers, rest.Training.GlobalBatch, rest.Training.MicroBatch, rest.Cluster.Devices = 0, 0, 0, 0
+	conditions, err := json.Marshal(&rest)
+	if err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.init()
+	tables := p.tables[string(conditions)]
+	if tables == nil {
+		tables = plan.NewTables(measure, p.orders)
+		p.tables[string(conditions)] = tables
+	}
+	return tables, nil
 }
 
 func (p *Planner) planner(job *spec.Job) (*plan.Planner, *hardware.Model, error) {
@@ -45,8 +70,11 @@ func (p *Planner) planner(job *spec.Job) (*plan.Planner, *hardware.Model, error)
 	if err != nil {
 		return nil, nil, err
 	}
-	p.init()
-	return plan.New(job, hw, p.tables), hw, nil
+	tables, err := p.tablesFor(job)
+	if err != nil {
+		return nil, nil, err
+	}
+	return plan.New(job, hw, tables), hw, nil
 }
 
 // Estimate is what the planner's fast path says of a job, without the full replay.

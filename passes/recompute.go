@@ -3,13 +3,12 @@ package passes
 import (
 	"slices"
 
+	"github.com/pipec-dev/pipec/internal/model/module"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
-// checkpointed are the modules that run again whole, from their saved inputs, when backward
-// reaches them. The others drop their outputs, which are rebuilt just before they are read.
-const checkpointed = spec.Full | spec.MLP | spec.Experts | spec.Attention
+var checkpointed = spec.Modules(module.Checkpointed)
 
 // recompute makes backward ops read copies of forward tensors, so that the originals die
 // sooner. It also repeats each gather of a sequence for the dw that reads it, as Megatron
@@ -25,7 +24,8 @@ func recompute(c *compilation, s *stage) {
 			r.chosen, replayed = s.modules(c.plan.Recompute, op.Place), 0
 		}
 		// A dw's inputs are rebuilt before its dx, so that a gather can run beside that.
-		if r.before = i; op.Phase == ir.Dw && op.Kind != ir.Add && op.Kind != ir.Lookup {
+		r.before = i
+		if op.Phase == ir.Dw && op.MultipliesByWeight() {
 			for r.before--; g.Ops[r.before].Kind != op.Kind; {
 				r.before--
 			}

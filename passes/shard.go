@@ -2,7 +2,7 @@ package passes
 
 import (
 	"github.com/pipec-dev/pipec/ir"
-	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/passes/internal/optim"
 )
 
 // shard adds what ZeRO 2 and 3 do for every micro-batch. From level 2 a unit's gradients
@@ -44,7 +44,7 @@ func shard(c *compilation, s *stage) {
 }
 
 // gatherWeights returns the gather of b for one direction, whose ops it makes read the result.
-func gatherWeights(g *ir.Graph, b lower.Bucket, phase ir.Phase, overlap bool) ir.Op {
+func gatherWeights(g *ir.Graph, b optim.Bucket, phase ir.Phase, overlap bool) ir.Op {
 	gather := b.Gather()
 	gather.Phase, gather.Async = phase, overlap
 	gather.Writes = []ir.TensorID{g.NewTensor(ir.Tensor{Bytes: gather.Bytes, Class: ir.Weights})}
@@ -58,7 +58,5 @@ func gatherWeights(g *ir.Graph, b lower.Bucket, phase ir.Phase, overlap bool) ir
 
 // makesWeightGradient tells a dw, and the backward of a norm, which does both gradients in one kernel.
 func makesWeightGradient(op *ir.Op) bool {
-	return op.Phase == ir.Dw || op.Phase == ir.Dx && !multipliesByWeight(op)
+	return op.Phase == ir.Dw || op.Phase == ir.Dx && !op.MultipliesByWeight()
 }
-
-func multipliesByWeight(op *ir.Op) bool { return op.Kind == ir.Matmul || op.Kind == ir.GroupedMatmul }

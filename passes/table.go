@@ -3,10 +3,14 @@ package passes
 import (
 	"fmt"
 	"io"
+	"slices"
 
+	"github.com/pipec-dev/pipec/internal/model/graph"
+	"github.com/pipec-dev/pipec/internal/model/layers"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/passes/internal/optim"
 	"github.com/pipec-dev/pipec/passes/internal/plan"
 	"github.com/pipec-dev/pipec/replay/hardware"
 )
@@ -35,6 +39,22 @@ var pipeline = []pass{
 	{name: "order", whole: order},
 }
 
+// A pass that is listed before one that it must follow is a bug, and stops every program and test.
+func init() {
+	if err := checkOrder(pipeline); err != nil {
+		panic(err)
+	}
+}
+
+func checkOrder(passes []pass) error {
+	for i, p := range passes {
+		if p.after != "" && !slices.ContainsFunc(passes[:i], func(q pass) bool { return q.name == p.after }) {
+			return fmt.Errorf("the %s pass must follow %s: %s", p.name, p.after, p.because)
+		}
+	}
+	return nil
+}
+
 // Names lists the passes in the order they run.
 func Names() []string {
 	names := make([]string, len(pipeline))
@@ -48,7 +68,7 @@ func Names() []string {
 type compilation struct {
 	job    *spec.Job
 	hw     *hardware.Model
-	target lower.Target
+	config *graph.Config
 	plan   *plan.Plan
 	effort int // of the weave, for each block
 
@@ -62,9 +82,10 @@ type compilation struct {
 type stage struct {
 	index, rank int
 	prev, next  int // the ranks of the stages on either side
-	units       []lower.Unit
+	in          layers.Stream
+	units       []layers.Unit
 	graph       *ir.Graph
-	buckets     []lower.Bucket
+	buckets     []optim.Bucket
 	// The ops of each phase, as indices into the graph. Those that are
 	// early fetch what its backward needs first, during the action before.
 	phases [4][]int32
@@ -73,17 +94,14 @@ type stage struct {
 
 // modules returns what rules choose for the unit at a place in s.
 func (s *stage) modules(rules spec.Rules, place int) spec.Modules {
-	if place >= len(s.units) || len(rules) == 0 {
+	if place >= len(s.units) {
 		return 0
 	}
-	if u := s.units[place]; u.Kind == lower.Layer || u.Kind == lower.MTP {
-		return rules[u.Index]
-	}
-	return 0
+	return lower.Rule(rules, s.units[place])
 }
 
 func newCompilation(job *spec.Job, hw *hardware.Model, p *plan.Plan, effort int) *compilation {
-	return &compilation{job: job, hw: hw, plan: p, effort: effort, target: lower.NewTarget(job, hw, p.Dispatch)}
+	return &compilation{job: job, hw: hw, plan: p, effort: effort, config: lower.Config(job, hw, p.Dispatch)}
 }
 
 // run takes c through the passes. If last names one, it stops there and writes the IR to dump.

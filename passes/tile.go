@@ -3,6 +3,7 @@ package passes
 import (
 	"slices"
 
+	"github.com/pipec-dev/pipec/internal/model/graph"
 	"github.com/pipec-dev/pipec/ir"
 )
 
@@ -54,10 +55,10 @@ func (c *compilation) pipelines(first, second *ir.Op) bool {
 		return false
 	}
 	if first.Kind == ir.AllGather {
-		return tp(first) && multipliesByWeight(second)
+		return tp(first) && second.MultipliesByWeight()
 	}
 	// A dx is followed by its dw, which hides the collective whole, unless that is an action of its own.
-	return (second.Kind == ir.ReduceScatter || second.Kind == ir.AllReduce) && tp(second) && multipliesByWeight(first) &&
+	return (second.Kind == ir.ReduceScatter || second.Kind == ir.AllReduce) && tp(second) && first.MultipliesByWeight() &&
 		(first.Phase != ir.Dx || c.plan.Splits)
 }
 
@@ -68,7 +69,7 @@ func piece(op *ir.Op, count int) ir.Op {
 	p.ModelFLOPs = op.ModelFLOPs * float64(count) / tiles
 	if op.Kind.Computes() {
 		p.Shape.M = (op.Shape.M + tiles - 1) / tiles
-		weights := int64(op.Shape.Batch) * int64(op.Shape.N) * int64(op.Shape.K) * int64(op.Width)
+		weights := graph.Bytes(op.Weight.Size(), op.OperandBits())
 		p.Bytes += weights*n - weights*n/tiles // every tile reads all of them
 	}
 	return p

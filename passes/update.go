@@ -5,6 +5,7 @@ import (
 
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/passes/internal/optim"
 	"github.com/pipec-dev/pipec/passes/internal/plan"
 	"github.com/pipec-dev/pipec/schedule"
 )
@@ -13,7 +14,7 @@ import (
 // summing gradients over their copies, the optimizer, and gathering the new weights.
 func (c *compilation) addUpdates() {
 	var norms []ir.Ref
-	twins, workspace := map[int][]ir.Ref{}, lower.Workspace(c.job)
+	twins, workspace := map[int][]ir.Ref{}, lower.Workspace(c.config, c.job.Model.Units())
 	for rank := range c.program.Devices {
 		u := updater{compilation: c, device: &c.program.Devices[rank], g: &ir.Graph{Stage: -1}}
 		u.run = c.addRun(u.g, rank, -1)
@@ -25,10 +26,10 @@ func (c *compilation) addUpdates() {
 		u.reserve(workspace)
 		u.reduceGradients()
 		if bytes, peer := u.shared(); bytes > 0 {
-			twins[min(rank, peer)] = append(twins[min(rank, peer)], u.add(&u.end, lower.Twin(bytes, peer), false))
+			twins[min(rank, peer)] = append(twins[min(rank, peer)], u.add(&u.end, optim.Twin(bytes, peer), false))
 		}
 		if c.job.Cluster.Devices > 1 && !plan.Overlapped(c.job) {
-			norms = append(norms, u.add(&u.end, lower.GradNorm(), false))
+			norms = append(norms, u.add(&u.end, optim.GradNorm(), false))
 		}
 		u.step()
 		u.gatherWeights()
@@ -143,15 +144,18 @@ func (u *updater) shared() (bytes int64, peer int) {
 	var ends [2]int
 	for _, s := range u.stages {
 		for _, unit := range s.units {
-			if unit.Kind == lower.Embedding || unit.Kind == lower.Head {
-				ends[min(unit.Kind, 1)] = s.rank
+			switch unit.Kind {
+			case ir.EmbeddingUnit:
+				ends[0] = s.rank
+			case ir.HeadUnit:
+				ends[1] = s.rank
 			}
 		}
 	}
 	if !u.job.Model.TiedEmbeddings || ends[0] == ends[1] || !slices.Contains(ends[:], rank) {
 		return 0, 0
 	}
-	return lower.Table(u.job).TwinBytes(u.job), ends[0] + ends[1] - rank
+	return optim.Table(u.job).TwinBytes(u.job), ends[0] + ends[1] - rank
 }
 
 func (u *updater) step() {

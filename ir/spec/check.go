@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/base/units"
+	"github.com/pipec-dev/pipec/internal/model/layers"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
@@ -19,7 +20,7 @@ const (
 )
 
 // Check reports whether the sizes in a job agree, after Go code has changed them.
-// Unlike With it infers nothing, and it does not allocate when the job is sound.
+// Unlike With it infers nothing.
 // errors.As finds a *Diagnostic in its error, whose Key is the first key at fault.
 func (j *Job) Check() error {
 	r := reporter{job: j, quiet: true}
@@ -44,9 +45,11 @@ var sizeKeys = strings.Fields(`model.layers model.hidden model.heads model.kv_he
 func splits(n, parts int) bool { return parts <= 0 || n%parts == 0 }
 
 func (r *reporter) check() {
-	r.checkModel()
-	r.checkTP()
-	r.checkSequence()
+	units := r.job.Model.Units()
+	limits := limitsOf(units)
+	r.checkModel(units)
+	r.checkTP(limits)
+	r.checkSequence(limits)
 	sound := r.checkDevices()
 	if sound {
 		r.checkBatch()
@@ -63,7 +66,7 @@ func (r *reporter) checkCluster() {
 	}
 }
 
-func (r *reporter) checkModel() {
+func (r *reporter) checkModel(units []layers.Unit) {
 	m, t := &r.job.Model, &r.job.Training
 	if !splits(m.Heads, m.KVHeads) {
 		r.errorf(r.blame("model.kv_heads", "model.heads"), offerKey("kv_heads", nearest(m.KVHeads, m.Heads, func(n int) bool { return m.Heads%n == 0 })),
@@ -75,7 +78,7 @@ func (r *reporter) checkModel() {
 	if e := m.MoE; e != nil && e.DenseLayers > m.Layers && m.Layers > 0 {
 		r.errorf(r.blame("model.moe.dense_layers", "model.layers"), "Lower model.moe.dense_layers.", "dense_layers %d is more than the %d layers", e.DenseLayers, m.Layers)
 	}
-	if total, _, mtp := m.count(); total+mtp > maxParams {
+	if total, _, mtp := m.count(units); total+mtp > maxParams {
 		r.errorf("model", "", "the model has %.3g parameters, above the limit of %g", total+mtp, maxParams)
 	}
 	if m.Positions > 0 && t.Seq > m.Positions && !r.quiet {
@@ -83,31 +86,26 @@ func (r *reporter) checkModel() {
 	}
 }
 
-// tpObstacle returns the first size that tp cannot split, with its key.
-func (m *Model) tpObstacle(tp int) (key string, size int) {
-	switch {
-	case !splits(m.Heads, tp):
-		return "model.heads", m.Heads
-	case !splits(m.KVHeads, tp) && !splits(tp, m.KVHeads): // fewer are copied
-		return "model.kv_heads", m.KVHeads
-	case !splits(m.FFN, tp) && m.moeLayers() < m.Layers:
-		return "model.ffn", m.FFN
-	case m.MoE != nil && !splits(m.MoE.SharedFFN, tp):
-		return "model.moe.shared_ffn", m.MoE.SharedFFN
+// obstacle returns the first size that tp cannot split, or with an all-to-all tp × cp.
+func obstacle(limits []layers.Limit, tp, cp int) (layers.Limit, bool) {
+	for _, l := range limits {
+		if !splits(l.Size, tp) && (!l.OrFewer || !splits(tp, l.Size)) || l.ByCP && !splits(l.Size, tp*cp) {
+			return l, true
+		}
 	}
-	return "", 0
+	return layers.Limit{}, false
 }
 
-func (r *reporter) checkTP() {
-	m, tp := &r.job.Model, r.job.Parallel.TP
-	if key, size := m.tpObstacle(tp); key != "" {
-		works := func(n int) bool { key, _ := m.tpObstacle(n); return key == "" }
-		r.errorf(r.blame("parallel.tp", key), offerKey("tp", nearest(tp, m.Heads, works)), "%s %d does not divide by tp %d", strings.TrimPrefix(key, "model."), size, tp)
+func (r *reporter) checkTP(limits []layers.Limit) {
+	tp := r.job.Parallel.TP
+	if l, found := obstacle(limits, tp, 1); found {
+		works := func(n int) bool { _, found := obstacle(limits, n, 1); return !found }
+		r.errorf(r.blame("parallel.tp", l.Key), offerKey("tp", nearest(tp, r.job.Model.Heads, works)), "%s %d does not divide by tp %d", strings.TrimPrefix(l.Key, "model."), l.Size, tp)
 	}
 }
 
-func (r *reporter) checkSequence() {
-	m, t, p := &r.job.Model, &r.job.Training, &r.job.Parallel
+func (r *reporter) checkSequence(limits []layers.Limit) {
+	t, p := &r.job.Training, &r.job.Parallel
 	ring := p.CP > 1 && p.CPExchange != "alltoall"
 	parts := p.CP
 	if p.SequenceParallel {
@@ -128,9 +126,10 @@ func (r *reporter) checkSequence() {
 		}
 		r.errorf(r.blame("training.seq", "parallel.cp"), strings.Join(append(reasons, offerKey("seq", multiples(t.Seq, parts))), " "), "seq %d does not divide by %d", t.Seq, parts)
 	}
-	if p.CP > 1 && !ring && splits(m.Heads, p.TP) && !splits(m.Heads, p.TP*p.CP) {
-		r.errorf("parallel.cp", "An all-to-all trades tokens for heads; a ring does not. "+offerKey("cp", nearest(p.CP, m.Heads, func(n int) bool { return splits(m.Heads, p.TP*n) })),
-			"heads %d does not divide by tp %d × cp %d", m.Heads, p.TP, p.CP)
+	works := func(cp int) bool { _, found := obstacle(limits, p.TP, cp); return !found }
+	if l, found := obstacle(limits, p.TP, p.CP); found && !ring && works(1) {
+		r.errorf("parallel.cp", "An all-to-all trades tokens for heads; a ring does not. "+offerKey("cp", nearest(p.CP, l.Size, works)),
+			"%s %d does not divide by tp %d × cp %d", strings.TrimPrefix(l.Key, "model."), l.Size, p.TP, p.CP)
 	}
 	if t.Seq*t.MicroBatch > maxTokens {
 		r.errorf("training.micro_batch", "", "a micro-batch has %s tokens, above the limit of %s", units.Int(t.Seq*t.MicroBatch), units.Int(maxTokens))

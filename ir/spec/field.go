@@ -10,6 +10,8 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/tree"
+	"github.com/pipec-dev/pipec/internal/model/layers"
+	"github.com/pipec-dev/pipec/internal/model/module"
 )
 
 // field is what a struct field's tags say about its key. Reading, writing, the JSON
@@ -28,6 +30,11 @@ type field struct {
 	min, max                          float64
 	fallback                          *tree.Node // the default, or nil
 	underPreset                       bool       // for the schema: a preset may give its required keys
+}
+
+// namedEnums are the choices whose home is a table elsewhere.
+var namedEnums = map[string][]string{
+	"@recomputable": module.Names(module.Recomputable), "@swappable": module.Names(module.Swappable), "@dispatchers": layers.Dispatchers,
 }
 
 var fieldCache sync.Map // reflect.Type to []*field
@@ -50,7 +57,9 @@ func fieldsOf(t reflect.Type) []*field {
 			required: has("required"), always: has("always"), inferred: has("inferred"), short: has("short"),
 			min: bound(sf, "min", 0), max: bound(sf, "max", math.Inf(1)),
 		}
-		if enum := sf.Tag.Get("enum"); enum != "" {
+		if enum := sf.Tag.Get("enum"); namedEnums[enum] != nil {
+			f.enum = namedEnums[enum]
+		} else if enum != "" {
 			f.enum = strings.Split(enum, ",")
 		}
 		if value, ok := sf.Tag.Lookup("default"); ok {

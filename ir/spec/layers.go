@@ -10,6 +10,7 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/tree"
+	"github.com/pipec-dev/pipec/internal/model/module"
 )
 
 // A range is 7, 0-15, 16- (to the last layer), or with a stride 0-34/2.
@@ -108,20 +109,8 @@ func (*LayerSet) schema(*field) object {
 	return anyOf(one, listOf(one))
 }
 
-// moduleNames is in the order of the Modules constants.
-var moduleNames = []string{"attention", "mla_kv", "mla_qkv", "norm", "activation", "permute", "mlp", "moe", "full", "probs"}
-
 // String lists the modules as a job file names them, "mla_kv, permute", or is "none".
-func (m Modules) String() string { return cmp.Or(strings.Join(m.names(), ", "), "none") }
-
-func (m Modules) names() (names []string) {
-	for i, name := range moduleNames {
-		if m&(1<<i) != 0 {
-			names = append(names, name)
-		}
-	}
-	return names
-}
+func (m Modules) String() string { return cmp.Or(strings.Join(module.Names(m), ", "), "none") }
 
 // names reads none, or some of the field's choices.
 func (d *decoder) names(key string, f *field, n *tree.Node) (names []string) {
@@ -157,7 +146,7 @@ func namesSchema(f *field) object {
 
 func (d *decoder) modules(key string, f *field, n *tree.Node) (m Modules) {
 	for _, name := range d.names(key, f, n) {
-		m |= 1 << slices.Index(moduleNames, name)
+		m |= 1 << slices.IndexFunc(module.Table, func(m module.Info) bool { return m.Name == name })
 	}
 	return m
 }
@@ -202,13 +191,13 @@ func (r *Rules) encode(*field) *tree.Node {
 		layers[m] = append(layers[m], layer)
 	}
 	if len(sets) < 2 {
-		return encodeNames(cmp.Or(sets...).names())
+		return encodeNames(module.Names(cmp.Or(sets...)))
 	}
 	list := &tree.Node{Kind: tree.List}
 	for _, m := range sets {
 		set := layers[m]
 		list.Items = append(list.Items, &tree.Node{Kind: tree.Map, Inline: true, Items: []*tree.Node{
-			set.encode(nil).Named("layers"), encodeNames(m.names()).Named("modules"),
+			set.encode(nil).Named("layers"), encodeNames(module.Names(m)).Named("modules"),
 		}})
 	}
 	return list

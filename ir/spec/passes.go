@@ -1,6 +1,9 @@
 package spec
 
-import "github.com/pipec-dev/pipec/schedule"
+import (
+	"github.com/pipec-dev/pipec/internal/model/module"
+	"github.com/pipec-dev/pipec/schedule"
+)
 
 // Choice is a setting that the planner makes unless the job does.
 type Choice[T any] struct {
@@ -17,10 +20,10 @@ type Passes struct {
 	Schedule      Choice[Schedule] `key:"schedule,always" doc:"A kind, the path of a schedule CSV, or a list of its rows."`
 	Group         int              `key:"group" max:"1M" doc:"Micro-batches that a stage handles before its rank moves on; 0 picks the usual size."`
 	SplitBackward Choice[bool]     `key:"split_backward,always" doc:"Run dw apart from dx."`
-	Dispatch      Choice[string]   `key:"dispatch,always" enum:"alltoall,allgather,hierarchical,deepep" doc:"How tokens reach their experts."`
+	Dispatch      Choice[string]   `key:"dispatch,always" enum:"@dispatchers" doc:"How tokens reach their experts."`
 	Overlap       Choice[Overlap]  `key:"overlap,always" enum:"fb,tp,dp,p2p" doc:"The transfers that may run beside compute, or none. fb weaves a forward with a backward."`
-	Recompute     Choice[Rules]    `key:"recompute,always" enum:"attention,mla_kv,mla_qkv,norm,activation,permute,mlp,moe,full" doc:"The modules to recompute, none, or a list of rules by layer."`
-	Swap          Choice[Rules]    `key:"swap,always" enum:"attention,activation,probs" doc:"The activations to move to the host, none, or a list of rules by layer."`
+	Recompute     Choice[Rules]    `key:"recompute,always" enum:"@recomputable" doc:"The modules to recompute, none, or a list of rules by layer."`
+	Swap          Choice[Rules]    `key:"swap,always" enum:"@swappable" doc:"The activations to move to the host, none, or a list of rules by layer."`
 	HostOrder     Choice[bool]     `key:"host_order,always" doc:"Queue long kernels before a host sync, to cover it."`
 }
 
@@ -58,14 +61,14 @@ type Modules uint16
 
 // The modules.
 const (
-	Attention Modules = 1 << iota
-	MLAKV
-	MLAQKV
-	Norm
-	Activation
-	Permute
-	MLP
-	Experts // moe in a job file
-	Full
-	Probs
+	Attention  Modules = module.Attention
+	MLAKV      Modules = module.MLAKV
+	MLAQKV     Modules = module.MLAQKV
+	Norm       Modules = module.Norm
+	Activation Modules = module.Activation
+	Permute    Modules = module.Permute
+	MLP        Modules = module.MLP
+	Experts    Modules = module.Experts // moe in a job file
+	Full       Modules = module.Full
+	Probs      Modules = module.Probs
 )

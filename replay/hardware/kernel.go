@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/model/opinfo"
 	"github.com/pipec-dev/pipec/ir"
 )
 
@@ -14,8 +15,6 @@ const (
 	queryBlock   = 128 // queries that fused attention gives to one core
 	tilesInCall  = 4   // of a matmul that is pipelined with its collective
 	smallestTile = 16  // rows or columns of one matrix instruction
-	// backwardWork is attention's backward FLOPs over its forward ones: five matmuls against two.
-	backwardWork = 2.5
 )
 
 // Peak returns the device's matrix rate, in FLOP/s, on operands of width bytes.
@@ -34,12 +33,12 @@ func (m *Model) kernel(op *ir.Op, pieces float64) float64 {
 	flops := float64(op.FLOPs) / pieces
 	stream := float64(op.Bytes) / pieces / float64(m.device.MemoryBandwidth)
 	var work float64
-	switch op.Kind {
-	case ir.Matmul, ir.GroupedMatmul, ir.BatchMatmul:
+	switch op.Kind.Info().Price {
+	case opinfo.Tiled:
 		work = max(m.matmul(op, flops)/m.c[sustainedClock], stream/m.c[memoryEfficiency])
-	case ir.Attention: // in DeepSeek's trace of a training step it is as quick as alone, but for the drag
+	case opinfo.Flash: // in DeepSeek's trace of a training step it is as quick as alone, but for the drag
 		work = max(m.attention(op, flops), stream/m.c[memoryEfficiency])
-	case ir.Permute, ir.Unpermute:
+	case opinfo.Scatter:
 		work = stream / m.c[scatterEfficiency]
 	default:
 		work = max(flops/(m.device.VectorTFLOPS*tera), stream/m.c[vectorEfficiency])
@@ -53,29 +52,17 @@ func (m *Model) slowest() float64 {
 	return 1 + m.c[jitter]*math.Sqrt(2*math.Log(float64(m.mapping.places*m.mapping.pp)))
 }
 
-// calls is the work that the host does for an op, in launches of a plain kernel, where that
-// is not one: the framework's own kernels for it, and the checks and buffers round a library's.
-// They are assumed. They sum to about 70 for a dense layer's forward and backward and 200 for
-// a MoE layer's; MindSpeed's trace of Qwen3 has 80 kernels a layer, and DeepSeek's of V3 has 240.
-var calls = [ir.Sync + 1]float64{
-	ir.Matmul: 2, ir.GroupedMatmul: 4, ir.Attention: 4, ir.Route: 20, ir.Permute: 4, ir.Unpermute: 4, ir.Loss: 8, ir.Adam: 4,
-	ir.AllReduce: 2, ir.AllGather: 2, ir.ReduceScatter: 2, ir.AllToAll: 2, ir.Ring: 2, ir.Send: 2,
-}
-
 // nativeCall is the cost of a launch from a library's own loop, over that of one from the framework.
 const nativeCall = 0.5
 
 // launch returns the host's time to issue op.
 func (m *Model) launch(op *ir.Op) time.Duration {
-	n, pieces := max(calls[op.Kind], 1), float64(max(op.Pieces, 1))
+	n, pieces := op.Kind.Info().Launches, float64(max(op.Pieces, 1))
 	if op.Kind == ir.GroupedMatmul {
 		n += nativeCall * float64(op.Shape.Batch)
 	}
-	switch op.Kind {
-	case ir.Matmul, ir.GroupedMatmul, ir.AllGather, ir.ReduceScatter:
-		if op.Pieces > 0 { // tiles, which share one call
-			n = max(n/tilesInCall, nativeCall)
-		}
+	if op.Kind.Info().Tiles && op.Pieces > 0 {
+		n = max(n/tilesInCall, nativeCall)
 	}
 	return duration(pieces * n * m.c[launchMicros] * micro)
 }
@@ -123,7 +110,7 @@ func (m *Model) attention(op *ir.Op, flops float64) float64 {
 	perKey := 4.0 // FLOPs for each query, key and element of the head
 	if op.Phase == ir.Dx || op.Phase == ir.Backward {
 		rate *= m.c[attentionBackward]
-		perKey *= backwardWork
+		perKey *= op.Kind.Info().BackwardWork
 	}
 	s := op.Shape
 	if s.M <= 0 || s.N <= 0 || s.K <= 0 || flops <= 0 {

@@ -9,6 +9,7 @@ package hardware
 import (
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/model/opinfo"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
@@ -27,7 +28,7 @@ type Model struct {
 	*network
 	slowdowns map[int]float64 // by pipeline rank
 	rules     []rule
-	moe       *spec.MoE // which layers the rules for moe and dense match
+	model     *spec.Model // which layers the rules for moe and dense match
 }
 
 // New returns the model of a job's cluster, with the job's groups laid out on it.
@@ -49,7 +50,7 @@ func New(job *spec.Job) (*Model, error) {
 		return nil, err
 	}
 	m.findSlowRanks(cluster.Faults)
-	m.moe = job.Model.MoE
+	m.model = &job.Model
 	if m.rules, err = rulesOf(job); err != nil {
 		return nil, err
 	}
@@ -67,9 +68,9 @@ func (m *Model) Price(op *ir.Op, rank int) ir.Cost {
 	pieces := float64(max(op.Pieces, 1))
 	launch := m.launch(op)
 	switch {
-	case op.Kind == ir.Opaque || op.Kind == ir.Receive:
+	case op.Kind.Info().Price == opinfo.Free:
 		return ir.Cost{}
-	case op.Kind == ir.Sync:
+	case op.Kind.Info().Price == opinfo.Wait:
 		return ir.Cost{Launch: syncRoundTrip}
 	case op.Kind.Computes():
 		seconds, r := m.kernel(op, pieces), m.ruleFor(op, "")

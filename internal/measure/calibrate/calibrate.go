@@ -183,11 +183,10 @@ func phaseOf(p ir.Phase) string {
 }
 
 func (c *calibration) unitOf(op *ir.Op) string {
-	var layer int
-	if _, err := fmt.Sscanf(op.Unit, "layer%d", &layer); err != nil {
-		return strings.TrimRight(op.Unit, "0123456789")
+	if op.Owner.Kind != ir.LayerUnit {
+		return op.Owner.Kind.String()
 	}
-	if c.job.Model.IsMoE(layer) {
+	if c.job.Model.IsMoE(int(op.Owner.Number)) {
 		return "moe"
 	}
 	return "dense"

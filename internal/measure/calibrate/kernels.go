@@ -12,6 +12,7 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
+	"github.com/pipec-dev/pipec/internal/model/opinfo"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/traces"
@@ -123,7 +124,7 @@ func (f *kernelFit) work(position int) *rankWork {
 		case !op.Kind.Computes():
 			w.transfers = append(w.transfers, op)
 			return
-		case op.Kind < ir.Attention:
+		case op.Kind.Info().Class == opinfo.Matmul:
 			p = pool{kind: "matmul"}
 			if key := product(op.Shape.M, op.Shape.N, op.Shape.K); op.Kind == ir.Matmul {
 				w.matmuls[key] = append(w.matmuls[key], op)

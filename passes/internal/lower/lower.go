@@ -1,86 +1,31 @@
-// Package lower writes a model as ops. Each layer type is written once, forward
-// only and for one device; Backward derives the rest from one rule for each kind of op.
+// Package lower joins a job to its model's lowering: it says what the ops depend on, and which units each stage holds.
 package lower
 
 import (
-	"strconv"
-
+	"github.com/pipec-dev/pipec/internal/model/graph"
+	"github.com/pipec-dev/pipec/internal/model/layers"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/replay/hardware"
 )
 
-// UnitKind is a part of a model that is placed whole.
-type UnitKind uint8
-
-// The kinds of unit, in forward order.
-const (
-	Embedding UnitKind = iota
-	Layer
-	MTP
-	Head
-)
-
-// Unit is the embedding, the head, or a decoder or MTP layer.
-type Unit struct {
-	Kind UnitKind
-	// Index counts decoder layers and then MTP layers, as spec.Rules does.
-	Index int
-}
-
-// Units lists what each stage of a layout holds.
-func Units(layout spec.Layout) [][]Unit {
-	stages, next := make([][]Unit, len(layout)), 0
-	for s, stage := range layout {
-		if stage.Embedding {
-			stages[s] = append(stages[s], Unit{Kind: Embedding})
-		}
-		for i := range stage.Layers + stage.MTP {
-			kind := Layer
-			if i >= stage.Layers {
-				kind = MTP
-			}
-			stages[s] = append(stages[s], Unit{kind, next})
-			next++
-		}
-		if stage.Head {
-			stages[s] = append(stages[s], Unit{Kind: Head})
-		}
+// Config is what a job's ops depend on, under a dispatcher.
+func Config(job *spec.Job, hw *hardware.Model, dispatch string) *graph.Config {
+	p, t := &job.Parallel, &job.Training
+	c := &graph.Config{
+		MicroBatch: t.MicroBatch, Seq: t.Seq,
+		TP: p.TP, CP: p.CP, EP: p.ExpertRanks(), ETP: p.ETP, EPNodes: EPNodes(job, hw),
+		SequenceParallel: p.SequenceParallel, CPExchange: p.CPExchange, Dispatch: dispatch,
+		FixedSizes: t.Routing.Capacity > 0,
+		MatmulBits: graph.BitsOf(t.DType), GradBits: graph.BitsOf(t.GradDType),
+		Flash: t.FlashAttention, Fused: t.FusedKernels, Dropout: t.Dropout, HeadMultiple: job.Cluster.Device.HeadMultiple,
+		// From ZeRO 2 on there is no whole sum to add to: each product is copied into a flat buffer, to be scattered.
+		FusedSums: t.FusedKernels && p.ZeRO < 2,
 	}
-	return stages
-}
-
-// Name is the first part of the module path of u's ops.
-func (u Unit) Name(m *spec.Model) string {
-	switch u.Kind {
-	case Embedding:
-		return "embedding"
-	case Layer:
-		return "layer" + strconv.Itoa(u.Index)
-	case MTP:
-		return "mtp" + strconv.Itoa(u.Index-m.Layers)
-	}
-	return "head"
-}
-
-// Layer is the decoder layer whose type u has. An MTP layer is like the last.
-func (u Unit) Layer(m *spec.Model) int { return min(u.Index, m.Layers-1) }
-
-// Target is what lowering needs beyond the job.
-type Target struct {
-	Job      *spec.Job
-	Dispatch string
-	EPNodes  int // how many nodes an EP group spans
-	Routing
-}
-
-// NewTarget returns the target for a job on its hardware.
-func NewTarget(job *spec.Job, hw *hardware.Model, dispatch string) Target {
-	t := Target{Job: job, Dispatch: dispatch, EPNodes: EPNodes(job, hw)}
 	if job.Model.MoE != nil {
-		t.Routing = Route(job)
+		c.Load = Route(job).Load
 	}
-	return t
+	return c
 }
 
 // EPNodes is how many nodes an EP group spans.
@@ -92,60 +37,44 @@ func EPNodes(job *spec.Job, hw *hardware.Model) int {
 	return min(nodes, job.Parallel.ExpertRanks())
 }
 
-// Stage is the forward graph of a stage that holds units, between the pipeline
-// ranks prev and next. It receives unless it has the embedding, and sends unless it has the head.
-func (t *Target) Stage(stage int, units []Unit, prev, next int) *ir.Graph {
-	b := newBuilder(t, stage, len(units))
-	// The stream carries the hidden state and a second tensor for each MTP layer: its
-	// embedding before that layer, and its output after. That is how Pangu Ultra MoE
-	// avoids a second copy of the table (arXiv 2505.04519, section 4.1).
-	stream := make([]value, 1+b.m.MTPLayers)
-	if len(units) == 0 || units[0].Kind != Embedding {
-		for i := range stream {
-			stream[i] = b.value(b.shard, b.m.Hidden)
+// Cuts is a layout over a model's units: stage s holds those from Cuts[s] up to Cuts[s+1].
+// The embedding is in the first stage and the head in the last.
+func Cuts(layout spec.Layout) []int {
+	cuts, units := make([]int, len(layout)+1), 1
+	for s, stage := range layout {
+		units += stage.Layers + stage.MTP
+		cuts[s+1] = units
+	}
+	cuts[len(layout)]++
+	return cuts
+}
+
+// Rule returns what rules choose for a unit.
+func Rule(rules spec.Rules, u layers.Unit) spec.Modules {
+	if u.Rule < 0 || u.Rule >= len(rules) {
+		return 0
+	}
+	return rules[u.Rule]
+}
+
+// Workspace is what every device holds all step beside its weights. A fused dw adds straight to the
+// sum of gradients but must still hand autograd a tensor, so Transformer Engine keeps one of each shape.
+func Workspace(c *graph.Config, units []layers.Unit) (bytes int64) {
+	if !c.FusedSums {
+		return 0
+	}
+	bodies, shapes := map[layers.Body]bool{}, map[[2]int32]bool{}
+	for _, u := range units {
+		if u.Kind != ir.LayerUnit || bodies[u.Body] {
+			continue
 		}
-		b.emit(ir.Op{Kind: ir.Receive, Name: "pipeline/receive", Group: ir.Pipeline, Peer: prev, BackBytes: SendBytes(t.Job)}, nil, stream...)
-	}
-	for place, u := range units {
-		b.unit, b.place, b.modules = u.Name(b.m), place, 0
-		switch u.Kind {
-		case Embedding:
-			b.embedding(stream)
-		case Layer:
-			b.modules = spec.Full
-			stream[0] = b.layer(stream[0], u.Index)
-		case MTP:
-			b.modules = spec.Full
-			depth := u.Index - b.m.Layers
-			stream[depth+1] = b.mtp(stream[depth], stream[depth+1], u.Layer(b.m))
-		case Head:
-			b.head(stream)
-			return b.g
+		bodies[u.Body] = true
+		for _, op := range u.Alone(c).Ops {
+			if shape := [2]int32{op.Weight.Rows, op.Weight.Cols}; op.MultipliesByWeight() && !shapes[shape] {
+				shapes[shape] = true
+				bytes += graph.Bytes(int64(shape[0])*int64(shape[1]), graph.Half)
+			}
 		}
 	}
-	b.unit, b.modules = "", 0
-	b.emit(ir.Op{Kind: ir.Send, Name: "pipeline/send", Group: ir.Pipeline, Peer: next, Bytes: SendBytes(t.Job)}, stream)
-	return b.g
+	return bytes
 }
-
-// SendBytes is what one device passes to the next stage for a micro-batch. Without
-// sequence parallelism each TP rank still sends only its share, as Megatron's
-// scatter-gather pipeline does; the gather on the far side is left out.
-func SendBytes(job *spec.Job) int64 {
-	p, t := &job.Parallel, &job.Training
-	rows := ceil(t.MicroBatch*t.Seq, p.CP*p.TP)
-	return int64(1+job.Model.MTPLayers) * int64(rows) * int64(job.Model.Hidden) * half
-}
-
-// Width is the bytes in a number of a job file's dtype.
-func Width(dtype string) int {
-	switch dtype {
-	case "fp32":
-		return single
-	case "fp8":
-		return 1
-	}
-	return half
-}
-
-func ceil(a, b int) int { return (a + b - 1) / b }

@@ -3,8 +3,10 @@ package lower
 import (
 	"testing"
 
+	"github.com/pipec-dev/pipec/internal/model/graph"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/replay/hardware"
 )
 
 // layerOf returns a job and the forward and backward of its last layer.
@@ -17,12 +19,22 @@ cluster: {device: h100, devices: 8}`), sets...)
 	if err != nil {
 		t.Fatal(err)
 	}
-	target := Target{Job: job, Dispatch: "alltoall", EPNodes: 1, Routing: Routing{Load: 1}}
-	g := target.Stage(0, []Unit{{Layer, job.Model.Layers - 1}}, 0, 0)
-	if Backward(job, g); g.Check() != nil {
-		t.Fatal(g.Check())
+	units, c := job.Model.Units(), configOf(t, job)
+	g := units[job.Model.Layers].Alone(c)
+	graph.Backward(c, g)
+	if err := g.Check(); err != nil {
+		t.Fatal(err)
 	}
 	return job, g
+}
+
+func configOf(t *testing.T, job *spec.Job) *graph.Config {
+	t.Helper()
+	hw, err := hardware.New(job)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Config(job, hw, "alltoall")
 }
 
 func find(t *testing.T, g *ir.Graph, name string, phase ir.Phase) (int, *ir.Op) {
@@ -39,8 +51,9 @@ func find(t *testing.T, g *ir.Graph, name string, phase ir.Phase) (int, *ir.Op) 
 func TestWorkspaceIsOneGradientOfEachShape(t *testing.T) {
 	const layer = 8192 * (10240 + 8192 + 3*28672) // Llama 3 70B's qkv, out and MLP
 	for set, want := range map[string]int64{"parallel.tp=1": 2 * layer, "parallel.tp=8": 2 * layer / 8, "training.fused_kernels=false": 0, "parallel.zero=3": 0} {
-		if job, _ := layerOf(t, set); Workspace(job) != want {
-			t.Errorf("%s: %d bytes, want %d", set, Workspace(job), want)
+		job, _ := layerOf(t, set)
+		if got := Workspace(configOf(t, job), job.Model.Units()); got != want {
+			t.Errorf("%s: %d bytes, want %d", set, got, want)
 		}
 	}
 }

@@ -6,22 +6,12 @@ import (
 	"sort"
 	"time"
 
+	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
-	"github.com/pipec-dev/pipec/passes/internal/lower"
 )
 
 // cuts is a layout: stage s holds the units from cuts[s] up to cuts[s+1].
 type cuts []int
-
-func cutsOf(layout spec.Layout) cuts {
-	c, units := make(cuts, len(layout)+1), 1 // the embedding is in the first stage
-	for s, stage := range layout {
-		units += stage.Layers + stage.MTP
-		c[s+1] = units
-	}
-	c[len(layout)]++ // and the head in the last
-	return c
-}
 
 func (p *Planner) layout(c cuts) spec.Layout {
 	layout := make(spec.Layout, len(c)-1)
@@ -29,9 +19,9 @@ func (p *Planner) layout(c cuts) spec.Layout {
 	for s := range layout {
 		for _, u := range p.units[c[s]:c[s+1]] {
 			switch u.Kind {
-			case lower.Layer:
+			case ir.LayerUnit:
 				layout[s].Layers++
-			case lower.MTP:
+			case ir.MTPUnit:
 				layout[s].MTP++
 			}
 		}
@@ -42,7 +32,7 @@ func (p *Planner) layout(c cuts) spec.Layout {
 // canCut reports whether a stage may start at a unit: the embedding is in the first
 // stage, the head in the last, and the MTP layers stay together, as Megatron keeps them.
 func (p *Planner) canCut(at int) bool {
-	return at >= 1 && at < len(p.units) && (p.units[at].Kind != lower.MTP || p.units[at-1].Kind != lower.MTP)
+	return at >= 1 && at < len(p.units) && (p.units[at].Kind != ir.MTPUnit || p.units[at-1].Kind != ir.MTPUnit)
 }
 
 // even returns the layout whose slowest stage is fastest, and whose others are as even as that allows.

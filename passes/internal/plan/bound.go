@@ -5,8 +5,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/model/graph"
+	"github.com/pipec-dev/pipec/internal/model/layers"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/passes/internal/optim"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
@@ -16,23 +19,23 @@ var ErrTooSlow = errors.New("the plan is slower than the cutoff")
 // floor is the least that a micro-batch can take in a unit, in any order of its ops.
 type floor struct {
 	woven, apart time.Duration // with its forward beside another's backward, and without
-	buckets      []lower.Bucket
+	buckets      []optim.Bucket
 }
 
 // floor takes the best dispatcher's. It needs the unit's ops priced, but not ordered or replayed.
 func (p *Planner) floor(c *class) floor {
 	return p.tables.floors.get(c.key, func() (least floor) {
-		dispatchers := lower.Dispatchers[:1]
-		if c.key.moe {
+		dispatchers := layers.Dispatchers[:1]
+		if c.hasExperts() {
 			dispatchers = Dispatchers(p.job, p.epNodes())
 		}
 		for i, dispatch := range dispatchers {
-			target := lower.NewTarget(p.job, p.hw, dispatch)
-			g := target.Stage(0, []lower.Unit{c.unit}, 0, 0)
-			lower.Backward(p.job, g)
+			config := lower.Config(p.job, p.hw, dispatch)
+			g := c.unit.Alone(config)
+			graph.Backward(config, g)
 			woven, apart := p.leastTimes(g)
 			if i == 0 {
-				least = floor{woven, apart, lower.Buckets(g)}
+				least = floor{woven, apart, optim.Buckets(g)}
 			}
 			least.woven, least.apart = min(least.woven, woven), min(least.apart, apart)
 		}
@@ -80,15 +83,16 @@ func (p *Planner) Bound() (step time.Duration, peak int64) {
 	s := p.job.Passes.Schedule
 	_, pairs := Traits(s.Value)
 	var all weights
-	step = p.busiest(func(c *class, count int) time.Duration {
+	step = p.busiest(func(c *class) time.Duration {
 		f := p.floor(c)
-		if all.add(p.update(f.buckets...), count); pairs || !s.Set {
+		all.add(p.update(f.buckets...), c.count)
+		if pairs || !s.Set {
 			return f.woven
 		}
 		return f.apart
 	})
 	if p.job.Model.TiedEmbeddings {
-		all.add(p.update(lower.Table(p.job)), -1)
+		all.add(p.update(optim.Table(p.job)), -1)
 	}
 	if s.Value.Kind == schedule.DualPipe {
 		all.resident *= 2
@@ -97,12 +101,13 @@ func (p *Planner) Bound() (step time.Duration, peak int64) {
 }
 
 // busiest is the least work that the busiest rank can have: the mean, and whole layers.
-func (p *Planner) busiest(work func(c *class, count int) time.Duration) time.Duration {
+func (p *Planner) busiest(work func(c *class) time.Duration) time.Duration {
 	var all, lightest time.Duration
 	for i := range p.classes {
-		c, count := &p.classes[i], int(p.before[i][len(p.units)])
-		each := work(c, count)
-		if all += each * time.Duration(count); c.unit.Kind == lower.Layer && (lightest == 0 || each < lightest) {
+		c := &p.classes[i]
+		each := work(c)
+		all += each * time.Duration(c.count)
+		if c.unit.Kind == ir.LayerUnit && (lightest == 0 || each < lightest) {
 			lightest = each
 		}
 	}
@@ -116,7 +121,7 @@ func (p *Planner) busiest(work func(c *class, count int) time.Duration) time.Dur
 
 // unhindered is the busiest rank's time in a mode, as measured, if every forward were woven.
 func (p *Planner) unhindered(mode Mode) time.Duration {
-	return p.busiest(func(c *class, _ int) time.Duration {
+	return p.busiest(func(c *class) time.Duration {
 		price := p.price(c, c.fixed, mode)
 		return price.cost - time.Duration((1-steadyShare)*float64(price.saved[0]+price.saved[1]))
 	})

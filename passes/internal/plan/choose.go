@@ -1,10 +1,12 @@
 package plan
 
 import (
+	"context"
 	"slices"
 	"time"
 
 	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/lower"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
@@ -28,13 +30,16 @@ type contender struct {
 
 // Plans returns the best plan for each schedule that the job allows, best first, and
 // other plans that the tables put close behind. The job's passes must have been checked.
-func (p *Planner) Plans() (best, others []*Plan, err error) {
+func (p *Planner) Plans(ctx context.Context) (best, others []*Plan, err error) {
 	contenders, err := p.contenders()
 	if err != nil {
 		return nil, nil, err
 	}
 	work := 0
 	for i, c := range contenders {
+		if err := ctx.Err(); err != nil {
+			return nil, nil, err
+		}
 		if i < polished || work < spareWork {
 			c.polish()
 			work += c.tried * c.actions()
@@ -146,9 +151,9 @@ func (p *Planner) newContender(s spec.Schedule, long, short *order, mode Mode) *
 	c := &contender{trial: t, ranking: ranking{size: alternates, allow: func(*outcome) bool { return true }}}
 	switch balance := p.job.Passes.Balance; {
 	case balance.Value.Even:
-		c.offer(t.try(cutsOf(spec.EvenLayout(&p.job.Model, len(t.sends)))))
+		c.offer(t.try(lower.Cuts(spec.EvenLayout(&p.job.Model, len(t.sends)))))
 	case balance.Set:
-		c.offer(t.try(cutsOf(balance.Value.Layout)))
+		c.offer(t.try(lower.Cuts(balance.Value.Layout)))
 	default:
 		c.allow = func(o *outcome) bool {
 			return p.permits(s, len(t.sends), func(to *spec.Passes) {

@@ -8,9 +8,10 @@ import (
 	"time"
 )
 
-// group is units of one class in one stage that have the same option.
+// group is neighbouring units of one class in one stage that have the same option.
 type group struct {
 	stage int // an index into the rank's stages
+	first int // the unit at which its run of that class begins
 	class int
 	count int
 	price *price
@@ -239,15 +240,15 @@ func (c change) apply(groups []group) []group {
 	return append(groups, g)
 }
 
-// tidy merges equal groups and puts them in order. Within a class the units that keep
+// tidy merges equal groups and puts them in order. Within a run the units that keep
 // least come first: backward rebuilds theirs last, when the stage holds least.
 func tidy(groups []group) []group {
 	slices.SortFunc(groups, func(a, b group) int {
-		return cmp.Or(a.stage-b.stage, a.class-b.class, cmp.Compare(a.price.kept, b.price.kept))
+		return cmp.Or(a.stage-b.stage, a.first-b.first, cmp.Compare(a.price.kept, b.price.kept))
 	})
 	merged := groups[:0]
 	for _, g := range groups {
-		if n := len(merged) - 1; n >= 0 && merged[n].stage == g.stage && merged[n].class == g.class && merged[n].price == g.price {
+		if n := len(merged) - 1; n >= 0 && merged[n].stage == g.stage && merged[n].first == g.first && merged[n].price == g.price {
 			merged[n].count += g.count
 		} else if g.count > 0 {
 			merged = append(merged, g)

@@ -2,11 +2,11 @@ package plan
 
 import (
 	"cmp"
-	"math/bits"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/model/module"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
@@ -21,46 +21,20 @@ type menuKey struct {
 	recomputes, swaps bool // whether each is the planner's to choose
 }
 
-// Modules that can be recomputed, and swapped.
-const (
-	recomputable = spec.Attention | spec.MLAKV | spec.MLAQKV | spec.Norm | spec.Activation | spec.Permute | spec.MLP | spec.Experts | spec.Full
-	swappable    = spec.Probs | spec.Attention | spec.Activation
-)
-
 // menuSize bounds how many options are measured in full for a class.
 const menuSize = 12
 
-// Spoilers returns the recomputed modules that leave a swapped module nothing to move to the host.
-func Spoilers(swapped spec.Modules, moe bool) spec.Modules {
-	if swapped == spec.Attention {
-		return spec.Full | spec.MLAQKV
-	} else if moe {
-		return spec.Full | spec.Experts
-	}
-	return spec.Full | spec.MLP
+// spoiled reports whether o recomputes what leaves one of its swaps nothing to move to the host.
+func (c *class) spoiled(o Option) bool {
+	return slices.ContainsFunc(module.Each(o.Swap), func(m spec.Modules) bool {
+		return o.Recompute&c.modules&spec.Modules(module.Of(m).Spoilers) != 0
+	})
 }
 
 // distinct reports whether no smaller option does the same as o.
-func distinct(o Option, moe bool) bool {
-	within := func(outer, inner spec.Modules) bool { return o.Recompute&outer != 0 && o.Recompute&inner != 0 }
-	if within(spec.Full, ^spec.Full) || within(spec.MLAQKV, spec.MLAKV) || within(spec.MLP|spec.Experts, spec.Activation|spec.Permute) {
-		return false
-	}
-	for _, m := range each(o.Swap) {
-		if o.Recompute&Spoilers(m, moe) != 0 || m == spec.Attention && o.Recompute&(spec.MLAKV|spec.Attention) != 0 {
-			return false
-		}
-	}
-	return true
-}
-
-// each lists the single modules of a set.
-func each(set spec.Modules) []spec.Modules {
-	var list []spec.Modules
-	for ; set != 0; set &= set - 1 {
-		list = append(list, 1<<bits.TrailingZeros16(uint16(set)))
-	}
-	return list
+func distinct(o Option) bool {
+	covers := func(m spec.Modules) bool { return o.Recompute&spec.Modules(module.Of(m).Covers) != 0 }
+	return !slices.ContainsFunc(module.Each(o.Recompute), covers) && (o.Swap&spec.Attention == 0 || o.Recompute&(spec.MLAKV|spec.Attention) == 0)
 }
 
 // menu measures each module alone, adds those up to guess at every combination, and
@@ -69,12 +43,12 @@ func (p *Planner) menu(c *class, mode Mode, swaps bool) *menu {
 	key := menuKey{priceKey{c.key, c.fixed, mode}, !p.job.Passes.Recompute.Set, swaps && !p.job.Passes.Swap.Set}
 	return p.tables.menus.get(key, func() *menu {
 		var singles []Option
-		for _, m := range each(c.modules & recomputable) {
+		for _, m := range module.Each(c.modules & spec.Modules(module.Recomputable)) {
 			if key.recomputes {
 				singles = append(singles, Option{c.fixed.Recompute | m, c.fixed.Swap})
 			}
 		}
-		for _, m := range each(c.modules & swappable) {
+		for _, m := range module.Each(c.modules & spec.Modules(module.Swappable)) {
 			if key.swaps {
 				singles = append(singles, Option{c.fixed.Recompute, c.fixed.Swap | m})
 			}
@@ -100,10 +74,7 @@ func (p *Planner) menu(c *class, mode Mode, swaps bool) *menu {
 
 // offers reports whether o is worth trying. What the job itself asks for need not be distinct.
 func (c *class) offers(o Option) bool {
-	if o.Recompute == c.fixed.Recompute {
-		return !slices.ContainsFunc(each(o.Swap), func(m spec.Modules) bool { return o.Recompute&Spoilers(m, c.key.moe) != 0 })
-	}
-	return distinct(o, c.key.moe)
+	return !c.spoiled(o) && (o.Recompute == c.fixed.Recompute || distinct(o))
 }
 
 func (p *Planner) priceAll(c *class, options []Option, mode Mode) []*price {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/model/layers"
+	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes/internal/lower"
 	"github.com/pipec-dev/pipec/schedule"
@@ -18,7 +20,7 @@ func (p *Planner) mode(s spec.Schedule) Mode {
 		Split: passes.SplitBackward.Value || splits, Splits: splits,
 	}
 	if !passes.Dispatch.Set {
-		m.Dispatch = lower.Dispatchers[0]
+		m.Dispatch = layers.Dispatchers[0]
 	}
 	if !passes.Overlap.Set {
 		split := m.Split
@@ -73,24 +75,23 @@ func (p *Planner) overlaps(pairs bool) []spec.Overlap {
 // Dispatchers lists those that differ from each other on a job whose EP groups span some nodes.
 func Dispatchers(job *spec.Job, nodes int) []string {
 	ranks := job.Parallel.ExpertRanks()
-	return slices.DeleteFunc(slices.Clone(lower.Dispatchers), func(d string) bool {
-		return d != lower.Dispatchers[0] && (job.Model.MoE == nil || ranks == 1) ||
+	return slices.DeleteFunc(slices.Clone(layers.Dispatchers), func(d string) bool {
+		return d != layers.Dispatchers[0] && (job.Model.MoE == nil || ranks == 1) ||
 			d == "hierarchical" && (nodes == 1 || nodes == ranks) || d == "deepep" && !job.Cluster.Device.DeepEP
 	})
 }
 
 func (p *Planner) epNodes() int { return lower.EPNodes(p.job, p.hw) }
 
-// layerCost is the time of a micro-batch in the commonest class of layer.
-func (p *Planner) layerCost(m Mode) time.Duration {
-	common := 0
-	for class, before := range p.before {
-		if p.classes[class].unit.Kind == lower.Layer && (common == 0 || before[len(p.units)] > p.before[common][len(p.units)]) {
-			common = class
+// layerCost is the time of a micro-batch in all the layers.
+func (p *Planner) layerCost(m Mode) (cost time.Duration) {
+	for i := range p.classes {
+		if c := &p.classes[i]; c.unit.Kind == ir.LayerUnit {
+			price := p.price(c, c.fixed, m)
+			cost += time.Duration(c.count) * (price.cost - price.phases[schedule.Backward].lead/leadWeight)
 		}
 	}
-	price := p.price(&p.classes[common], p.classes[common].fixed, m)
-	return price.cost - price.phases[schedule.Backward].lead/leadWeight
+	return cost
 }
 
 // leadWeight makes a send that starts early worth a little, so that it settles a tie.

@@ -3,9 +3,11 @@ package plan
 import (
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/model/layers"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/passes/internal/optim"
 	"github.com/pipec-dev/pipec/replay/hardware"
 )
 
@@ -15,10 +17,9 @@ type Planner struct {
 	hw     *hardware.Model
 	tables *Tables
 
-	units     []lower.Unit // the embedding, the layers, the MTP layers and the head
-	classOf   []uint16     // for each unit
+	units     []layers.Unit // the embedding, the layers, the MTP layers and the head
+	classOf   []uint16      // for each unit
 	classes   []class
-	before    [][]int32     // for each class, how many of its units come before each index
 	workspace int64         // bytes that every device holds
 	cutoff    time.Duration // if not 0, a plan that takes longer is of no interest
 	limit     int64         // bytes of tensors that a device can hold
@@ -26,9 +27,10 @@ type Planner struct {
 
 // class is the units that cost the same, and for which the job has chosen the same.
 type class struct {
-	unit    lower.Unit
+	unit    layers.Unit
 	key     unitKey
 	modules spec.Modules // those that it has
+	count   int
 	fixed   Option
 	weights *weights // filled in on first use
 }
@@ -44,44 +46,47 @@ type weights struct {
 
 // New returns the planner of a job.
 func New(job *spec.Job, hw *hardware.Model, tables *Tables) *Planner {
-	m := &job.Model
-	p := &Planner{job: job, hw: hw, tables: tables, limit: Limit(job)}
-	whole := spec.Stage{Embedding: true, Layers: m.Layers, MTP: m.MTPLayers, Head: true}
-	p.units = tables.units.get(whole, func() []lower.Unit { return lower.Units(spec.Layout{whole})[0] })
+	p := &Planner{job: job, hw: hw, tables: tables, limit: Limit(job), units: job.Model.Units()}
 	p.classOf = make([]uint16, len(p.units))
 	for i, u := range p.units {
-		c := class{unit: u, key: unitKey{kind: u.Kind}}
-		if u.Kind == lower.Layer || u.Kind == lower.MTP {
-			c.key.moe, c.key.windowed = m.IsMoE(u.Layer(m)), m.Windowed(u.Layer(m))
-			c.modules = Modules(m, c.key.moe)
-			c.fixed = Option{ruleFor(job.Passes.Recompute, u) & c.modules, ruleFor(job.Passes.Swap, u) & c.modules}
-		}
-		k := len(p.classes) - 1
-		for k >= 0 && !p.classes[k].same(&c) {
-			k--
-		}
-		if k < 0 {
-			c.key.sizes = p.sizes(c.key.moe)
-			k, p.classes = len(p.classes), append(p.classes, c)
-			p.before = append(p.before, make([]int32, len(p.units)+1))
-		}
+		k := p.classify(u)
 		p.classOf[i] = uint16(k)
-		p.before[k][i+1] = 1
+		p.classes[k].count++
 	}
-	last := &p.classes[p.classOf[m.Layers]]
-	p.workspace = tables.workspaces.get(last.key, func() int64 { return lower.Workspace(job) })
-	for _, counts := range p.before {
-		for i := range p.units {
-			counts[i+1] += counts[i]
-		}
-	}
+	p.workspace = tables.workspaces.get(workspaceKey{job.Model.Layers, p.sizes(true)}, func() int64 {
+		return lower.Workspace(lower.Config(job, hw, ""), p.units)
+	})
 	return p
 }
+
+// Tables returns those that p works from.
+func (p *Planner) Tables() *Tables { return p.tables }
+
+// classify returns the index of u's class, which it adds if that is new.
+func (p *Planner) classify(u layers.Unit) int {
+	passes := &p.job.Passes
+	chosen := Option{lower.Rule(passes.Recompute.Value, u), lower.Rule(passes.Swap.Value, u)}
+	for k := len(p.classes) - 1; k >= 0; k-- {
+		if c := &p.classes[k]; c.unit.Body == u.Body && c.unit.In == u.In && c.fixed == c.limit(chosen) {
+			return k
+		}
+	}
+	c := class{unit: u, modules: spec.Modules(u.Facts().Modules)}
+	c.key, c.fixed = unitKey{u.Body, u.In, p.sizes(c.hasExperts())}, c.limit(chosen)
+	p.classes = append(p.classes, c)
+	return len(p.classes) - 1
+}
+
+func (c *class) hasExperts() bool { return c.modules&spec.Experts != 0 }
+
+// limit is what o does to c's units.
+func (c *class) limit(o Option) Option { return Option{o.Recompute & c.modules, o.Swap & c.modules} }
 
 // sizes leaves out those that make no difference to a unit, so that more jobs share its prices.
 func (p *Planner) sizes(moe bool) sizes {
 	s := sizes{p.job.Parallel, p.job.Training.MicroBatch, p.job.Cluster.Devices}
-	if s.VPP = 0; s.ZeRO < 2 && p.hw.Uniform() { // its weights move only in the update
+	s.VPP = 0
+	if s.ZeRO < 2 && p.hw.Uniform() { // its weights move only in the update
 		s.PP, s.DP, s.ZeRO = 0, 0, 0
 	}
 	if !moe {
@@ -90,34 +95,11 @@ func (p *Planner) sizes(moe bool) sizes {
 	return s
 }
 
-func (c *class) same(o *class) bool {
-	return c.key.kind == o.key.kind && c.key.moe == o.key.moe && c.key.windowed == o.key.windowed && c.fixed == o.fixed
-}
-
 // Limit is the bytes of tensors that one of a job's devices can hold.
 func Limit(job *spec.Job) int64 { return int64(job.Cluster.Device.Memory - job.Cluster.Device.Reserve) }
 
-// Modules returns those that a dense or a MoE layer of a model has.
-func Modules(m *spec.Model, moe bool) spec.Modules {
-	set := spec.Full | spec.Attention | spec.Norm | spec.Activation | spec.MLP
-	if moe {
-		set = set&^spec.MLP | spec.Experts | spec.Permute | spec.Probs
-	}
-	if m.MLA != nil {
-		set |= spec.MLAKV | spec.MLAQKV
-	}
-	return set
-}
-
-func ruleFor(rules spec.Choice[spec.Rules], u lower.Unit) spec.Modules {
-	if u.Index < len(rules.Value) {
-		return rules.Value[u.Index]
-	}
-	return 0
-}
-
 // update prices the ops that the update runs on buckets.
-func (p *Planner) update(buckets ...lower.Bucket) *weights {
+func (p *Planner) update(buckets ...optim.Bucket) *weights {
 	w, zero := &weights{}, p.job.Parallel.ZeRO
 	time := func(op ir.Op) time.Duration {
 		cost := p.hw.Price(&op, 0)

@@ -4,8 +4,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/model/layers"
+	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
-	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/passes/internal/optim"
 	"github.com/pipec-dev/pipec/replay/hardware"
 	"github.com/pipec-dev/pipec/schedule"
 )
@@ -16,7 +18,7 @@ const Woven = 4
 // Sample is what the replay found for a stage of one or two equal units.
 type Sample struct {
 	Blocks     [Woven + 1]Block
-	Buckets    []lower.Bucket
+	Buckets    []optim.Bucket
 	HostBytes  int64
 	ModelFLOPs float64
 }
@@ -30,7 +32,7 @@ type Block struct {
 }
 
 // Measure runs the passes and the replay on a stage of units.
-type Measure func(job *spec.Job, hw *hardware.Model, units []lower.Unit, option Option, mode Mode) Sample
+type Measure func(job *spec.Job, hw *hardware.Model, units []layers.Unit, option Option, mode Mode) Sample
 
 // Tables remembers what has been measured. Jobs that differ only in their
 // parallel sizes, micro-batch and passes may share one. It is safe for concurrent use.
@@ -39,8 +41,7 @@ type Tables struct {
 	orders     *Orders
 	prices     memo[priceKey, *price]
 	menus      memo[menuKey, *menu]
-	workspaces memo[unitKey, int64]
-	units      memo[spec.Stage, []lower.Unit]
+	workspaces memo[workspaceKey, int64]
 	floors     memo[unitKey, floor]
 }
 
@@ -70,8 +71,13 @@ func (m *memo[K, V]) get(key K, compute func() V) V {
 
 // unitKey is all that a unit's ops and their costs depend on, within the jobs that share tables.
 type unitKey struct {
-	kind          lower.UnitKind
-	moe, windowed bool
+	body layers.Body
+	in   layers.Stream
+	sizes
+}
+
+type workspaceKey struct {
+	layers int
 	sizes
 }
 
@@ -108,26 +114,26 @@ type price struct {
 	rise            [2]int64 // above what was alive when its forward began, and its backward
 	hostBytes       int64
 	modelFLOPs      float64
-	buckets         []lower.Bucket
+	buckets         []optim.Bucket
 }
 
 // steadyShare is about the share of a pairing schedule's work that is in pairs. It only ranks options.
 const steadyShare = 0.75
 
 func (p *Planner) price(c *class, option Option, mode Mode) *price {
-	option = Option{option.Recompute & c.modules, option.Swap & c.modules}
-	if !c.key.moe {
+	option = c.limit(option)
+	if !c.hasExperts() {
 		mode.Dispatch, mode.HostOrder = "", false
 	}
 	if c.key.ZeRO < 2 && !mode.Split { // nothing then moves beside a unit's own ops
 		mode.Overlap.DP = false
 	}
 	return p.tables.prices.get(priceKey{c.key, option, mode}, func() *price {
-		one := p.tables.measure(p.job, p.hw, []lower.Unit{c.unit}, option, mode)
-		interacts := c.key.moe || mode.Overlap.FB || mode.Overlap.TP || option.Swap != 0 || mode.Overlap.DP && p.job.Parallel.ZeRO >= 2 ||
+		one := p.tables.measure(p.job, p.hw, []layers.Unit{c.unit}, option, mode)
+		interacts := c.hasExperts() || mode.Overlap.FB || mode.Overlap.TP || option.Swap != 0 || mode.Overlap.DP && p.job.Parallel.ZeRO >= 2 ||
 			mode.Split && mode.Overlap != (spec.Overlap{})
-		if interacts && c.unit.Kind == lower.Layer {
-			two := p.tables.measure(p.job, p.hw, []lower.Unit{c.unit, c.unit}, option, mode)
+		if interacts && c.unit.Kind == ir.LayerUnit {
+			two := p.tables.measure(p.job, p.hw, []layers.Unit{c.unit, c.unit}, option, mode)
 			return newPrice(option, mode, &one, &two)
 		}
 		return newPrice(option, mode, &one, nil)

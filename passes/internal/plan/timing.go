@@ -3,7 +3,7 @@ package plan
 import (
 	"time"
 
-	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/passes/internal/optim"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
@@ -61,12 +61,12 @@ func (t *trial) stageTimes(o *outcome) []stageTime {
 			stages[held[g.stage]].add(g.price, t.classes[g.class].weights, g.count)
 		}
 		if t.sharesTable(rank) {
-			table, head := t.update(lower.Table(t.job)), &stages[len(stages)-1]
+			table, head := t.update(optim.Table(t.job)), &stages[len(stages)-1]
 			head.reduce, head.gather = head.reduce-table.reduce, head.gather-table.gather
 		}
 	}
-	for class, before := range t.before {
-		o.ModelFLOPs += float64(before[len(t.units)]) * t.base[class].modelFLOPs * float64(t.job.Microbatches())
+	for class := range t.classes {
+		o.ModelFLOPs += float64(t.classes[class].count) * t.base[class].modelFLOPs * float64(t.job.Microbatches())
 	}
 	return stages
 }
@@ -209,7 +209,7 @@ func (t *trial) step(o *outcome, stages []stageTime, timing schedule.Timing) tim
 			step, tail = max(step, ends[rank]), max(tail, after)
 		}
 	}
-	if norm := lower.GradNorm(); !overlapped && t.job.Cluster.Devices > 1 {
+	if norm := optim.GradNorm(); !overlapped && t.job.Cluster.Devices > 1 {
 		tail += t.hw.Price(&norm, 0).Time
 	}
 	return head + step + tail
@@ -248,7 +248,7 @@ func (t *trial) exposedGathers(rank int, stages []stageTime) time.Duration {
 // meetTwins adds the sums of gradients that two ranks both have.
 func (t *trial) meetTwins(o *outcome, ends []time.Duration) {
 	meet := func(a, b int, bytes int64) {
-		op := lower.Twin(bytes, b)
+		op := optim.Twin(bytes, b)
 		ends[a] = max(ends[a], ends[b]) + t.hw.Price(&op, a).Time
 		ends[b] = ends[a]
 	}
@@ -258,6 +258,6 @@ func (t *trial) meetTwins(o *outcome, ends []time.Duration) {
 			meet(rank, len(ends)-1-rank, o.loads[rank].weights.twin)
 		}
 	} else if a, b := s.Rank(0, 0), s.Rank(s.Stages-1, 0); t.job.Model.TiedEmbeddings && a != b {
-		meet(a, b, lower.Table(t.job).TwinBytes(t.job))
+		meet(a, b, optim.Table(t.job).TwinBytes(t.job))
 	}
 }

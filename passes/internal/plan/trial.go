@@ -8,6 +8,7 @@ import (
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/passes/internal/optim"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
@@ -43,7 +44,7 @@ func (p *Planner) newTrial(o *order, mode Mode) *trial {
 	t.kind, t.shape = s.Kind, s.Shape()
 	t.sends = make([]send, s.Stages)
 	known := make([]send, len(s.Ranks)) // to the next rank
-	op := ir.Op{Kind: ir.Send, Group: ir.Pipeline, Bytes: lower.SendBytes(p.job), Width: 2}
+	op := ir.Op{Kind: ir.Send, Group: ir.Pipeline, Bytes: p.units[1].In.Bytes(lower.Config(p.job, p.hw, mode.Dispatch)), Width: 2}
 	for stage := range s.Stages - 1 {
 		from := s.Rank(stage, 0)
 		switch op.Peer = s.Rank(stage+1, 0); {
@@ -134,11 +135,13 @@ func (t *trial) load(rank int, c cuts) *load {
 	r := &t.order.ranks[rank]
 	l := &load{order: r, weights: weights{resident: t.workspace}, groups: make([]group, 0, len(r.stages)+3)}
 	for i, stage := range r.stages {
-		for class, before := range t.before {
-			if n := int(before[c[stage+1]] - before[c[stage]]); n > 0 {
-				l.groups = append(l.groups, group{i, class, n, t.base[class]})
-				l.weights.add(t.classes[class].weights, n)
+		for first, end := c[stage], c[stage]; first < c[stage+1]; first = end {
+			for end < c[stage+1] && t.classOf[end] == t.classOf[first] {
+				end++
 			}
+			class := int(t.classOf[first])
+			l.groups = append(l.groups, group{i, first, class, end - first, t.base[class]})
+			l.weights.add(t.classes[class].weights, end-first)
 		}
 	}
 	var key []byte
@@ -153,7 +156,7 @@ func (t *trial) load(rank int, c cuts) *load {
 		t.loads[string(key)] = l
 	}
 	if t.sharesTable(rank) {
-		l.weights.add(t.update(lower.Table(t.job)), -1)
+		l.weights.add(t.update(optim.Table(t.job)), -1)
 	}
 	if !t.unbound {
 		l.memory = make([]stageMemory, len(r.stages))

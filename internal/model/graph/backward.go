@@ -1,60 +1,33 @@
-package lower
+package graph
 
 import (
+	"slices"
+
+	"github.com/pipec-dev/pipec/internal/model/opinfo"
 	"github.com/pipec-dev/pipec/ir"
-	"github.com/pipec-dev/pipec/ir/spec"
 )
-
-// rule is how the backward of a kind of kernel follows from its forward. It reads the
-// output's gradient, what the rule saves, and any masks, indices and statistics.
-type rule struct {
-	savesInputs, savesOutput bool
-	work                     float64 // its FLOPs over the forward's
-}
-
-var rules = [...]rule{
-	ir.Attention:  {savesInputs: true, savesOutput: true, work: 2.5}, // it computes the scores again
-	ir.Softmax:    {savesOutput: true, work: 1},
-	ir.Dropout:    {work: 1},
-	ir.Norm:       {savesInputs: true, work: 2},
-	ir.Activation: {savesInputs: true, work: 2},
-	ir.Rope:       {work: 1},
-	ir.Route:      {savesInputs: true, work: 1},
-	ir.Permute:    {work: 1},
-	ir.Unpermute:  {savesInputs: true, work: 2},
-	ir.Loss:       {work: 0.2},
-}
-
-// reverse is the transfer that carries a transfer's gradient.
-var reverse = map[ir.Kind]ir.Kind{
-	ir.AllGather: ir.ReduceScatter, ir.ReduceScatter: ir.AllGather, ir.AllToAll: ir.AllToAll, ir.Ring: ir.Ring,
-}
 
 // deriver appends to a graph the backward of its ops.
 type deriver struct {
+	*Config
 	g *ir.Graph
-	t *spec.Training
-	// fused says that a dw adds its product to the sum of gradients itself.
-	fused bool
 	// The parts of each forward tensor's gradient so far, one from each op that reads it.
-	parts [][]ir.TensorID
+	parts     [][]ir.TensorID
+	quantized []ir.TensorID // gradients that were cast on their way, and need no cast for their matmul
 }
 
 // Backward appends to g, which holds forward ops only, the ops that compute its gradients.
-func Backward(job *spec.Job, g *ir.Graph) {
-	d := deriver{g: g, t: &job.Training, fused: fusesSums(job), parts: make([][]ir.TensorID, len(g.Tensors))}
+func Backward(c *Config, g *ir.Graph) {
+	d := deriver{Config: c, g: g, parts: make([][]ir.TensorID, len(g.Tensors))}
 	for i := len(g.Ops) - 1; i >= 0; i-- {
 		op := g.Ops[i]
 		d.derive(&op)
 	}
 }
 
-// fusesSums reports whether a dw can add to the sum of gradients. From ZeRO 2 on there is no
-// whole sum to add to: each product is copied into a flat buffer, to be scattered.
-func fusesSums(job *spec.Job) bool { return job.Training.FusedKernels && job.Parallel.ZeRO < 2 }
-
 func (d *deriver) derive(op *ir.Op) {
-	if op.Kind == ir.Send {
+	rule := op.Kind.Info().Backward
+	if rule == opinfo.Received {
 		d.emit(op, ir.Receive, "pipeline/receive", nil, d.inputGradients(op)).Bytes = 0
 		return
 	}
@@ -65,24 +38,28 @@ func (d *deriver) derive(op *ir.Op) {
 	if len(dy) == 0 && op.Kind != ir.Loss {
 		return
 	}
-	switch op.Kind {
-	case ir.Receive:
+	switch rule {
+	case opinfo.Sent:
 		d.emit(op, ir.Send, "pipeline/send", dy, nil).Bytes = op.BackBytes
-	case ir.Add, ir.Cast, ir.AllReduce: // the gradient passes through
+	case opinfo.Through:
 		for _, t := range op.Reads {
 			d.parts[t] = append(d.parts[t], dy...)
 		}
-	case ir.Matmul, ir.GroupedMatmul:
+	case opinfo.Weighted:
 		d.matmul(op, dy)
-	case ir.BatchMatmul:
+	case opinfo.Product:
 		d.batchMatmul(op, dy)
-	case ir.Lookup:
+	case opinfo.Table:
 		// PyTorch builds the table's whole gradient, zeros included, and adds it to the sum.
-		dw := d.emit(op, ir.Lookup, op.Name, dy, nil)
-		dw.Phase, dw.Bytes = ir.Dw, op.Bytes+op.Params*int64(2*half+2*Width(d.t.GradDType))
-	case ir.AllGather, ir.ReduceScatter, ir.AllToAll, ir.Ring:
-		d.transfer(op, dy)
-	default:
+		dw := d.emit(op, op.Kind, op.Name, dy, nil)
+		dw.Phase, dw.Bytes = ir.Dw, op.Bytes+Bytes(op.Params, 2*Half+2*d.GradBits)
+	case opinfo.Gathered:
+		d.transfer(op, ir.AllGather, dy)
+	case opinfo.Reduced:
+		d.transfer(op, ir.ReduceScatter, dy)
+	case opinfo.Returned:
+		d.transfer(op, op.Kind, dy)
+	case opinfo.Kernel:
 		d.kernel(op, dy)
 	}
 }
@@ -101,7 +78,9 @@ func (d *deriver) emit(op *ir.Op, kind ir.Kind, name string, reads, writes []ir.
 // helper appends a vector op that serves op's backward, and has no weights or model FLOPs.
 func (d *deriver) helper(op *ir.Op, kind ir.Kind, name string, reads, writes []ir.TensorID) *ir.Op {
 	bytes := d.bytes(reads) + d.bytes(writes)
-	like := ir.Op{Unit: op.Unit, Place: op.Place, Modules: op.Modules, Width: half, Bytes: bytes, Shape: ir.Shape{M: 1, N: int(d.bytes(reads[:1]) / half)}}
+	like := ir.Op{Unit: op.Unit, Owner: op.Owner, Place: op.Place, Modules: op.Modules, Bytes: bytes}
+	like.Shape = ir.Shape{M: 1, N: int(d.bytes(reads[:1]) * Byte / Half)}
+	SetBits(&like, Half)
 	return d.emit(&like, kind, name, reads, writes)
 }
 
@@ -164,34 +143,33 @@ func (d *deriver) sumOver(op *ir.Op) {
 
 func (d *deriver) matmul(op *ir.Op, dy []ir.TensorID) {
 	s, x := op.Shape, op.Reads[0]
-	if op.Width == 1 && d.bytes(dy) == d.bytes(op.Writes) {
+	if op.Bits < Half && !slices.Contains(d.quantized, dy[0]) {
 		dy = d.cast(op, dy)
 	}
-	grad := d.part(x, d.g.Tensors[x].Bytes*half/int64(op.Width))
+	grad := d.part(x, d.g.Tensors[x].Bytes*Half/int64(op.Bits))
 	d.emit(op, op.Kind, op.Name, dy, []ir.TensorID{grad}).Shape = ir.Shape{Batch: s.Batch, M: s.M, N: s.K, K: s.N}
 	d.sumOver(op)
 
 	// Fused, the product is added straight to the sum over micro-batches, which is read and written.
-	weights := int64(s.Batch) * int64(s.N) * int64(s.K)
-	sumBytes := weights * int64(2*Width(d.t.GradDType))
+	productBytes, sumBytes := Bytes(op.Weight.Size(), Half), Bytes(op.Weight.Size(), 2*d.GradBits)
 	dw := d.emit(op, op.Kind, op.Name, append(dy[:len(dy):len(dy)], x), nil)
 	dw.Phase, dw.Shape = ir.Dw, ir.Shape{Batch: s.Batch, M: s.K, N: s.N, K: s.M}
-	if d.fused {
+	if d.FusedSums {
 		dw.Bytes = d.bytes(dw.Reads) + sumBytes
-		if op.Unit == "head" { // it hands autograd a stand-in for the product, as layers do from the Workspace
-			dw.Writes = []ir.TensorID{d.g.NewTensor(ir.Tensor{Bytes: weights * half, Class: ir.Gradients})}
+		if op.Weight.Vocabulary { // it hands autograd a stand-in for the product, as layers do from the Workspace
+			dw.Writes = []ir.TensorID{d.g.NewTensor(ir.Tensor{Bytes: productBytes, Class: ir.Gradients})}
 		}
 		return
 	}
-	product := []ir.TensorID{d.g.NewTensor(ir.Tensor{Bytes: weights * half, Class: ir.Gradients})}
-	dw.Writes, dw.Bytes = product, d.bytes(dw.Reads)+weights*half
+	product := []ir.TensorID{d.g.NewTensor(ir.Tensor{Bytes: productBytes, Class: ir.Gradients})}
+	dw.Writes, dw.Bytes = product, d.bytes(dw.Reads)+productBytes
 	add := d.helper(op, ir.Add, op.Name+"_accumulate", product, nil)
 	add.Phase, add.Bytes = ir.Dw, add.Bytes+sumBytes
 }
 
-// cast makes the FP8 copy of a gradient.
+// cast makes the copy of a gradient in the type of op.
 func (d *deriver) cast(op *ir.Op, dy []ir.TensorID) []ir.TensorID {
-	small := []ir.TensorID{d.g.NewTensor(ir.Tensor{Bytes: d.bytes(dy) / half})}
+	small := []ir.TensorID{d.g.NewTensor(ir.Tensor{Bytes: d.bytes(dy) * int64(op.Bits) / Half})}
 	d.helper(op, ir.Cast, op.Name+"_cast", dy, small)
 	return small
 }
@@ -206,43 +184,38 @@ func (d *deriver) batchMatmul(op *ir.Op, dy []ir.TensorID) {
 	}
 }
 
-func (d *deriver) transfer(op *ir.Op, dy []ir.TensorID) {
+func (d *deriver) transfer(op *ir.Op, reverse ir.Kind, dy []ir.TensorID) {
 	var dx []ir.TensorID
 	switch {
-	case op.Kind == ir.ReduceScatter && op.Width == 1:
-		op.BackBytes = op.Bytes / half
+	case op.Kind == ir.ReduceScatter && op.Bits < Half:
+		op.BackBytes = op.Bytes * int64(op.Bits) / Half
 		dy, dx = d.cast(op, dy), append(dx, d.part(op.Reads[0], op.BackBytes))
+		d.quantized = append(d.quantized, dx...)
 	case d.bytes(op.Writes) > 0:
 		dx = d.inputGradients(op)
 	default: // one of two hops that carry a tensor between them
 		dx = append(dx, d.part(op.Reads[0], 0))
 	}
-	b := d.emit(op, reverse[op.Kind], op.Name, dy, dx)
+	b := d.emit(op, reverse, op.Name, dy, dx)
 	if op.BackBytes > 0 {
 		b.Bytes = op.BackBytes
 	}
 	// Ops are derived last first. A transfer that was issued ahead of its partner must be again.
 	ops := d.g.Ops
 	for n := len(ops) - 1; op.Async && ops[n-1].Phase != ir.Forward && !feeds(&ops[n-1], &ops[n]); n-- {
-		if ops[n-1], ops[n] = ops[n], ops[n-1]; ops[n].Phase == ir.Dx {
+		ops[n-1], ops[n] = ops[n], ops[n-1]
+		if ops[n].Phase == ir.Dx {
 			break
 		}
 	}
 }
 
 func feeds(from, to *ir.Op) bool {
-	for _, w := range from.Writes {
-		for _, r := range to.Reads {
-			if r == w {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.ContainsFunc(from.Writes, func(t ir.TensorID) bool { return slices.Contains(to.Reads, t) })
 }
 
 func (d *deriver) kernel(op *ir.Op, dy []ir.TensorID) {
-	r, reads := rules[op.Kind], dy[:len(dy):len(dy)]
+	r, reads := op.Kind.Info(), dy[:len(dy):len(dy)]
 	save := func(ids []ir.TensorID, all bool) {
 		for _, t := range ids {
 			if x := d.g.Tensors[t]; x.Bytes > 0 && (all || x.Constant) {
@@ -250,14 +223,14 @@ func (d *deriver) kernel(op *ir.Op, dy []ir.TensorID) {
 			}
 		}
 	}
-	save(op.Reads, r.savesInputs)
-	save(op.Writes, r.savesOutput)
+	save(op.Reads, r.SavesInputs)
+	save(op.Writes, r.SavesOutput)
 	b := d.emit(op, op.Kind, op.Name, reads, d.inputGradients(op))
-	b.FLOPs, b.ModelFLOPs = int64(float64(op.FLOPs)*r.work), 2*op.ModelFLOPs
+	b.FLOPs, b.ModelFLOPs = int64(float64(op.FLOPs)*r.BackwardWork), 2*op.ModelFLOPs
 	switch {
 	case op.BackBytes > 0:
 		b.Bytes = op.BackBytes
-	case r.savesInputs || r.savesOutput:
+	case r.SavesInputs || r.SavesOutput:
 		b.Bytes = int64(max(op.Pieces, 1)) * (d.bytes(b.Reads) + d.bytes(b.Writes))
 	}
 	d.sumOver(op)

@@ -1,0 +1,99 @@
+package graph
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/pipec-dev/pipec/internal/model/module"
+	"github.com/pipec-dev/pipec/ir"
+)
+
+// Linear describes the weight of a matmul.
+type Linear struct {
+	Name       string
+	Bias       bool
+	Inputs     int     // the columns of its input that it multiplies, if not all
+	Experts    int     // local ones, in a grouped matmul
+	Vocabulary bool    // the head's
+	Waste      float64 // the work done over the model's own, where it is copied or padded
+}
+
+// Cast makes the FP8 copy of a matmul's input, which is then what backward keeps.
+// It counts as part of a norm or an activation that made x, so that recomputing that frees it.
+func (b *Builder) Cast(name string, x Value) Value {
+	if b.MatmulBits >= Half {
+		return x
+	}
+	for i := range slices.Backward(b.Graph.Ops) {
+		if op := &b.Graph.Ops[i]; slices.Contains(op.Writes, x.ID) {
+			defer b.In(op.Modules & (module.Norm | module.Activation))()
+			break
+		}
+	}
+	y := b.Tensor(x.Rows, x.Cols, b.MatmulBits)
+	b.Vector(ir.Cast, name+"_cast", []Value{x}, y)
+	return y
+}
+
+// Matmul multiplies x by a weight into outs, which lie side by side in its result. It works in x's type.
+func (b *Builder) Matmul(l Linear, x Value, outs ...Value) {
+	op := ir.Op{Kind: ir.Matmul, Name: l.Name, Shape: ir.Shape{Batch: 1, M: x.Rows, K: cmp.Or(l.Inputs, x.Cols)}, Bits: uint8(x.Bits)}
+	for _, y := range outs {
+		op.Shape.N += y.Cols
+	}
+	if l.Experts > 0 {
+		op.Kind, op.Weight.Group = ir.GroupedMatmul, ir.ExpertDP
+		op.Shape.Batch, op.Shape.M = l.Experts, Ceil(x.Rows, l.Experts)
+	}
+	s, w := op.Shape, &op.Weight
+	w.Count, w.Rows, w.Cols, w.Vocabulary = int32(s.Batch), int32(s.N), int32(s.K), l.Vocabulary
+	op.Params = w.Size()
+	op.FLOPs = 2 * int64(x.Rows) * int64(s.N) * int64(s.K)
+	op.Bytes = b.Bytes(x) + Bytes(int64(s.Batch)*int64(s.N)*int64(x.Cols), x.Bits) + b.Bytes(outs...)
+	op.ModelFLOPs = float64(op.FLOPs) / cmp.Or(l.Waste, 1)
+	if l.Bias {
+		op.Params += int64(s.Batch) * int64(s.N)
+	}
+	b.Emit(op, []Value{x}, outs...)
+}
+
+// Column is a column-parallel matmul: x enters the TP region, and each device computes its own columns.
+// Its backward is Megatron's, which no flag orders otherwise: the gather of x runs beside the dx, and
+// the sum of the dx beside the dw.
+func (b *Builder) Column(l Linear, x Value, outs ...Value) {
+	if b.SequenceParallel && b.TP > 1 {
+		x = b.Collective(ir.AllGather, l.Name+"_gather", ir.TP, x, b.Tokens)
+		b.Last().Async = true
+	}
+	b.Matmul(l, x, outs...)
+	if !b.SequenceParallel && b.TP > 1 {
+		b.Last().Group = ir.TP
+	}
+}
+
+// Row is a row-parallel matmul to so many columns, after which x leaves the TP region.
+func (b *Builder) Row(l Linear, x Value, cols int) Value {
+	y := b.Value(x.Rows, cols)
+	x = b.Cast(l.Name, x)
+	b.Matmul(l, x, y)
+	y = b.Reduce(l.Name+"_reduce", y)
+	SetBits(b.Last(), x.Bits) // a quantized matmul's gradient is cast before it is gathered
+	return y
+}
+
+// Reduce sums the TP ranks' partial results.
+func (b *Builder) Reduce(name string, y Value) Value {
+	switch {
+	case b.TP == 1:
+		return y
+	case b.SequenceParallel:
+		return b.Collective(ir.ReduceScatter, name, ir.TP, y, b.Shard)
+	}
+	return b.Collective(ir.AllReduce, name, ir.TP, y, b.Shard)
+}
+
+// Copies is how many TP ranks repeat the work done on a value with the given rows, outside a TP region.
+func (b *Builder) Copies(rows int) float64 { return float64(rows) * float64(b.TP) / float64(b.Tokens) }
+
+// Padding is the work of each of parts devices on its share of n, over an exact share.
+func Padding(share, parts, n int) float64 { return float64(share) * float64(parts) / float64(n) }

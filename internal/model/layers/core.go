@@ -1,0 +1,130 @@
+package layers
+
+import (
+	"github.com/pipec-dev/pipec/internal/model/graph"
+	"github.com/pipec-dev/pipec/internal/model/module"
+	"github.com/pipec-dev/pipec/ir"
+)
+
+// Core is attention proper: what lies between a mixer's projections.
+type Core struct {
+	Heads   int
+	Window  int  // keys that a query sees; 0 for all
+	Chunked bool // the window is a fixed chunk of the sequence, and does not slide
+	Sinks   bool
+}
+
+func (c Core) limit() Limit { return Limit{Key: "model.heads", Size: c.Heads, ByCP: true} }
+
+// forward attends over the sequence that the CP ranks hold between them, with heads of the given sizes.
+func (c Core) forward(b *builder, q, k, v value, qkDim, vDim int) value {
+	cp, heads := b.CP, c.Heads/b.TP
+	a := scores{batch: b.MicroBatch * heads, queries: b.Seq / cp, qk: qkDim, v: vDim, seen: c.keysSeen(b.Seq)}
+	if c.Sinks {
+		a.sinks = heads
+	}
+	out := b.Value(q.Rows, heads*a.v)
+	switch {
+	case cp == 1:
+		a.attend(b, q, k, v, out)
+	case b.CPExchange == "alltoall": // each rank takes whole sequences of fewer heads
+		a.batch, a.queries = b.MicroBatch*graph.Ceil(heads, cp), b.Seq
+		a.waste = graph.Padding(graph.Ceil(heads, cp), cp, heads)
+		q2, k2, v2 := b.Value(q.Rows, q.Cols), b.Value(k.Rows, k.Cols), b.Value(v.Rows, v.Cols)
+		b.Emit(ir.Op{Kind: ir.AllToAll, Name: "attention/cp_qkv", Group: ir.CP, Bytes: b.Bytes(q, k, v), Pieces: 3}, []value{q, k, v}, q2, k2, v2)
+		a.attend(b, q2, k2, v2, out)
+		out = b.Collective(ir.AllToAll, "attention/cp_out", ir.CP, out, out.Rows)
+	default:
+		a.ring(b, q, k, v, out)
+	}
+	return out
+}
+
+// keysSeen is the mean over a sequence, under the causal mask and the window.
+func (c Core) keysSeen(seq int) float64 {
+	s, w := float64(seq), float64(c.Window)
+	switch {
+	case c.Window == 0 || w >= s:
+		return s / 2
+	case c.Chunked:
+		rest := float64(seq % c.Window)
+		return ((s-rest)*w + rest*rest) / (2 * s)
+	}
+	return w - w*w/(2*s)
+}
+
+// scores is the size of an attention.
+type scores struct {
+	batch, queries int     // sequences × heads, and each one's queries
+	qk, v          int     // head sizes
+	seen           float64 // keys that a query sees, on average
+	sinks          int
+	waste          float64 // as in graph.Linear
+}
+
+// flops counts the products by keys and by values, of the keys that each query meets.
+func (a scores) flops(keys float64) float64 {
+	return 2 * float64(a.batch) * float64(a.queries) * keys * float64(a.qk+a.v)
+}
+
+func (a scores) modelFLOPs() float64 { return a.flops(a.seen) / max(a.waste, 1) }
+
+func (a scores) attend(b *builder, q, k, v, out value) {
+	defer b.In(module.Attention)()
+	if b.Flash {
+		a.flash(b, "attention/core", 1, 1, []value{q, k, v}, out)
+		return
+	}
+	// Without flash the whole score matrix is computed, masked half and all, and is kept for backward.
+	product := func(name string, shape ir.Shape, size int, x, y, z value) {
+		share := float64(size) / float64(a.qk+a.v)
+		b.Emit(ir.Op{
+			Kind: ir.BatchMatmul, Name: name, Shape: shape, Bytes: b.Bytes(x, y, z),
+			FLOPs: int64(a.flops(float64(b.Seq)) * share), ModelFLOPs: a.modelFLOPs() * share,
+		}, []value{x, y}, z)
+	}
+	s := b.Value(a.batch*a.queries, b.Seq)
+	product("attention/core/scores", ir.Shape{Batch: a.batch, M: a.queries, N: b.Seq, K: a.qk}, a.qk, q, k, s)
+	s = b.Elementwise(ir.Softmax, "attention/core/softmax", s)
+	b.Last().Params = int64(a.sinks)
+	s = b.Drop("attention/core/dropout", s)
+	product("attention/core/context", ir.Shape{Batch: a.batch, M: a.queries, N: a.v, K: b.Seq}, a.v, s, v, out)
+}
+
+// flash appends fused attention over some of the equal blocks into which the keys are cut.
+func (a scores) flash(b *builder, name string, blocks, of int, reads []value, out value) {
+	share, model := float64(blocks)/float64(of), a.modelFLOPs()
+	if multiple := b.HeadMultiple; multiple > 0 && a.qk != a.v {
+		a.qk = graph.Ceil(max(a.qk, a.v), multiple) * multiple
+		a.v = a.qk
+	}
+	b.Emit(ir.Op{
+		Kind: ir.Attention, Name: name, Shape: ir.Shape{Batch: a.batch, M: a.queries, N: b.Seq / of, K: a.qk}, Pieces: blocks,
+		FLOPs: int64(a.flops(a.seen) * share), ModelFLOPs: model * share, Params: int64(a.sinks),
+		Bytes: int64(blocks) * (b.Bytes(reads...) + b.Bytes(out)),
+	}, reads, out, b.Constant(a.batch, a.queries, graph.Single))
+}
+
+// ring passes keys and values round the CP ranks, each step beside the attention over
+// the block before. Two kernels stand for the cp steps: all but the last, which run
+// beside the transfers, and the last, which waits for them.
+func (a scores) ring(b *builder, q, k, v, out value) {
+	cp := b.CP
+	leave := b.In(module.Attention)
+	remote := b.Value(k.Rows, k.Cols+v.Cols)
+	bytes := int64(cp-1) * b.Bytes(k, v)
+	b.Emit(ir.Op{
+		Kind: ir.Ring, Name: "attention/cp_ring", Group: ir.CP, Pieces: cp - 1, Async: b.Flash,
+		Bytes: bytes, BackBytes: 2 * bytes, // backward passes their gradients round too
+	}, []value{k, v}, remote)
+	leave()
+	if !b.Flash {
+		a.attend(b, q, remote, remote, out)
+		return
+	}
+	defer b.In(module.Attention)()
+	partial := b.Value(0, 0)
+	a.flash(b, "attention/core", cp-1, cp, []value{q, k, v}, partial)
+	a.sinks = 0
+	a.flash(b, "attention/core_last", 1, cp, []value{q, remote, partial}, out)
+}

@@ -1,0 +1,85 @@
+package layers
+
+import (
+	"github.com/pipec-dev/pipec/internal/model/graph"
+	"github.com/pipec-dev/pipec/internal/model/module"
+	"github.com/pipec-dev/pipec/ir"
+)
+
+// MoE is a mixture of experts.
+type MoE struct {
+	Experts, TopK int
+	Expert        MLP
+	Shared        MLP // of width 0 if there are no shared experts
+	SharedGate    bool
+	RouterBias    bool
+}
+
+func (MoE) name() string { return "moe" }
+
+func (m MoE) limits() []Limit { return []Limit{{Key: "model.moe.shared_ffn", Size: m.Shared.Width}} }
+
+// routing is what the router decided for this device's tokens.
+type routing struct {
+	probs  value // each token's weights for its experts
+	counts value // the tokens bound for each expert
+}
+
+func (m MoE) forward(b *builder, x value) value {
+	defer b.In(module.Experts)()
+	whole, sliced := x, !b.SequenceParallel && b.TP > 1
+	if sliced { // the TP ranks have the same tokens, so each routes its share
+		x = b.Value(graph.Ceil(x.Rows, b.TP), x.Cols)
+		b.Vector(ir.Permute, "moe/slice", []value{whole}, x).Group = ir.TP
+	}
+	y := (&dispatcher{b, m}).dispatch(x, m.route(b, x))
+	if sliced {
+		y = []value{b.Collective(ir.AllGather, "moe/unslice", ir.TP, y[0], whole.Rows, y[1:]...)}
+	}
+	if m.Shared.Width > 0 {
+		y = append(y, m.sharedExperts(b, whole))
+	}
+	if len(y) == 1 {
+		return y[0]
+	}
+	return b.Elementwise(ir.Add, "moe/sum", y...)
+}
+
+func (m MoE) route(b *builder, x value) routing {
+	logits := b.Value(x.Rows, m.Experts)
+	b.Matmul(graph.Linear{Name: "moe/router", Bias: m.RouterBias, Waste: b.Copies(x.Rows)}, x, logits)
+	r := routing{probs: b.Tensor(x.Rows, m.TopK, graph.Single), counts: b.Constant(1, m.Experts, graph.Single)}
+	op := b.Vector(ir.Route, "moe/route", []value{logits}, r.probs, r.counts)
+	op.Shape.N = m.Experts
+	op.FLOPs = ir.Route.Info().Work * int64(x.Rows) * int64(m.Experts)
+	return r
+}
+
+func (m MoE) sharedExperts(b *builder, x value) value {
+	y := m.Shared.matmuls(b, "moe/shared", x)
+	if m.SharedGate {
+		gate := b.Value(x.Rows, 1)
+		b.Matmul(graph.Linear{Name: "moe/shared/gate", Waste: b.Copies(x.Rows)}, x, gate)
+		y = b.Elementwise(ir.Activation, "moe/shared/scale", y, gate)
+	}
+	return y
+}
+
+// experts is the grouped MLP over x, when each device routes the given tokens.
+func (m MoE) experts(b *builder, x value, tokens int) value {
+	width, local := graph.Ceil(m.Expert.Width, b.ETP), m.Experts/b.EP
+	even := float64(tokens*m.TopK*b.ETP) / b.Copies(tokens)
+	l := graph.Linear{Bias: m.Expert.Bias, Experts: local, Waste: float64(x.Rows) / even * graph.Padding(width, b.ETP, m.Expert.Width)}
+	multiply := func(name string, x, y value) {
+		l.Name = name
+		b.Matmul(l, x, y)
+		b.Unvisited += float64(b.Last().Params/int64(max(local, 1))) * float64(m.Experts-m.TopK)
+	}
+	up, y := b.Value(x.Rows, width*m.Expert.gates()), b.Value(x.Rows, x.Cols)
+	leave := b.In(module.Permute)
+	x = b.Cast("moe/experts/up", x)
+	leave()
+	multiply("moe/experts/up", x, up)
+	multiply("moe/experts/down", b.Cast("moe/experts/down", m.Expert.activation(b, "moe/experts/activation", up)), y)
+	return y
+}

@@ -1,0 +1,87 @@
+// Package layers describes a model as a list of units. Each type of unit, mixer and MLP is a
+// comparable value with one file here, which gives its limits and writes its forward ops.
+// All else is read off those ops: its parameters, its modules, its backward and its memory.
+package layers
+
+import (
+	"github.com/pipec-dev/pipec/internal/model/graph"
+	"github.com/pipec-dev/pipec/ir"
+)
+
+type (
+	builder = graph.Builder
+	value   = graph.Value
+)
+
+// Body is what a unit computes. Units with equal bodies have the same ops, so it is the planner's key.
+type Body interface {
+	limits() []Limit
+	// lower replaces values of the stream with the unit's results.
+	lower(b *builder, stream []value)
+}
+
+// Limit is a size that the TP ranks must share equally.
+type Limit struct {
+	Key     string // of the job file
+	Size    int
+	OrFewer bool // it may instead divide tp, and is then copied
+	ByCP    bool // an all-to-all shares it among the CP ranks too
+}
+
+// Stream is what passes from one unit to the next: the hidden state, and a second tensor for
+// each MTP layer. That is its embedding before that layer and its output after, which is how
+// Pangu Ultra MoE avoids a second copy of the table (arXiv 2505.04519, section 4.1).
+type Stream struct{ Tensors, Width int }
+
+// Bytes is what one device sends of the stream for a micro-batch. Without sequence parallelism each TP rank
+// still sends only its share, as Megatron's scatter-gather pipeline does; the gather on the far side is left out.
+func (s Stream) Bytes(c *graph.Config) int64 {
+	rows := graph.Ceil(c.MicroBatch*c.Seq, c.CP*c.TP)
+	return graph.Bytes(int64(s.Tensors)*int64(rows)*int64(s.Width), graph.Half)
+}
+
+// Unit is a part of a model that is placed on a stage whole.
+type Unit struct {
+	ir.UnitID
+	Body
+	In Stream // what it is given; for the embedding, what it makes
+	// Rule is its index in spec.Rules, which counts decoder layers and then MTP layers, or -1.
+	Rule int
+}
+
+// Limits lists the sizes that bound tp and cp.
+func (u Unit) Limits() []Limit { return u.limits() }
+
+// Alone is the forward graph of a stage that holds only u.
+func (u Unit) Alone(c *graph.Config) *ir.Graph { return Stage(c, 0, u.In, []Unit{u}, 0, 0) }
+
+// opsPerUnit is room for a MoE layer with its backward, so that graphs seldom grow.
+const opsPerUnit = 112
+
+// Stage is the forward graph of a stage that holds units, between the pipeline ranks prev and next.
+// It receives the stream in, unless it has the embedding, and sends its own on, unless it has the head.
+func Stage(c *graph.Config, stage int, in Stream, units []Unit, prev, next int) *ir.Graph {
+	b := graph.New(c, stage, opsPerUnit*len(units)+4)
+	stream := make([]value, in.Tensors)
+	if len(units) == 0 || units[0].Kind != ir.EmbeddingUnit {
+		in.fill(b, stream)
+		b.Emit(ir.Op{Kind: ir.Receive, Name: "pipeline/receive", Group: ir.Pipeline, Peer: prev, BackBytes: in.Bytes(c)}, nil, stream...)
+	}
+	for place, u := range units {
+		b.Begin(u.UnitID, place)
+		u.lower(b, stream)
+		if u.Kind == ir.HeadUnit {
+			return b.Graph
+		}
+	}
+	b.Begin(ir.UnitID{}, max(len(units)-1, 0))
+	out := Stream{len(stream), stream[0].Cols}
+	b.Emit(ir.Op{Kind: ir.Send, Name: "pipeline/send", Group: ir.Pipeline, Peer: next, Bytes: out.Bytes(c)}, stream)
+	return b.Graph
+}
+
+func (s Stream) fill(b *builder, stream []value) {
+	for i := range stream {
+		stream[i] = b.Value(b.Shard, s.Width)
+	}
+}
