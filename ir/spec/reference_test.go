@@ -64,7 +64,7 @@ func takes(f *field) string {
 	case t.Kind() == reflect.Struct:
 		return ""
 	case math.IsInf(f.max, 1):
-		return cmp.Or(map[reflect.Type]string{bytesType: "size", rateType: "rate", durationType: "time"}[t], "number")
+		return cmp.Or(map[reflect.Type]string{bytesType: "size", rateType: "rate", reflect.TypeFor[Hours](): "time, never", durationType: "time"}[t], "number")
 	}
 	return formatNumber(t, f.min) + " to " + formatNumber(t, f.max)
 }

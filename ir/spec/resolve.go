@@ -36,6 +36,7 @@ func (d *decoder) resolve() {
 		j.Cluster.resolve(&d.reporter)
 	}
 	d.resolveSoftware()
+	d.resolveFailures()
 	if len(d.defaults) > 0 {
 		j.Inferred = append(j.Inferred, strings.Join(d.defaults, ", ")+" (defaults)")
 	}

@@ -114,13 +114,6 @@ type Routing struct {
 	DroppedRatio float64 `json:"dropped_ratio"`
 }
 
-// Run is what the job's whole count of tokens takes.
-type Run struct {
-	Steps       float64 `json:"steps"`
-	Days        float64 `json:"days"`
-	DeviceHours float64 `json:"device_hours"`
-}
-
 // Measured is a real run's figures, and the prediction's error over each.
 type Measured struct {
 	StepTimeS       float64 `json:"step_time_s,omitempty"`
@@ -219,11 +212,7 @@ func (r *Report) addOptional() {
 	if x := r.result.Routing; job.Model.MoE != nil {
 		r.Routing = &Routing{x.Skew, x.Load, x.Dropped}
 	}
-	if job.Training.Tokens > 0 {
-		steps := job.Training.Tokens / tokens(job)
-		hours := steps * r.StepTimeS / 3600
-		r.Run = &Run{steps, hours / 24, hours * float64(r.Devices)}
-	}
+	r.addRun()
 	if m := job.Measured; m.StepTime > 0 || m.PeakMemory > 0 {
 		r.Measured = &Measured{StepTimeS: m.StepTime.Seconds(), PeakMemoryBytes: int64(m.PeakMemory), Source: m.Source}
 		if m.StepTime > 0 {
