@@ -8,19 +8,19 @@ import (
 
 // Job is a job file with its presets read and its defaults filled in.
 type Job struct {
-	Format    int      `key:"format" default:"1" min:"1" max:"1" doc:"The version of the file format."`
-	Name      string   `key:"name" doc:"Shown in reports and traces. The default is the file's name."`
-	Model     Model    `key:"model,required" preset:"model" doc:"A decoder-only transformer."`
-	Training  Training `key:"training,required" doc:"The batch and the numerics."`
-	Parallel  Parallel `key:"parallel,always" doc:"How the devices divide the work."`
-	Cluster   Cluster  `key:"cluster,required" doc:"The hardware."`
-	Software  Software `key:"software" doc:"What runs the ops: a preset's name, or a mapping with from."`
-	Framework string   `key:"framework,always" enum:"any,megatron,mindspeed,torch" default:"any" doc:"Keeps each auto to what this framework can run."`
-	Passes    Passes   `key:"passes,always" doc:"The plan. Each auto is the fastest choice that fits in memory."`
-	Costs     *Costs   `key:"costs" preset:"costs" doc:"What pipec calibrate wrote: the file's path, or its contents."`
-	Failures *Failures `key:"failures" doc:"What interrupts a long run. The report then counts checkpoints, lost work and restarts."`
-	Measured  Measured `key:"measured" doc:"What a real run took. It is printed beside the prediction and never feeds it."`
-	Launch    *Launch  `key:"launch" doc:"What import kept of the launch that the job came from."`
+	Format    int       `key:"format" default:"1" min:"1" max:"1" doc:"The version of the file format."`
+	Name      string    `key:"name" doc:"Shown in reports and traces. The default is the file's name."`
+	Model     Model     `key:"model,required" preset:"model" doc:"A decoder-only transformer."`
+	Training  Training  `key:"training,required" doc:"The batch and the numerics."`
+	Parallel  Parallel  `key:"parallel,always" doc:"How the devices divide the work."`
+	Cluster   Cluster   `key:"cluster,required" doc:"The hardware."`
+	Software  Software  `key:"software" doc:"What runs the ops: a preset's name, or a mapping with from."`
+	Framework string    `key:"framework,always" enum:"any,megatron,mindspeed,torch" default:"any" doc:"Keeps each auto to what this framework can run."`
+	Passes    Passes    `key:"passes,always" doc:"The plan. Each auto is the fastest choice that fits in memory."`
+	Costs     *Costs    `key:"costs" preset:"costs" doc:"What pipec calibrate wrote: the file's path, or its contents."`
+	Failures  *Failures `key:"failures" doc:"What interrupts a long run. The report then counts checkpoints, lost work and restarts."`
+	Measured  Measured  `key:"measured" doc:"What a real run took. It is printed beside the prediction and never feeds it."`
+	Launch    *Launch   `key:"launch" doc:"What import kept of the launch that the job came from."`
 
 	Inferred []string // each value that the file did not give, with its origin
 	Warnings []string
