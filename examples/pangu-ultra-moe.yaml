@@ -3,6 +3,10 @@
 name: pangu-ultra-moe
 model:
   from: pangu-ultra-moe
+software:
+  from: mindspeed
+  mtp_embeddings: sent    # section 4.1
+  routing_weights: output # which is why the paper swaps them
 training:
   seq: 4096          # assumption: the paper fixes only micro_batch × seq = 8,192
   global_batch: 6144 # assumption: the 64 micro-batches that its two bubble ratios imply

@@ -38,10 +38,11 @@ func (c *compilation) holds(rank int, kind ir.UnitKind) bool {
 func lowerStage(c *compilation, s *stage) {
 	s.graph = layers.Stage(c.config, s.index, s.in, s.units, s.prev, s.next)
 	m := &c.job.Model
-	shares := m.TiedEmbeddings && c.holds(s.rank, ir.EmbeddingUnit)
-	if shares {
-		layers.ShareTable(s.graph)
+	users := slices.DeleteFunc(lower.TableUsers(c.job), func(kind ir.UnitKind) bool { return !c.holds(s.rank, kind) })
+	for i := 1; i < len(users); i++ {
+		layers.ShareTable(s.graph, users[i])
 	}
+	shares := m.TiedEmbeddings && c.holds(s.rank, ir.EmbeddingUnit)
 	s.buckets = optim.Buckets(s.graph)
 	if n := len(s.units); m.TiedPositions && !shares && n > 0 && s.units[n-1].Kind == ir.HeadUnit {
 		s.buckets[len(s.buckets)-1].Params += int64(m.Positions) * int64(m.Hidden) // DeepSpeed ties the whole embedding

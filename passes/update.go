@@ -130,7 +130,7 @@ func (u *updater) reduceGradients() {
 }
 
 // shared returns the gradients that this rank and one other both have, and that rank.
-// In a mirror that is all of them; otherwise, tied embeddings on two ranks.
+// In a mirror that is all of them; otherwise, the embedding's table on two ranks.
 func (u *updater) shared() (bytes int64, peer int) {
 	sched, rank := u.plan.Schedule, u.device.Rank
 	if sched.Placement == schedule.Mirror {
@@ -141,18 +141,17 @@ func (u *updater) shared() (bytes int64, peer int) {
 		}
 		return bytes, len(sched.Ranks) - 1 - rank
 	}
-	var ends [2]int
-	for _, s := range u.stages {
-		for _, unit := range s.units {
-			switch unit.Kind {
-			case ir.EmbeddingUnit:
-				ends[0] = s.rank
-			case ir.HeadUnit:
-				ends[1] = s.rank
-			}
+	var ends [2]int // the ranks of the table's first user and of its last
+	users := lower.TableUsers(u.job)
+	for r := range sched.Ranks {
+		if u.holds(r, users[0]) {
+			ends[0] = r
+		}
+		if u.holds(r, users[len(users)-1]) {
+			ends[1] = r
 		}
 	}
-	if !u.job.Model.TiedEmbeddings || ends[0] == ends[1] || !slices.Contains(ends[:], rank) {
+	if ends[0] == ends[1] || !slices.Contains(ends[:], rank) {
 		return 0, 0
 	}
 	return optim.Table(u.job).TwinBytes(u.job), ends[0] + ends[1] - rank

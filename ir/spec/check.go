@@ -23,7 +23,7 @@ const (
 // Unlike With it infers nothing.
 // errors.As finds a *Diagnostic in its error, whose Key is the first key at fault.
 func (j *Job) Check() error {
-	r := reporter{job: j, quiet: true}
+	r := reporter{job: j}
 	m, t, p := &j.Model, &j.Training, &j.Parallel
 	sizes := [...]int{m.Layers, m.Hidden, m.Heads, m.KVHeads, m.HeadDim, m.Vocab, t.Seq, t.GlobalBatch, t.MicroBatch,
 		p.TP, p.PP, p.VPP, p.EP, p.ETP, p.CP, p.DP, j.Cluster.Devices}
@@ -56,6 +56,7 @@ func (r *reporter) check() {
 	}
 	r.checkExperts(sound)
 	r.checkRouting()
+	r.checkNumerics()
 	r.checkStages()
 	r.checkCluster()
 }
@@ -81,8 +82,9 @@ func (r *reporter) checkModel(units []layers.Unit) {
 	if total, _, mtp := m.count(units); total+mtp > maxParams {
 		r.errorf("model", "", "the model has %.3g parameters, above the limit of %g", total+mtp, maxParams)
 	}
-	if m.Positions > 0 && t.Seq > m.Positions && !r.quiet {
-		r.warnf("seq %d is longer than the %d learned positions; a real run needs model.positions: %[1]d", t.Seq, m.Positions)
+	if m.Positions > 0 && t.Seq > m.Positions {
+		r.warnf("seq-over-positions", "seq %d is longer than the %d learned positions; a real run needs model.positions: %[1]d", t.Seq, m.Positions).
+			About("model.positions").Mend(fmt.Sprint("model.positions=", t.Seq))
 	}
 }
 
@@ -187,7 +189,7 @@ func (r *reporter) checkExperts(dpKnown bool) {
 			r.errorf("parallel.ep", "Set ep to 1, or give model.moe.", "ep is %d, but the model has no experts", p.EP)
 		}
 		if d := r.job.Passes.Dispatch; d.Set && d.Value != "alltoall" {
-			r.warnf("passes.dispatch has no effect: the model has no experts")
+			r.noEffect("passes.dispatch", ": the model has no experts")
 		}
 		return
 	}
@@ -231,11 +233,12 @@ func (r *reporter) checkRouting() {
 	switch counts := routing.Counts; {
 	case e == nil:
 		if routing.Skew > 1 || counts != nil || routing.Capacity > 0 {
-			r.warnf("training.routing has no effect: the model has no experts")
+			r.noEffect("training.routing", ": the model has no experts")
 		}
 	case len(counts) == 0:
 		if n := r.job.Parallel.ExpertRanks(); routing.Skew > float64(n) && n > 0 {
-			r.warnf("training.routing.skew is taken as %d, the size of an expert group: a device cannot get more than all of its group's tokens", n)
+			r.warnf("skew-capped", "training.routing.skew is taken as %d, the size of an expert group: a device cannot get more than all of its group's tokens", n).
+				About("training.routing.skew").Mend(fmt.Sprint("training.routing.skew=", n))
 		}
 	case routing.Skew > 1:
 		r.errorf("training.routing.skew", "The counts imply a skew. Remove one of them.", "routing has both skew and counts")
@@ -268,7 +271,7 @@ func (r *reporter) checkStages() {
 		return
 	}
 	if j.Passes.Group > 0 && j.Passes.Schedule.Set && !s.Kind.Grouped() {
-		r.warnf("passes.group has no effect: only the interleaved schedules have groups")
+		r.noEffect("passes.group", ": only the interleaved schedules have groups")
 	}
 	if balance := &j.Passes.Balance; balance.Set && j.Model.Layers > 0 {
 		if balance.Value.Even {

@@ -81,7 +81,9 @@ func (s *Schedule) decode(d *decoder, key string, _ *field, n *tree.Node) {
 	if err != nil {
 		d.include(key, n, err)
 	} else if s.Order != nil {
-		d.job.Warnings = append(d.job.Warnings, s.Order.Warnings()...)
+		for _, w := range s.Order.Warnings() {
+			d.warnf("schedule-file", "%s", w).About(key)
+		}
 	}
 }
 

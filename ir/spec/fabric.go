@@ -2,6 +2,7 @@ package spec
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 )
@@ -75,14 +76,14 @@ func (c *Cluster) checkFabric(r *reporter) {
 func (c *Cluster) warnIdleKeys(r *reporter) {
 	f, p := &c.Fabric, &c.Placement
 	if f.Domain > 0 && f.Domain < c.DevicesPerNode {
-		r.warnf("cluster.fabric.domain has no effect: scale-up links join all %d devices of a node; cluster.devices_per_node makes it smaller", c.DevicesPerNode)
+		r.noEffect("cluster.fabric.domain", fmt.Sprintf(": scale-up links join all %d devices of a node; cluster.devices_per_node makes it smaller", c.DevicesPerNode))
 	}
 	if !f.Ideal() {
 		if f.Planes && f.Ports == 1 {
-			r.warnf("cluster.fabric.planes has no effect: a NIC has one port")
+			r.noEffect("cluster.fabric.planes", ": a NIC has one port")
 		}
 		if f.RailOnly && !f.Rails {
-			r.warnf("cluster.fabric.rail_only has no effect without cluster.fabric.rails")
+			r.noEffect("cluster.fabric.rail_only", " without cluster.fabric.rails")
 		}
 		return
 	}
@@ -99,6 +100,7 @@ func (c *Cluster) warnIdleKeys(r *reporter) {
 		}
 	}
 	if idle != nil {
-		r.warnf("the ideal fabric has no switches, and so no use for %s; set cluster.fabric to a preset such as fat-tree", text.List(idle, "or"))
+		r.warnf("no-effect", "the ideal fabric has no switches, and so no use for %s; set cluster.fabric to a preset such as fat-tree", text.List(idle, "or")).
+			About("cluster.fabric")
 	}
 }

@@ -91,7 +91,7 @@ func (d *decoder) resolveFailures() {
 		return
 	}
 	if fabric.Ideal() && f.ToRMTBF > 0 {
-		d.warnf("failures.tor_mtbf has no effect: the ideal fabric has no switches; set cluster.fabric to a preset such as hpn")
+		d.noEffect("failures.tor_mtbf", ": the ideal fabric has no switches; set cluster.fabric to a preset such as hpn")
 	}
 	link, tor := f.NetworkMTBF(fabric)
 	if !fabric.Ideal() && f.LinkMTBF == 0 {

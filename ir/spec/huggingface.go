@@ -53,7 +53,7 @@ func (d *decoder) fromHuggingFace(key string, root *tree.Node) *tree.Node {
 	errs, warnings := len(d.errs), len(d.job.Warnings)
 	c := &config{d: d, key: key, in: cmp.Or(root.Get("text_config"), root), out: &tree.Node{Kind: tree.Map, Pos: root.Pos}, read: map[string]bool{}}
 	if c.in != root && root.Get("vision_config") != nil {
-		d.warnf("the config's vision encoder is left out: only the text model is compiled")
+		d.warnf("not-modelled", "the config's vision encoder is left out: only the text model is compiled")
 	}
 	family := c.family(cmp.Or(c.in.Get("model_type"), root.Get("model_type")))
 	if family == nil {
@@ -98,7 +98,7 @@ func (c *config) family(modelType *tree.Node) func(*config) {
 		return family
 	}
 	if c.get("kv_lora_rank", "attention_kv_lora_dim") == nil {
-		c.d.warnf("model_type %q is not a known family, so the config is read as a Llama-style model; compare the parameter count with the model's card", name)
+		c.d.warnf("unknown-family", "model_type %q is not a known family, so the config is read as a Llama-style model; compare the parameter count with the model's card", name)
 	}
 	return (*config).unknownFamily
 }
@@ -121,7 +121,7 @@ func (c *config) unknownFamily() {
 		}
 	}
 	if unread != nil {
-		c.d.warnf("the model leaves out the config's %s; keys such as model.moe, model.kv_heads and model.window say the same", text.List(unread, "and"))
+		c.d.warnf("not-modelled", "the model leaves out the config's %s; keys such as model.moe, model.kv_heads and model.window say the same", text.List(unread, "and"))
 	}
 }
 

@@ -25,7 +25,8 @@ type Job struct {
 	Inferred []string // each value that the file did not give, with its origin
 	Warnings []string
 
-	origin *origin // nil for a job that was not loaded
+	findings []Finding
+	origin   *origin // nil for a job that was not loaded
 }
 
 // Microbatches is the number of micro-batches that each pipeline runs in a step.
@@ -49,9 +50,12 @@ func (j *Job) PaddedVocab() int {
 
 // Measured is what a real run of the job took. It never feeds a prediction.
 type Measured struct {
-	StepTime   time.Duration `key:"step_time" doc:"Time from one step to the next."`
-	PeakMemory Bytes         `key:"peak_memory" doc:"Allocated memory on the fullest device."`
-	Source     string        `key:"source" doc:"Where the figures come from."`
+	StepTime       time.Duration `key:"step_time" doc:"Time from one step to the next."`
+	PeakMemory     Bytes         `key:"peak_memory" doc:"Allocated memory on the fullest device."`
+	ReservedMemory Bytes         `key:"reserved_memory" doc:"What the allocator had reserved there."`
+	UsedMemory     Bytes         `key:"used_memory" doc:"All that was in use there, as nvidia-smi shows it."`
+	Rank           *int          `key:"rank" max:"1023" doc:"The pipeline rank whose memory was measured; by default the fullest."`
+	Source         string        `key:"source" doc:"Where the figures come from."`
 }
 
 // Bytes is a size, written with a unit such as GiB.

@@ -143,7 +143,8 @@ func (b *Balance) decode(d *decoder, key string, _ *field, n *tree.Node) {
 			d.refuse(key, n, `E is the embedding, t a layer, m an MTP layer, L the head, and a bar ends a stage: "Et*3|(tt|)*29m|L".`, "%v", err)
 		} else if last := len(b.Layout) - 1; !b.Layout[0].Embedding || !b.Layout[last].Head {
 			// Megatron accepts empty stages outside E and L, but builds both on the end stages.
-			d.warnf("the layout has empty stages before E or after L; the embedding is placed on the first stage and the head on the last")
+			d.warnf("empty-end-stages", "the layout has empty stages before E or after L; the embedding is placed on the first stage and the head on the last").
+				About("passes.balance")
 			for i := range b.Layout {
 				b.Layout[i].Embedding, b.Layout[i].Head = i == 0, i == last
 			}

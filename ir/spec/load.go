@@ -80,9 +80,9 @@ func (j *Job) With(sets ...string) (*Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, w := range j.Warnings { // an importer's, say
-		if !slices.Contains(j.origin.loaded.Warnings, w) {
-			next.Warnings = append(next.Warnings, w)
+	for _, f := range j.Findings() { // an importer's, say
+		if !slices.Contains(j.origin.loaded.Warnings, f.Text) {
+			next.Warn(f)
 		}
 	}
 	return next, nil
@@ -171,9 +171,14 @@ func load(o *origin, sets []string) (*Job, error) {
 		job.Name = strings.TrimSuffix(name, filepath.Ext(name))
 	}
 	if job.Launch != nil {
-		job.Warnings = append(job.Warnings, job.Launch.Warnings...)
+		for _, w := range job.Launch.Warnings {
+			d.warnf("launch", "%s", w)
+		}
 	}
-	job.Inferred, job.Warnings = slices.Clip(job.Inferred), slices.Clip(job.Warnings)
+	job.Inferred = slices.Clip(job.Inferred)
+	if len(d.findings) > 0 {
+		job.Warn(d.findings...)
+	}
 	o.loaded = job.clone()
 	return job, nil
 }

@@ -2,8 +2,10 @@ package spec
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
+	"github.com/pipec-dev/pipec/internal/base/finding"
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/tree"
 )
@@ -17,9 +19,9 @@ const maxErrors = 100
 
 // reporter gathers what loading or checking a job finds.
 type reporter struct {
-	job   *Job
-	errs  text.Diagnostics
-	quiet bool // a check after loading adds no warnings
+	job      *Job
+	errs     text.Diagnostics
+	findings finding.List
 }
 
 func (r *reporter) add(key string, build func() *Diagnostic) {
@@ -36,10 +38,36 @@ func (r *reporter) errorf(key, hint, format string, args ...any) {
 	}
 }
 
-func (r *reporter) warnf(format string, args ...any) {
-	if !r.quiet {
-		r.job.Warnings = append(r.job.Warnings, text.Printable(fmt.Sprintf(format, args...)))
+// warnf adds a finding, which the job gets once it has loaded.
+func (r *reporter) warnf(id, format string, args ...any) *Finding {
+	return r.findings.Addf(id, format, args...)
+}
+
+// noEffect warns that a key changes nothing in this job, and why.
+func (r *reporter) noEffect(key, why string) {
+	r.warnf("no-effect", "%s has no effect%s", key, why).About(key).Mend(key + "=null")
+}
+
+// Finding is a warning as a value: an id, the key that it is about, and the settings that mend it.
+type Finding = finding.Finding
+
+// Warn adds findings to the job, and their texts to Warnings.
+func (j *Job) Warn(findings ...Finding) {
+	all := finding.List(j.Findings())
+	all.Add(findings...)
+	j.findings, j.Warnings = all, all.Texts()
+}
+
+// Findings returns Warnings as values. One that was added as text alone has the id note.
+func (j *Job) Findings() []Finding {
+	list := make([]Finding, len(j.Warnings))
+	for i, w := range j.Warnings {
+		list[i] = Finding{ID: "note", Text: w}
+		if k := slices.IndexFunc(j.findings, func(f Finding) bool { return f.Text == w }); k >= 0 {
+			list[i] = j.findings[k]
+		}
 	}
+	return list
 }
 
 func (r *reporter) inferf(key string, value any, origin string) {

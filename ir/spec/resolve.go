@@ -27,7 +27,7 @@ func (d *decoder) resolve() {
 	}
 	if j.Model.MoE == nil {
 		if d.given("parallel.etp") && p.ETP != p.TP {
-			d.warnf("parallel.etp has no effect: the model has no experts")
+			d.noEffect("parallel.etp", ": the model has no experts")
 		}
 		p.ETP = p.TP
 	}
@@ -37,6 +37,9 @@ func (d *decoder) resolve() {
 	}
 	d.resolveSoftware()
 	d.resolveFailures()
+	if recipe := j.Recipe(); recipe != "" && j.Training.Recipe == "" {
+		d.inferf("training.recipe", recipe, "the usual one")
+	}
 	if len(d.defaults) > 0 {
 		j.Inferred = append(j.Inferred, strings.Join(d.defaults, ", ")+" (defaults)")
 	}
@@ -53,7 +56,8 @@ func (d *decoder) resolveModel() {
 	m := &d.job.Model
 	if a := m.MLA; a != nil {
 		if m.KVHeads != 0 && m.KVHeads != m.Heads || m.HeadDim != 0 && m.HeadDim != a.NopeDim+a.RopeDim {
-			d.warnf("model.kv_heads and model.head_dim have no effect: mla sets the heads' shapes")
+			d.warnf("no-effect", "model.kv_heads and model.head_dim have no effect: mla sets the heads' shapes").
+				About("model.mla").Mend("model.kv_heads=null", "model.head_dim=null")
 		}
 		m.KVHeads, m.HeadDim = m.Heads, a.NopeDim+a.RopeDim
 	}
@@ -70,7 +74,7 @@ func (d *decoder) resolveModel() {
 	// A config states ffn whether or not it is used, so only a value laid over one is named.
 	if n, experts := d.job.origin.nodes["model.ffn"], d.job.origin.nodes["model.moe.ffn"]; n != nil && experts != nil && n.Source != experts.Source && m.moeLayers() == m.Layers &&
 		(isSetting(n) || n.Source == d.job.origin.root.Source && !isSetting(experts)) {
-		d.warnf("model.ffn has no effect: every layer has experts, whose width is model.moe.ffn")
+		d.noEffect("model.ffn", ": every layer has experts, whose width is model.moe.ffn")
 	}
 	if m.Window == 0 && (len(m.WindowLayers) > 0 || m.WindowChunked) && !d.given("model.window") {
 		d.errorf("model.window", "It is the number of keys that a query of a windowed layer sees.", "model.window is missing")

@@ -15,16 +15,18 @@ import (
 // Software is what runs a job's ops. A key that the job leaves out takes the value that
 // was usual for that software at that release, so a loaded job has every field set.
 type Software struct {
-	Name          string             `key:"from,short" enum:"megatron-core,megatron-legacy,mindspeed,mindformers,torchtitan,pytorch" doc:"By default the framework's software, or else the device's usual one."`
-	Release       Release            `key:"release" doc:"Year and month, such as 2026-07; by default the newest that pipec knows."`
-	Attention     string             `key:"attention" enum:"cudnn,flash2,flash3,sdpa,flex,triton,ck,npu" doc:"The fused attention kernel."`
-	Graphs        Graphs             `key:"graphs" enum:"attention,mamba,mlp,router,moe,layer,step" doc:"What CUDA graphs capture: none, the step, each layer, or a list of a layer's parts."`
-	Compile       bool               `key:"compile" doc:"torch.compile, which fuses the elementwise ops of a layer."`
-	Loss          string             `key:"loss" enum:"fused,unfused,chunked" doc:"The cross-entropy's kernels. chunked never holds all of the logits."`
-	Deterministic bool               `key:"deterministic" doc:"Only kernels that give the same bits in every run."`
-	Buckets       string             `key:"buckets" enum:"layer,stage" doc:"An overlapped gradient reduction starts after each layer, or after a stage's whole backward, as in Megatron on every stage but the first."`
-	Sends         string             `key:"sends" enum:"whole,split" doc:"Without sequence parallelism, each tp device sends the next stage the whole activation, or its share."`
-	Constants     map[string]float64 `key:"constants" doc:"Values that replace constants of the software, by name."`
+	Name           string             `key:"from,short" enum:"megatron-core,megatron-legacy,mindspeed,mindformers,torchtitan,pytorch" doc:"By default the framework's software, or else the device's usual one."`
+	Release        Release            `key:"release" doc:"Year and month, such as 2026-07; by default the newest that pipec knows."`
+	Attention      string             `key:"attention" enum:"cudnn,flash2,flash3,sdpa,flex,triton,ck,npu" doc:"The fused attention kernel."`
+	Graphs         Graphs             `key:"graphs" enum:"attention,mamba,mlp,router,moe,layer,step" doc:"What CUDA graphs capture: none, the step, each layer, or a list of a layer's parts."`
+	Compile        bool               `key:"compile" doc:"torch.compile, which fuses the elementwise ops of a layer."`
+	Loss           string             `key:"loss" enum:"fused,unfused,chunked" doc:"The cross-entropy's kernels. chunked never holds all of the logits."`
+	Deterministic  bool               `key:"deterministic" doc:"Only kernels that give the same bits in every run."`
+	Buckets        string             `key:"buckets" enum:"layer,stage" doc:"An overlapped gradient reduction starts after each layer, or after a stage's whole backward, as in Megatron on every stage but the first."`
+	Sends          string             `key:"sends" enum:"whole,split" doc:"Without sequence parallelism, each tp device sends the next stage the whole activation, or its share."`
+	MTPEmbeddings  string             `key:"mtp_embeddings" enum:"table,sent" doc:"The MTP layers' stage has a copy of the embedding table, as in Megatron, or their embeddings are sent down the pipeline, as in Pangu."`
+	RoutingWeights string             `key:"routing_weights" enum:"activation,output" doc:"What the router's weights multiply: the experts' activation, or their output, which is then saved and is what swapping probs moves."`
+	Constants      map[string]float64 `key:"constants" doc:"Values that replace constants of the software, by name."`
 }
 
 // Release is a year and a month, written 2026-07, so that releases compare as strings.
@@ -102,7 +104,8 @@ type softwareWord struct {
 
 // words lists the keys whose usual values depend on the release.
 func (s *Software) words() []softwareWord {
-	return []softwareWord{{"attention", &s.Attention}, {"loss", &s.Loss}, {"buckets", &s.Buckets}, {"sends", &s.Sends}}
+	return []softwareWord{{"attention", &s.Attention}, {"loss", &s.Loss}, {"buckets", &s.Buckets}, {"sends", &s.Sends},
+		{"mtp_embeddings", &s.MTPEmbeddings}, {"routing_weights", &s.RoutingWeights}}
 }
 
 func (d *decoder) resolveSoftware() {
@@ -111,15 +114,18 @@ func (d *decoder) resolveSoftware() {
 		s.Name, origin = d.job.usualSoftware()
 		origin += "; "
 	}
-	usual := usualKeys(s.Name, s.Release, d.job.Cluster.Device.Family)
+	usual := d.job.usualKeys()
 	var taken []string
 	if s.Release == "" {
 		s.Release, taken = usual.Release, append(taken, "release "+string(usual.Release))
 	}
+	idle := map[string]bool{"mtp_embeddings": d.job.Model.MTPLayers == 0, "routing_weights": d.job.Model.MoE == nil}
 	for i, word := range s.words() {
 		if *word.value == "" {
 			*word.value = *usual.words()[i].value
-			taken = append(taken, word.key+" "+*word.value)
+			if !idle[word.key] {
+				taken = append(taken, word.key+" "+*word.value)
+			}
 		}
 	}
 	if len(taken) > 0 || origin != "" {
@@ -131,13 +137,23 @@ func (d *decoder) resolveSoftware() {
 	}
 }
 
+// usualKeys is what the job's software would be if the job named only it and its release.
+// A job that swaps probs has software that saves the experts' output.
+func (j *Job) usualKeys() Software {
+	usual := usualKeys(j.Software.Name, j.Software.Release, j.Cluster.Device.Family)
+	if slices.ContainsFunc(j.Passes.Swap.Value, func(m Modules) bool { return m&Probs != 0 }) {
+		usual.RoutingWeights = "output"
+	}
+	return usual
+}
+
 // forgetUsualSoftware clears the keys that loading would fill in the same way.
 func (j *Job) forgetUsualSoftware() {
 	s := &j.Software
 	if !slices.Contains(presetNames("software"), s.Name) {
 		return
 	}
-	usual := usualKeys(s.Name, s.Release, j.Cluster.Device.Family)
+	usual := j.usualKeys()
 	for i, word := range s.words() {
 		if *word.value == *usual.words()[i].value {
 			*word.value = ""

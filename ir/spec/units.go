@@ -16,7 +16,7 @@ func (m *Model) Units() []layers.Unit {
 	add := func(kind ir.UnitKind, number, rule int, body layers.Body) {
 		units = append(units, layers.Unit{
 			UnitID: ir.UnitID{Kind: kind, Number: uint16(number)}, Body: body, Rule: rule,
-			In: layers.Stream{Tensors: 1 + m.MTPLayers, Width: m.Hidden},
+			In: layers.Stream{Tensors: 1 + m.MTPLayers, Width: m.Hidden, Embeddings: rule <= m.Layers && kind != ir.HeadUnit},
 		})
 	}
 	add(ir.EmbeddingUnit, 0, -1, layers.Embedding{Vocabulary: vocabulary, Positions: m.Positions})
@@ -31,7 +31,7 @@ func (m *Model) Units() []layers.Unit {
 		add(ir.LayerUnit, i, i, last)
 	}
 	for i := range m.MTPLayers {
-		add(ir.MTPUnit, i, m.Layers+i, layers.MTP{Layer: last.(layers.Layer)})
+		add(ir.MTPUnit, i, m.Layers+i, layers.MTP{Layer: last.(layers.Layer), Table: vocabulary})
 	}
 	add(ir.HeadUnit, 0, -1, layers.Head{Vocabulary: vocabulary, Norm: norm})
 	return units

@@ -116,10 +116,18 @@ func (d *deriver) inputGradients(op *ir.Op) []ir.TensorID {
 	var dx []ir.TensorID
 	for _, t := range op.Reads {
 		if !d.g.Tensors[t].Constant {
-			dx = append(dx, d.part(t, d.g.Tensors[t].Bytes))
+			dx = append(dx, d.part(t, d.gradientBytes(op, t)))
 		}
 	}
 	return dx
+}
+
+// gradientBytes is the size of the gradient of an input of op. Only a kernel's inputs can be quantized, and their gradients are not.
+func (d *deriver) gradientBytes(op *ir.Op, t ir.TensorID) int64 {
+	if op.Bits < Half && op.Kind.Computes() {
+		return d.Quantized.wide(d.g.Tensors[t].Bytes, int(op.Bits))
+	}
+	return d.g.Tensors[t].Bytes
 }
 
 func (d *deriver) part(of ir.TensorID, bytes int64) ir.TensorID {
@@ -146,7 +154,7 @@ func (d *deriver) matmul(op *ir.Op, dy []ir.TensorID) {
 	if op.Bits < Half && !slices.Contains(d.quantized, dy[0]) {
 		dy = d.cast(op, dy)
 	}
-	grad := d.part(x, d.g.Tensors[x].Bytes*Half/int64(op.Bits))
+	grad := d.part(x, d.gradientBytes(op, x))
 	d.emit(op, op.Kind, op.Name, dy, []ir.TensorID{grad}).Shape = ir.Shape{Batch: s.Batch, M: s.M, N: s.K, K: s.N}
 	d.sumOver(op)
 
@@ -169,8 +177,9 @@ func (d *deriver) matmul(op *ir.Op, dy []ir.TensorID) {
 
 // cast makes the copy of a gradient in the type of op.
 func (d *deriver) cast(op *ir.Op, dy []ir.TensorID) []ir.TensorID {
-	small := []ir.TensorID{d.g.NewTensor(ir.Tensor{Bytes: d.bytes(dy) * int64(op.Bits) / Half})}
-	d.helper(op, ir.Cast, op.Name+"_cast", dy, small)
+	n := d.bytes(dy) * Byte / Half
+	small := []ir.TensorID{d.g.NewTensor(ir.Tensor{Bytes: d.Quantized.Size(n)})}
+	d.helper(op, ir.Cast, op.Name+"_cast", dy, small).Bytes = d.Quantized.CastBytes(n)
 	return small
 }
 
@@ -188,7 +197,7 @@ func (d *deriver) transfer(op *ir.Op, reverse ir.Kind, dy []ir.TensorID) {
 	var dx []ir.TensorID
 	switch {
 	case op.Kind == ir.ReduceScatter && op.Bits < Half:
-		op.BackBytes = op.Bytes * int64(op.Bits) / Half
+		op.BackBytes = d.Quantized.Size(op.Bytes * Byte / Half)
 		dy, dx = d.cast(op, dy), append(dx, d.part(op.Reads[0], op.BackBytes))
 		d.quantized = append(d.quantized, dx...)
 	case d.bytes(op.Writes) > 0:

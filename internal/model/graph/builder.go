@@ -43,11 +43,14 @@ type Config struct {
 	Load       float64 // the rows that the busiest device's experts work on, over the mean
 	FixedSizes bool    // drop-and-pad: each expert gets a known number of rows
 
-	MatmulBits, GradBits int
-	Flash, Fused         bool
-	FusedSums            bool // a dw adds its product to the sum of gradients itself
-	Dropout              bool
-	HeadMultiple         int // as in spec.Device
+	Quantized        Numerics
+	GradBits         int
+	Flash, Fused     bool
+	FusedSums        bool // a dw adds its product to the sum of gradients itself
+	Dropout          bool
+	MTPTable         bool // MTP layers look their tokens up in a copy of the embedding table
+	WeighsActivation bool // routing weights multiply the experts' activation, and not their output
+	HeadMultiple     int  // as in spec.Device
 }
 
 // Builder appends forward ops to a graph.
@@ -104,14 +107,17 @@ func (b *Builder) Value(rows, cols int) Value { return b.Tensor(rows, cols, Half
 
 // Tensor makes an activation of another type.
 func (b *Builder) Tensor(rows, cols, bits int) Value {
-	return Value{b.Graph.NewTensor(ir.Tensor{Bytes: Bytes(int64(rows)*int64(cols), bits)}), rows, cols, bits}
+	n := int64(rows) * int64(cols)
+	size := Bytes(n, bits)
+	if bits == b.Quantized.Bits {
+		size = b.Quantized.Size(n)
+	}
+	return Value{b.Graph.NewTensor(ir.Tensor{Bytes: size}), rows, cols, bits}
 }
 
 // Constant makes a tensor that has no gradient: a mask, an index, a statistic.
 func (b *Builder) Constant(rows, cols, bits int) Value {
-	v := b.Tensor(rows, cols, bits)
-	b.Graph.Tensors[v.ID].Constant = true
-	return v
+	return Value{b.Graph.NewTensor(ir.Tensor{Bytes: Bytes(int64(rows)*int64(cols), bits), Constant: true}), rows, cols, bits}
 }
 
 // Bytes is the size of some values together.
@@ -182,6 +188,9 @@ func (b *Builder) Collective(kind ir.Kind, name string, group ir.Group, x Value,
 	op := b.Emit(ir.Op{Kind: kind, Name: name, Group: group, Bytes: max(b.Bytes(x), b.Bytes(y))}, append([]Value{x}, after...), y)
 	if x.Bits < Half { // gradients travel in half precision
 		op.BackBytes = Bytes(int64(max(x.Rows, rows))*int64(x.Cols), Half)
+		if b.Quantized.GathersWide {
+			op.Bytes = op.BackBytes
+		}
 	}
 	return y
 }

@@ -18,10 +18,15 @@ type Linear struct {
 	Waste      float64 // the work done over the model's own, where it is copied or padded
 }
 
-// Cast makes the FP8 copy of a matmul's input, which is then what backward keeps.
+// Cast makes the quantized copy of a matmul's input, which is then what backward keeps.
 // It counts as part of a norm or an activation that made x, so that recomputing that frees it.
 func (b *Builder) Cast(name string, x Value) Value {
-	if b.MatmulBits >= Half {
+	return b.CastTo(name, x, b.Quantized.Bits)
+}
+
+// CastTo is Cast to a type of so many bits, or with 0 to none.
+func (b *Builder) CastTo(name string, x Value, bits int) Value {
+	if bits == 0 {
 		return x
 	}
 	for i := range slices.Backward(b.Graph.Ops) {
@@ -30,8 +35,8 @@ func (b *Builder) Cast(name string, x Value) Value {
 			break
 		}
 	}
-	y := b.Tensor(x.Rows, x.Cols, b.MatmulBits)
-	b.Vector(ir.Cast, name+"_cast", []Value{x}, y)
+	y := b.Tensor(x.Rows, x.Cols, bits)
+	b.Vector(ir.Cast, name+"_cast", []Value{x}, y).Bytes = b.Quantized.CastBytes(int64(x.Rows) * int64(x.Cols))
 	return y
 }
 
@@ -53,6 +58,9 @@ func (b *Builder) Matmul(l Linear, x Value, outs ...Value) {
 	op.ModelFLOPs = float64(op.FLOPs) / cmp.Or(l.Waste, 1)
 	if l.Bias {
 		op.Params += int64(s.Batch) * int64(s.N)
+	}
+	if x.Bits < Half && b.Quantized.CastsWeights {
+		b.Emit(ir.Op{Kind: ir.Cast, Name: l.Name + "_weight_cast", Shape: ir.Shape{M: s.Batch * s.N, N: s.K}, Bytes: b.Quantized.CastBytes(w.Size())}, nil)
 	}
 	b.Emit(op, []Value{x}, outs...)
 }
@@ -77,7 +85,9 @@ func (b *Builder) Row(l Linear, x Value, cols int) Value {
 	x = b.Cast(l.Name, x)
 	b.Matmul(l, x, y)
 	y = b.Reduce(l.Name+"_reduce", y)
-	SetBits(b.Last(), x.Bits) // a quantized matmul's gradient is cast before it is gathered
+	if !b.Quantized.GathersWide { // a quantized matmul's gradient is cast before it is gathered
+		SetBits(b.Last(), x.Bits)
+	}
 	return y
 }
 

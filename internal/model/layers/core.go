@@ -23,6 +23,9 @@ func (c Core) forward(b *builder, q, k, v value, qkDim, vDim int) value {
 	if c.Sinks {
 		a.sinks = heads
 	}
+	if b.Quantized.Attention && b.Flash {
+		q, k, v = b.CastTo("attention/q", q, graph.Byte), b.CastTo("attention/k", k, graph.Byte), b.CastTo("attention/v", v, graph.Byte)
+	}
 	out := b.Value(q.Rows, heads*a.v)
 	switch {
 	case cp == 1:
@@ -30,7 +33,7 @@ func (c Core) forward(b *builder, q, k, v value, qkDim, vDim int) value {
 	case b.CPExchange == "alltoall": // each rank takes whole sequences of fewer heads
 		a.batch, a.queries = b.MicroBatch*graph.Ceil(heads, cp), b.Seq
 		a.waste = graph.Padding(graph.Ceil(heads, cp), cp, heads)
-		q2, k2, v2 := b.Value(q.Rows, q.Cols), b.Value(k.Rows, k.Cols), b.Value(v.Rows, v.Cols)
+		q2, k2, v2 := b.Tensor(q.Rows, q.Cols, q.Bits), b.Tensor(k.Rows, k.Cols, k.Bits), b.Tensor(v.Rows, v.Cols, v.Bits)
 		b.Emit(ir.Op{Kind: ir.AllToAll, Name: "attention/cp_qkv", Group: ir.CP, Bytes: b.Bytes(q, k, v), Pieces: 3}, []value{q, k, v}, q2, k2, v2)
 		a.attend(b, q2, k2, v2, out)
 		out = b.Collective(ir.AllToAll, "attention/cp_out", ir.CP, out, out.Rows)
@@ -99,7 +102,7 @@ func (a scores) flash(b *builder, name string, blocks, of int, reads []value, ou
 		a.v = a.qk
 	}
 	b.Emit(ir.Op{
-		Kind: ir.Attention, Name: name, Shape: ir.Shape{Batch: a.batch, M: a.queries, N: b.Seq / of, K: a.qk}, Pieces: blocks,
+		Kind: ir.Attention, Name: name, Shape: ir.Shape{Batch: a.batch, M: a.queries, N: b.Seq / of, K: a.qk}, Pieces: blocks, Bits: uint8(reads[0].Bits),
 		FLOPs: int64(a.flops(a.seen) * share), ModelFLOPs: model * share, Params: int64(a.sinks),
 		Bytes: int64(blocks) * (b.Bytes(reads...) + b.Bytes(out)),
 	}, reads, out, b.Constant(a.batch, a.queries, graph.Single))
@@ -111,7 +114,7 @@ func (a scores) flash(b *builder, name string, blocks, of int, reads []value, ou
 func (a scores) ring(b *builder, q, k, v, out value) {
 	cp := b.CP
 	leave := b.In(module.Attention)
-	remote := b.Value(k.Rows, k.Cols+v.Cols)
+	remote := b.Tensor(k.Rows, k.Cols+v.Cols, k.Bits)
 	bytes := int64(cp-1) * b.Bytes(k, v)
 	b.Emit(ir.Op{
 		Kind: ir.Ring, Name: "attention/cp_ring", Group: ir.CP, Pieces: cp - 1, Async: b.Flash,

@@ -125,9 +125,12 @@ func (b *dispatcher) deepEPDispatch(x value, r routing) []value {
 		}
 		return out
 	}
-	// Tokens travel to the experts in the training precision, and so do gradients; sums come back in half.
+	// Where tokens travel to the experts in FP8, so do gradients; sums come back in half precision.
 	const half = graph.Half / graph.Byte
-	width, arrived := int64(graph.Ceil(b.MatmulBits, graph.Byte)), int(copies(b.EP))/x.Cols
+	width, arrived := int64(half), int(copies(b.EP))/x.Cols
+	if b.Quantized.Dispatch {
+		width = 1
+	}
 	leave := b.In(module.Permute)
 	got := hops("moe/dispatch", x, arrived, width, half)
 	leave()
@@ -208,8 +211,11 @@ func (b *dispatcher) permute(x value, rows int, after ...value) value {
 }
 
 // unpermute sums each token's results into out, weighted by its routing probabilities.
-// The gradient of those needs x, which is what swapping probs moves to the host.
+// The gradient of those needs x, which is what swapping probs moves to the host, unless they have weighed the activation already.
 func (b *dispatcher) unpermute(x value, r routing, out value) value {
+	if b.WeighsActivation {
+		return b.sumRows(out, x, r.probs)
+	}
 	leave := b.In(module.Probs)
 	if b.Fused {
 		b.Vector(ir.Unpermute, "moe/unpermute", []value{x, r.probs}, out)
@@ -218,7 +224,14 @@ func (b *dispatcher) unpermute(x value, r routing, out value) value {
 	}
 	x = b.Elementwise(ir.Unpermute, "moe/weigh", x, r.probs)
 	leave()
-	op := b.Vector(ir.Permute, "moe/unpermute", []value{x}, out)
-	op.Bytes, op.BackBytes = 3*b.Bytes(x)+b.Bytes(out), 2*b.Bytes(x)
+	return b.sumRows(out, x)
+}
+
+// sumRows adds each row of the first value that it reads to its token's row of out.
+func (b *dispatcher) sumRows(out value, reads ...value) value {
+	op := b.Vector(ir.Permute, "moe/unpermute", reads, out)
+	if x := reads[0]; !b.Fused {
+		op.Bytes, op.BackBytes = 3*b.Bytes(x)+b.Bytes(out), 2*b.Bytes(x)
+	}
 	return out
 }

@@ -16,32 +16,39 @@ func (v Vocabulary) Share(tp int) int { return graph.Ceil(v.Size, v.Multiple*tp)
 
 func (Vocabulary) limits() []Limit { return nil }
 
-// Embedding looks up the tokens, and for each MTP layer the tokens one further on.
+// lookup finds a micro-batch's tokens in the table, and sums the TP ranks' rows. Only one lookup holds the weights.
+func (v Vocabulary) lookup(b *builder, holds bool) value {
+	x := lookup(b, "tokens", b.Tokens, v.Share(b.TP), v.Hidden, holds)
+	b.Last().Bytes *= 2
+	b.Last().Weight.Vocabulary = true
+	return b.Reduce("tokens_reduce", x)
+}
+
+func lookup(b *builder, name string, tokens, rows, cols int, holds bool) value {
+	x := b.Value(tokens, cols)
+	op := b.Vector(ir.Lookup, name, nil, x)
+	op.Weight.Count, op.Weight.Rows, op.Weight.Cols = 1, int32(rows), int32(cols)
+	if holds {
+		op.Params = op.Weight.Size()
+	}
+	return x
+}
+
+// Embedding looks up the tokens, and for each MTP layer that has no table the tokens one further on.
 type Embedding struct {
 	Vocabulary
 	Positions int // rows of a learned table
 }
 
-func (e Embedding) lower(b *builder, stream []value) {
+func (e Embedding) lower(b *builder, stream []value) []value {
 	for i := range stream {
-		lookup := func(name string, tokens, rows int) value {
-			x := b.Value(tokens, e.Hidden)
-			op := b.Vector(ir.Lookup, name, nil, x)
-			op.Weight.Count, op.Weight.Rows, op.Weight.Cols = 1, int32(rows), int32(e.Hidden)
-			if i == 0 {
-				op.Params = op.Weight.Size()
-			}
-			return x
-		}
-		x := lookup("tokens", b.Tokens, e.Share(b.TP))
-		b.Last().Bytes *= 2
-		b.Last().Weight.Vocabulary = true
-		x = b.Reduce("tokens_reduce", x)
+		x := e.lookup(b, i == 0)
 		if e.Positions > 0 {
-			x = b.Elementwise(ir.Add, "add", x, lookup("positions", x.Rows, e.Positions))
+			x = b.Elementwise(ir.Add, "add", x, lookup(b, "positions", x.Rows, e.Positions, e.Hidden, i == 0))
 		}
 		stream[i] = b.Drop("dropout", x)
 	}
+	return stream
 }
 
 // Head computes the loss of the model's output, and of each MTP layer's, with one matrix.
@@ -50,7 +57,7 @@ type Head struct {
 	Norm Norm
 }
 
-func (h Head) lower(b *builder, stream []value) {
+func (h Head) lower(b *builder, stream []value) []value {
 	vocab := h.Share(b.TP)
 	for i, x := range stream {
 		prefix := ""
@@ -65,6 +72,7 @@ func (h Head) lower(b *builder, stream []value) {
 		}
 		loss(b, prefix+"loss", logits)
 	}
+	return nil
 }
 
 // loss is cross-entropy over a vocabulary that is split among the TP ranks.
@@ -86,10 +94,10 @@ func loss(b *builder, name string, logits value) {
 	}
 }
 
-// ShareTable makes the head in g, if there is one, use the embedding's weights and have none of its own.
-func ShareTable(g *ir.Graph) {
+// ShareTable makes the unit of a kind in g, if there is one, use another unit's table and have none of its own.
+func ShareTable(g *ir.Graph, kind ir.UnitKind) {
 	for i := range g.Ops {
-		if op := &g.Ops[i]; op.Weight.Vocabulary && op.Owner.Kind == ir.HeadUnit {
+		if op := &g.Ops[i]; op.Weight.Vocabulary && op.Owner.Kind == kind {
 			op.Params = 0
 		}
 	}

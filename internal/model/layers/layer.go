@@ -29,7 +29,10 @@ func (l Layer) limits() (limits []Limit) {
 	return limits
 }
 
-func (l Layer) lower(b *builder, stream []value) { stream[0] = l.forward(b, stream[0]) }
+func (l Layer) lower(b *builder, stream []value) []value {
+	stream[0] = l.forward(b, stream[0])
+	return stream
+}
 
 func (l Layer) forward(b *builder, x value) value {
 	defer b.In(module.Full)()

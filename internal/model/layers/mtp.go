@@ -7,11 +7,17 @@ import (
 )
 
 // MTP is DeepSeek-V3's multi-token prediction module, but for its final norm, which the head applies.
-type MTP struct{ Layer }
+type MTP struct {
+	Layer
+	Table Vocabulary
+}
 
-func (m MTP) lower(b *builder, stream []value) {
+func (m MTP) lower(b *builder, stream []value) []value {
+	depth := int(b.Owner.Number)
+	if b.MTPTable {
+		stream = append(stream[:depth+1], m.Table.lookup(b, depth == 0))
+	}
 	defer b.In(module.Full)()
-	depth := b.Owner.Number
 	hidden, embedded := stream[depth], stream[depth+1]
 	h := hidden.Cols
 	hidden, embedded = m.Norm.over(b, "hidden_norm", hidden, h), m.Norm.over(b, "embedding_norm", embedded, h)
@@ -29,4 +35,5 @@ func (m MTP) lower(b *builder, stream []value) {
 		x = y
 	}
 	stream[depth+1] = m.forward(b, x)
+	return stream
 }

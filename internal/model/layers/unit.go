@@ -16,8 +16,8 @@ type (
 // Body is what a unit computes. Units with equal bodies have the same ops, so it is the planner's key.
 type Body interface {
 	limits() []Limit
-	// lower replaces values of the stream with the unit's results.
-	lower(b *builder, stream []value)
+	// lower returns the stream after the unit. It may change the one that it is given.
+	lower(b *builder, stream []value) []value
 }
 
 // Limit is a size that the TP ranks must share equally.
@@ -28,16 +28,27 @@ type Limit struct {
 	ByCP    bool // an all-to-all shares it among the CP ranks too
 }
 
-// Stream is what passes from one unit to the next: the hidden state, and a second tensor for
-// each MTP layer. That is its embedding before that layer and its output after, which is how
-// Pangu Ultra MoE avoids a second copy of the table (arXiv 2505.04519, section 4.1).
-type Stream struct{ Tensors, Width int }
+// Stream is what passes from one unit to the next: the hidden state, and a second tensor for each MTP layer,
+// which is its output once it has run. Before that it is the layer's embedding, where the software has no
+// second copy of the table for it to look in, as in Pangu Ultra MoE (arXiv 2505.04519, section 4.1).
+type Stream struct {
+	Tensors, Width int
+	Embeddings     bool // no MTP layer has run yet
+}
+
+// live is how many of the stream's tensors exist.
+func (s Stream) live(c *graph.Config) int {
+	if s.Embeddings && c.MTPTable {
+		return 1
+	}
+	return s.Tensors
+}
 
 // Bytes is what one device sends of the stream for a micro-batch. Without sequence parallelism each TP rank
 // still sends only its share, as Megatron's scatter-gather pipeline does; the gather on the far side is left out.
 func (s Stream) Bytes(c *graph.Config) int64 {
 	rows := graph.Ceil(c.MicroBatch*c.Seq, c.CP*c.TP)
-	return graph.Bytes(int64(s.Tensors)*int64(rows)*int64(s.Width), graph.Half)
+	return graph.Bytes(int64(s.live(c))*int64(rows)*int64(s.Width), graph.Half)
 }
 
 // Unit is a part of a model that is placed on a stage whole.
@@ -62,20 +73,20 @@ const opsPerUnit = 112
 // It receives the stream in, unless it has the embedding, and sends its own on, unless it has the head.
 func Stage(c *graph.Config, stage int, in Stream, units []Unit, prev, next int) *ir.Graph {
 	b := graph.New(c, stage, opsPerUnit*len(units)+4)
-	stream := make([]value, in.Tensors)
+	stream := make([]value, in.live(c))
 	if len(units) == 0 || units[0].Kind != ir.EmbeddingUnit {
 		in.fill(b, stream)
 		b.Emit(ir.Op{Kind: ir.Receive, Name: "pipeline/receive", Group: ir.Pipeline, Peer: prev, BackBytes: in.Bytes(c)}, nil, stream...)
 	}
 	for place, u := range units {
 		b.Begin(u.UnitID, place)
-		u.lower(b, stream)
+		stream = u.lower(b, stream)
 		if u.Kind == ir.HeadUnit {
 			return b.Graph
 		}
 	}
 	b.Begin(ir.UnitID{}, max(len(units)-1, 0))
-	out := Stream{len(stream), stream[0].Cols}
+	out := Stream{Tensors: len(stream), Width: stream[0].Cols}
 	b.Emit(ir.Op{Kind: ir.Send, Name: "pipeline/send", Group: ir.Pipeline, Peer: next, Bytes: out.Bytes(c)}, stream)
 	return b.Graph
 }

@@ -17,8 +17,9 @@ func Config(job *spec.Job, hw *hardware.Model, dispatch string) *graph.Config {
 		TP: p.TP, CP: p.CP, EP: p.ExpertRanks(), ETP: p.ETP, EPNodes: EPNodes(job, hw),
 		SequenceParallel: p.SequenceParallel, CPExchange: p.CPExchange, Dispatch: dispatch,
 		FixedSizes: t.Routing.Capacity > 0,
-		MatmulBits: graph.BitsOf(t.DType), GradBits: graph.BitsOf(t.GradDType),
+		Quantized:  Numerics(job), GradBits: graph.BitsOf(t.GradDType),
 		Flash: t.FlashAttention, Fused: t.FusedKernels, Dropout: t.Dropout, HeadMultiple: job.Cluster.Device.HeadMultiple,
+		MTPTable: job.Software.MTPEmbeddings == "table", WeighsActivation: job.Software.RoutingWeights == "activation",
 		// From ZeRO 2 on there is no whole sum to add to: each product is copied into a flat buffer, to be scattered.
 		FusedSums: t.FusedKernels && p.ZeRO < 2,
 	}
@@ -47,6 +48,18 @@ func Cuts(layout spec.Layout) []int {
 	}
 	cuts[len(layout)]++
 	return cuts
+}
+
+// TableUsers lists the kinds of unit that use the embedding's table, in forward order. A rank holds it once.
+func TableUsers(job *spec.Job) []ir.UnitKind {
+	users := []ir.UnitKind{ir.EmbeddingUnit}
+	if job.Model.MTPLayers > 0 && job.Software.MTPEmbeddings == "table" {
+		users = append(users, ir.MTPUnit)
+	}
+	if job.Model.TiedEmbeddings {
+		users = append(users, ir.HeadUnit)
+	}
+	return users
 }
 
 // Rule returns what rules choose for a unit.

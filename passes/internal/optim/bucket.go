@@ -17,10 +17,11 @@ func gradBytes(job *spec.Job) int64 { return graph.Bytes(1, graph.BitsOf(job.Tra
 
 // Bucket is the weights of one unit, on one device, that the same devices have copies of.
 type Bucket struct {
-	Unit   ir.UnitID
-	Place  int
-	Group  ir.Group // DP or ExpertDP
-	Params int64
+	Unit      ir.UnitID
+	Place     int
+	Group     ir.Group // DP or ExpertDP
+	Params    int64
+	Quantized int64 // of them, those that are multiplied in a narrower type
 }
 
 // Table is the bucket of an embedding table alone.
@@ -58,6 +59,9 @@ func Buckets(g *ir.Graph) []Bucket {
 			buckets = append(buckets, Bucket{Unit: op.Owner, Place: op.Place, Group: op.Weight.Group})
 		}
 		buckets[k].Params += op.Params
+		if op.MultipliesByWeight() && op.Bits < graph.Half {
+			buckets[k].Quantized += op.Weight.Size()
+		}
 	}
 	return buckets
 }

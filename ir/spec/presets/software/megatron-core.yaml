@@ -7,5 +7,8 @@ releases:  # what became usual in each
     loss: unfused
     buckets: stage  # distributed_data_parallel.py buckets only the first chunk of the first rank
     sends: whole    # schedules.py has no scatter-gather
+    mtp_embeddings: table  # gpt_model.py
+    routing_weights: output
   2024-03: {attention: cudnn}  # assumed: when Transformer Engine began to prefer it on Hopper
   2024-07: {loss: fused}       # --cross-entropy-loss-fusion, which NVIDIA's recipes set
+  2025-04: {routing_weights: activation}  # moe/experts.py; the month, that of release 0.12, is assumed

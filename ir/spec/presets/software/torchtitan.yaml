@@ -2,5 +2,5 @@
 framework: torch
 newest: 2026-08
 releases:  # what became usual in each
-  2024-04: {attention: sdpa, loss: unfused, buckets: layer, sends: whole}
+  2024-04: {attention: sdpa, loss: unfused, buckets: layer, sends: whole, mtp_embeddings: table, routing_weights: output}
   2026-05: {loss: chunked}  # its recipes take the loss in 8 chunks; the month is assumed
