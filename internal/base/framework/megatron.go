@@ -1,140 +1,131 @@
 package framework
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
-// megatronFamily holds the rules that MindSpeed inherits from Megatron.
-func (c *review) megatronFamily() {
-	c.common()
-	p := &c.Parallel
-	if p.ZeRO > 1 && p.PP > 1 {
-		c.object("parallel.zero", "1", "shards gradients and weights only without a pipeline")
-	}
-	if o := c.Training.Optimizer; p.ZeRO == 0 && (o.Offload || o.StateDType != "fp32") {
-		c.object("parallel.zero", "1", "offloads or narrows the optimizer's state only where it is sharded")
-	}
-	if c.hasExperts() && p.TP > 1 && !p.SequenceParallel {
-		c.object("parallel.sequence_parallel", "true", "needs sequence parallelism for experts with tp above 1")
-	}
-	switch order := c.Cluster.Placement.Order; order {
-	case "", "auto", "tp-cp-ep-dp-pp":
-	case "tp-cp-ep-pp-dp":
-		if c.hasExperts() && p.PP > 1 && p.ExpertDP() != p.DP {
-			c.object("cluster.placement.order", "auto", "maps pp before dp only where ep × etp equals tp × cp")
-		}
-	default:
-		c.object("cluster.placement.order", "auto", "maps ranks as tp-cp-ep-dp-pp or tp-cp-ep-pp-dp, and not as %s", order)
-	}
-	if layout := Layout(c.Job); len(layout) > p.PP {
-		if i := slices.IndexFunc(layout, func(s spec.Stage) bool { return s.MTP > 0 }); i >= 0 && i < len(layout)-p.PP {
-			c.pass("balance", "needs MTP in a stage that is its rank's last")
-		}
-	}
-}
+// The files of Megatron-LM that hold most of its checks.
+const (
+	megatronArguments = "megatron/training/arguments.py"
+	megatronConfig    = "megatron/core/transformer/transformer_config.py"
+	megatronSchedules = "megatron/core/pipeline_parallel/schedules.py"
+	megatronRanks     = "megatron/core/parallel_state.py"
+)
 
-// ownSchedule applies the rules of Megatron's three schedules.
-func (c *review) ownSchedule(kind schedule.Kind, shape schedule.Shape) {
-	if !c.Passes.Schedule.Set {
-		return
-	}
-	if kind == "" {
-		c.pass("schedule", "runs only its own kinds of schedule, and this order is none of them")
-		return
-	}
-	if err := schedule.Megatron.Accepts(kind, shape); err != nil {
-		reason := "refuses the schedule: " + err.Error()
-		if refusal, ok := errors.AsType[*schedule.Refusal](err); ok {
-			reason = refusal.Error()[len(refusal.Framework)+1:]
-		}
-		c.pass("schedule", "%s", reason)
-		return
-	}
-	overlap := c.Passes.Overlap
-	if !overlap.Set {
-		return
-	}
-	switch paired := kind == schedule.InterleavedFB; {
-	case overlap.Value.FB && !paired:
-		c.pass("overlap", "overlaps a forward with a backward only on a schedule that pairs them")
-	case !overlap.Value.FB && paired:
-		c.pass("overlap", "has interleaved-fb only with the fb overlap")
-	}
-	switch {
-	case kind == schedule.OneFOneB && shape.Ranks > 1 && overlap.Value.P2P:
-		c.pass("overlap", "overlaps pipeline sends only when it interleaves")
-	case kind != schedule.OneFOneB && shape.Ranks == 2 && !overlap.Value.P2P:
-		c.pass("overlap", "interleaves on two ranks only with the p2p overlap")
-	}
-}
+// megatronFamilyLimits are those that MindSpeed inherits from Megatron.
+var megatronFamilyLimits = slices.Concat([]limit{{
+	of: megatronFamily, key: "parallel.zero", fix: "1", source: megatronArguments,
+	when:   func(v *view) bool { return v.Parallel.ZeRO > 1 && v.Parallel.PP > 1 },
+	reason: "shards gradients and weights only without a pipeline",
+}, {
+	of: megatronFamily, key: "parallel.zero", fix: "1", source: "megatron/core/optimizer/optimizer_config.py",
+	when: func(v *view) bool {
+		return v.Parallel.ZeRO == 0 && (v.Training.Optimizer.Offload || v.Training.Optimizer.StateDType != "fp32")
+	},
+	reason: "offloads or narrows the optimizer's state only where it is sharded",
+}, {
+	of: megatronFamily, key: "parallel.sequence_parallel", fix: "true", source: "megatron/core/transformer/moe/moe_layer.py",
+	when:   func(v *view) bool { return v.moe && v.Parallel.TP > 1 && !v.Parallel.SequenceParallel },
+	reason: "needs sequence parallelism for experts with tp above 1",
+}, {
+	of: megatronFamily, key: "cluster.placement.order", fix: "auto", source: megatronRanks,
+	when: func(v *view) bool {
+		return v.Cluster.Placement.Order == "tp-cp-ep-pp-dp" && v.moe && v.Parallel.PP > 1 && v.Parallel.ExpertDP() != v.Parallel.DP
+	},
+	reason: "maps pp before dp only where ep × etp equals tp × cp",
+}, {
+	of: megatronFamily, key: "cluster.placement.order", fix: "auto", source: "megatron/training/initialize.py",
+	when: func(v *view) bool {
+		return !slices.Contains([]string{"", "auto", "tp-cp-ep-dp-pp", "tp-cp-ep-pp-dp"}, v.Cluster.Placement.Order)
+	},
+	reason: "maps ranks as tp-cp-ep-dp-pp or tp-cp-ep-pp-dp, and not as {order}",
+}, {
+	of: megatronFamily, key: "passes.balance", source: "megatron/core/transformer/pipeline_parallel_layer_layout.py",
+	when:   func(v *view) bool { return v.mtpStage() >= 0 && v.mtpStage() < len(v.layout)-v.Parallel.PP },
+	reason: "needs MTP in a stage that is its rank's last",
+}, {
+	of: all &^ torch, key: "passes.schedule", source: megatronSchedules,
+	when:   func(v *view) bool { return v.Passes.Schedule.Set && v.kind == "" },
+	reason: "runs only its own kinds of schedule, and this order is none of them",
+}, {
+	of: all, key: "passes.schedule", source: megatronSchedules,
+	when:   func(v *view) bool { return v.scheduleRefusal() != "" },
+	reason: "{refusal}",
+}, {
+	of: megatronFamily, key: "passes.overlap", source: megatronSchedules,
+	when:   func(v *view) bool { return v.overlap.FB && v.megatronSchedule() && v.kind != schedule.InterleavedFB },
+	reason: "overlaps a forward with a backward only on a schedule that pairs them",
+}, {
+	of: megatronFamily, key: "passes.overlap", source: megatronSchedules,
+	when:   func(v *view) bool { return v.Passes.Overlap.Set && !v.overlap.FB && v.kind == schedule.InterleavedFB },
+	reason: "has interleaved-fb only with the fb overlap",
+}, {
+	of: megatronFamily, key: "passes.overlap", source: megatronArguments,
+	when:   func(v *view) bool { return v.overlap.P2P && v.kind == schedule.OneFOneB && v.shape.Ranks > 1 },
+	reason: "overlaps pipeline sends only when it interleaves",
+}, {
+	of: megatronFamily, key: "passes.overlap", source: megatronArguments,
+	when: func(v *view) bool {
+		return v.Passes.Overlap.Set && !v.overlap.P2P && v.megatronSchedule() && v.kind != schedule.OneFOneB && v.shape.Ranks == 2
+	},
+	reason: "interleaves on two ranks only with the p2p overlap",
+}, {
+	of: all &^ mindformers, key: "passes.recompute", source: megatronConfig,
+	when:   func(v *view) bool { return !v.patterned },
+	reason: "cannot vary recompute from layer to layer in this way",
+}, {
+	of: megatronFamily, key: "passes.swap", source: megatronConfig,
+	when:   func(v *view) bool { return !v.swapped },
+	reason: "cannot vary swap from layer to layer in this way",
+}}, whenWoven(limit{
+	of: megatronFamily, source: megatronConfig,
+	when:   func(v *view) bool { return !v.moe || v.Parallel.ExpertRanks() == 1 },
+	reason: "overlaps a forward with a backward only with ep above 1",
+}))
 
-// weaving reports whether the job overlaps forwards with backwards, and objects if it has no all-to-all to hide.
-func (c *review) weaving(kind schedule.Kind) bool {
-	if !c.woven() && kind != schedule.InterleavedFB {
-		return false
-	}
-	if !c.hasExperts() || c.Parallel.ExpertRanks() == 1 {
-		c.pass(c.weavingKey(kind), "overlaps a forward with a backward only with ep above 1")
-	}
-	return true
-}
-
-func (c *review) weavingKey(kind schedule.Kind) string {
-	if kind == schedule.InterleavedFB {
-		return "schedule"
-	}
-	return "overlap"
-}
-
-// splitAlone reports whether the job splits the backward, and is known not to weave.
-func (c *review) splitAlone(kind schedule.Kind) bool {
-	split := c.Passes.SplitBackward
-	return split.Set && split.Value && (c.Passes.Overlap.Set && !c.woven() || kind != "" && !kind.Pairs())
-}
-
-func (c *review) megatron() {
-	kind, shape := Kind(c.Job)
-	c.ownSchedule(kind, shape)
-	c.noPlacement()
-	// A job with experts is told to turn sequence parallelism on.
-	if p, o := &c.Parallel, c.Passes.Overlap; o.Set && o.Value.TP && p.TP > 1 && !p.SequenceParallel && !c.hasExperts() {
-		c.pass("overlap", "overlaps tp transfers only with sequence parallelism")
-	}
-	if c.dispatch() == "hierarchical" {
-		c.pass("dispatch", "has no hierarchical dispatcher")
-	}
-	if c.dispatch() == "deepep" && c.Training.Routing.Capacity > 0 {
-		c.pass("dispatch", "cannot pad to a capacity with the deepep dispatcher")
-	}
-	if c.hasExperts() && c.Model.MLPBias && c.Parallel.ETP > 1 {
-		c.object("parallel.etp", "1", "has experts with biases only at etp 1")
-	}
-	allowed, swappable := spec.Attention|spec.MLAQKV|spec.Norm|spec.MLP|spec.Experts, spec.Attention
-	if c.hasExperts() { // its flags for the activation reach only the experts'
-		allowed, swappable = allowed|spec.Activation, swappable|spec.Activation
-	}
-	recompute := c.rules("recompute", c.Passes.Recompute, allowed)
-	if recompute.Full != 0 && recompute.Modules != 0 {
-		c.pass("recompute", "recomputes either whole layers or modules, not both")
-	}
-	c.rules("swap", c.Passes.Swap, swappable)
-	if c.splitAlone(kind) {
-		c.pass("split_backward", "delays weight gradients only inside the fb overlap")
-	}
-	if !c.weaving(kind) {
-		return
-	}
-	if c.Model.MTPLayers > 1 {
-		c.pass(c.weavingKey(kind), "takes at most one MTP layer with the fb overlap")
-	}
-	if c.dispatch() == "allgather" {
-		c.pass("dispatch", "needs the alltoall or deepep dispatcher for the fb overlap")
-	}
-	if recompute.Full != 0 || recompute.Modules&spec.Experts != 0 {
-		c.pass("recompute", "cannot recompute whole layers or moe with the fb overlap")
-	}
-}
+var megatronLimits = slices.Concat([]limit{{
+	of: megatron, key: "passes.overlap", source: megatronArguments,
+	when: func(v *view) bool { // a job with experts is told to turn sequence parallelism on
+		return v.overlap.TP && v.Parallel.TP > 1 && !v.Parallel.SequenceParallel && !v.moe
+	},
+	reason: "overlaps tp transfers only with sequence parallelism",
+}, {
+	of: megatron, key: "passes.dispatch", source: megatronConfig,
+	when:   func(v *view) bool { return v.dispatches("deepep") && v.Training.Routing.Capacity > 0 },
+	reason: "cannot pad to a capacity with the deepep dispatcher",
+}, {
+	of: megatron, key: "parallel.etp", fix: "1", source: megatronConfig,
+	when:   func(v *view) bool { return v.moe && v.Model.MLPBias && v.Parallel.ETP > 1 },
+	reason: "has experts with biases only at etp 1",
+}, {
+	of: megatron, key: "passes.recompute", source: megatronConfig,
+	when:   func(v *view) bool { return !v.moe && v.recomputes(spec.Activation) },
+	reason: "recomputes the activation only of experts",
+}, {
+	of: megatron, key: "passes.swap", source: megatronConfig,
+	when:   func(v *view) bool { return !v.moe && v.swaps(spec.Activation) },
+	reason: "swaps the activation only of experts",
+}, {
+	of: megatron, key: "passes.recompute", source: megatronConfig,
+	when:   func(v *view) bool { return v.recompute.Full != 0 && v.recompute.Modules != 0 },
+	reason: "recomputes either whole layers or modules, not both",
+}, {
+	of: megatron, key: "passes.split_backward", source: megatronConfig,
+	when:   (*view).splitsAlone,
+	reason: "delays weight gradients only inside the fb overlap",
+}, {
+	of: megatron, key: "passes.dispatch", source: megatronConfig,
+	when:   func(v *view) bool { return v.weaves() && v.dispatches("allgather") },
+	reason: "needs the alltoall or deepep dispatcher for the fb overlap",
+}, {
+	of: megatron, key: "passes.recompute", source: megatronConfig,
+	when:   func(v *view) bool { return v.weaves() && (v.recompute.Full != 0 || v.recomputes(spec.Experts)) },
+	reason: "cannot recompute whole layers or moe with the fb overlap",
+}}, whenWoven(limit{
+	of: megatron, source: megatronConfig,
+	when:   func(v *view) bool { return v.Model.MTPLayers > 1 },
+	reason: "takes at most one MTP layer with the fb overlap",
+}))

@@ -1,30 +1,57 @@
 package framework
 
 import (
-	"errors"
+	"slices"
 
 	"github.com/pipec-dev/pipec/schedule"
 )
 
-// torch is PyTorch's pipeline runtime, which loads any order from a CSV, under torchtitan.
-func (c *review) torch() {
-	c.common()
-	c.noPlacement()
-	if s := c.Passes.Schedule; s.Set && s.Value.Kind == schedule.DualPipe {
-		c.pass("schedule", "keeps each stage on one rank, and dualpipe holds two copies")
-	} else if s.Set && s.Value.Order != nil {
-		if refusal, ok := errors.AsType[*schedule.Refusal](schedule.PyTorch.Runs(s.Value.Order)); ok {
-			c.pass("schedule", "%s", refusal.Reason)
-		}
+// torchLimits are those of PyTorch's pipeline runtime under torchtitan.
+var torchLimits = []limit{{
+	of: torch, key: "passes.recompute", source: "torchtitan/distributed/activation_checkpoint.py",
+	when:   func(v *view) bool { return v.recompute.Full > 0 },
+	reason: "recomputes every layer or none",
+}, {
+	of: torch, key: "model.tied_embeddings", source: "torchtitan/models/common/decoder.py",
+	when:   func(v *view) bool { return v.Parallel.PP > 1 && v.Model.TiedEmbeddings },
+	reason: "refuses tied embeddings in a pipeline, under torchtitan",
+}, {
+	of: torch, key: "model.mtp_layers", source: "torchtitan/models/deepseek_v3/mtp.py",
+	when:   func(v *view) bool { return v.Parallel.PP > 1 && v.Model.MTPLayers > 0 },
+	reason: "refuses MTP layers in a pipeline, under torchtitan",
+}, {
+	of: torch, key: "parallel.etp", fix: "1", source: "torchtitan/distributed/parallel_dims.py",
+	when:   func(v *view) bool { return v.moe && v.Parallel.ETP > 1 && v.Parallel.ExpertRanks() > 1 },
+	reason: "does not split the matrices of experts that it deals out, under torchtitan",
+}}
+
+// splitsBackward reports whether the order has actions for dw alone.
+func (v *view) splitsBackward() bool {
+	order := v.Passes.Schedule.Value.Order
+	if order == nil {
+		return v.kind != "" && v.kind.Splits()
 	}
-	if c.woven() {
-		c.pass("overlap", "runs a paired forward and backward one after the other, unless the model brings its own overlap")
-	}
-	if d := c.dispatch(); d == "hierarchical" || d == "allgather" {
-		c.pass("dispatch", "has no %s dispatcher", d)
-	}
-	if p := c.rules("recompute", c.Passes.Recompute, 0); p.Full > 0 {
-		c.pass("recompute", "recomputes every layer or none")
-	}
-	c.rules("swap", c.Passes.Swap, 0)
+	return slices.ContainsFunc(order.Ranks, func(actions []schedule.Action) bool {
+		return slices.ContainsFunc(actions, func(a schedule.Action) bool { return a.Phase == schedule.Dw })
+	})
+}
+
+// titanCannotPlace reports whether the order has its stages neither in a loop nor in a V of two.
+func (v *view) titanCannotPlace() bool {
+	s := v.Passes.Schedule.Value.Order
+	return s != nil && len(s.Ranks) > 1 && s.Placement != schedule.Loop && (s.Placement != schedule.V || s.Shape().Chunks != 2)
+}
+
+var torchCaveats = []caveat{
+	{torch, (*view).titanCannotPlace, "torchtitan places stages only in a loop or a V of two, so this order needs build_schedule"},
+	{torch, func(v *view) bool { return v.dispatches("deepep") }, "choose DeepEP in torchtitan's model configuration"},
+	{torch, func(v *view) bool { return v.Parallel.ZeRO == 1 && v.Parallel.DP > 1 }, "torchtitan has no ZeRO-1; FSDP without resharding is the nearest"},
+	{torch, func(v *view) bool { return v.Training.DType != "bf16" }, "torchtitan trains in bf16; the exported settings do not switch it to {dtype}"},
+	{torch, func(v *view) bool { return v.Training.Optimizer.Offload }, "the exported settings leave the optimizer's state on the device, and the job offloads it"},
+	{torch, func(v *view) bool { return v.Training.Optimizer.StateDType != "fp32" }, "the exported settings do not switch the optimizer's moments to {state_dtype}"},
+	{torch, func(v *view) bool { return v.moe && v.Training.Routing.Capacity > 0 }, "the exported settings drop no tokens, and the job gives its experts a capacity"},
+	{torch, func(v *view) bool { return v.Parallel.CP > 1 && v.Parallel.CPExchange == "alltoall" }, "the exported settings do not switch context parallelism to an all-to-all of heads"},
+	{torch, (*view).splitsBackward, "on stage 0, PyTorch does nothing for I and the whole backward for W, so that stage holds its activations until W"},
+	{torch, (*view).splitsBackward, "PyTorch's own split-backward schedules refuse torch.compile; a CSV skips that check, so leave it off"},
+	{torch, func(v *view) bool { return v.splitsBackward() && v.recompute.Full != 0 }, "split backwards with recompute have run far slower in torchtitan than either alone (its issue 773)"},
 }

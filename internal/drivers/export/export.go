@@ -107,7 +107,7 @@ func nearest(name string, job *spec.Job, sets []string) (*passes.Result, error) 
 				return result, nil
 			}
 		}
-		i := slices.IndexFunc(objections, func(o framework.Objection) bool { return !slices.Contains(sets, o.Fix) })
+		i := slices.IndexFunc(objections, func(o framework.Objection) bool { return o.Fix != "" && !slices.Contains(sets, o.Fix) })
 		if i < 0 {
 			return nil, job.Errorf(objections[0].Key, "", "%s %s", framework.Title(name), objections[0].Reason)
 		}

@@ -1,3 +1,4 @@
+// Package torch is the driver of PyTorch's pipeline runtime and of torchtitan.
 package torch
 
 import (
@@ -7,6 +8,7 @@ import (
 	"strings"
 	"text/template"
 
+	"github.com/pipec-dev/pipec/internal/base/framework"
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/drivers/launch"
 	"github.com/pipec-dev/pipec/ir/spec"
@@ -44,7 +46,7 @@ func Export(job *spec.Job, s *schedule.Schedule, csvPath string) (string, error)
 	var out strings.Builder
 	err := template.Must(template.New("plan").Parse(source)).Execute(&out, map[string]any{
 		"Name": text.Printable(job.Name), "Schedule": s, "CSV": strconv.QuoteToASCII(csvPath),
-		"Obstacles": Obstacles(job, s), "Caveats": Caveats(job, s),
+		"Obstacles": framework.Objections("torch", job), "Caveats": framework.Caveats("torch", job),
 		"Modules": modules(layout), "Held": held, "Settings": settings(job, s),
 	})
 	return out.String(), err
@@ -102,7 +104,8 @@ func settings(job *spec.Job, s *schedule.Schedule) []string {
 		set("parallelism.pipeline_parallel_schedule", strconv.Quote(name)+"  # only places the stages")
 		set("training.disable_cuda_graphs", "True  # they do not support a pipeline")
 	}
-	some, _ := recomputed(job)
+	recompute, _ := framework.PatternOf(job, job.Passes.Recompute.Value)
+	some := recompute.Full != 0
 	set("activation_checkpoint", pick(some, "FullAC.Config()", "None"))
 	if some {
 		lines = append([]string{"from torchtitan.distributed.activation_checkpoint import FullAC\n"}, lines...)
@@ -118,4 +121,18 @@ func shardDegree(job *spec.Job) int {
 		shards++
 	}
 	return shards
+}
+
+// titanSchedule returns a name that makes torchtitan place the stages as s does, or "".
+// Beside a CSV, the name decides nothing else.
+func titanSchedule(s *schedule.Schedule) string {
+	switch chunks := s.Shape().Chunks; {
+	case s.Placement == schedule.Loop && chunks == 1:
+		return "1F1B"
+	case s.Placement == schedule.Loop:
+		return "Interleaved1F1B"
+	case s.Placement == schedule.V && chunks == 2:
+		return "ZBVZeroBubble"
+	}
+	return ""
 }

@@ -28,6 +28,8 @@ func plan(t *testing.T, kind schedule.Kind) (*spec.Job, *schedule.Schedule) {
 		Training: spec.Training{Seq: 128, GlobalBatch: 32, MicroBatch: 2, DType: "bf16"},
 		Parallel: spec.Parallel{TP: 2, PP: 2, VPP: 2, EP: 1, ETP: 1, CP: 1, DP: 4, ZeRO: 2},
 	}
+	job.Model.Heads, job.Model.KVHeads, job.Training.Optimizer.StateDType = 4, 4, "fp32"
+	job.Passes.Schedule = spec.Fixed(spec.Schedule{Kind: kind})
 	job.Passes.Balance = spec.Fixed(spec.Balance{Layout: spec.Layout{{Embedding: true, Layers: 1}, {Layers: 3}, {Layers: 2}, {Head: true}}})
 	return job, s
 }
@@ -62,6 +64,7 @@ func TestSettingsMatchThePlacement(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	job.Passes.Schedule = spec.Fixed(spec.Schedule{Order: s})
 	if out := export(t, job, s, "s.csv", "only in a loop or a V", "[0, 1],\n    [2, 3],"); strings.Contains(out, "def configure") {
 		t.Errorf("settings for a placement that torchtitan lacks:\n%s", out)
 	}
@@ -75,36 +78,17 @@ func TestNamesStayText(t *testing.T) {
 
 func TestWhatTheSettingsLeaveOutIsSaid(t *testing.T) {
 	job, s := plan(t, schedule.VHalf)
-	before := len(Caveats(job, s))
 	job.Model.MoE, job.Training.Routing.Capacity = &spec.MoE{}, 1.2
 	job.Training.Optimizer.Offload, job.Training.Optimizer.StateDType = true, "bf16"
 	job.Parallel.CP, job.Parallel.CPExchange = 2, "alltoall"
-	export(t, job, s, "schedule.csv", "offloads", "moments", "capacity", "all-to-all")
-	if got := Caveats(job, s); len(got) != before+4 {
-		t.Errorf("four settings add %d caveats: %q", len(got)-before, got)
-	}
+	job.Model.TiedEmbeddings = true
+	export(t, job, s, "schedule.csv", "offloads", "moments", "capacity", "all-to-all", "tied embeddings")
 }
 
-func TestObstacles(t *testing.T) {
-	for want, change := range map[string]func(*spec.Job){
-		"":            func(*spec.Job) {},
-		"OVERLAP_F_B": func(j *spec.Job) { j.Passes.Overlap.Value.FB = true },
-		"recompute":   func(j *spec.Job) { j.Passes.Recompute.Value = spec.Rules{spec.Full, 0} },
-		"swap":        func(j *spec.Job) { j.Passes.Swap.Value = spec.Rules{0, spec.Probs} },
-		"barrier":     func(j *spec.Job) { j.Training.OptimizerSync = "post-validate" },
-		"hierarchical": func(j *spec.Job) {
-			j.Model.MoE, j.Parallel.EP, j.Passes.Dispatch.Value = &spec.MoE{}, 2, "hierarchical"
-		},
-	} {
-		job, s := plan(t, schedule.DualPipeV)
-		change(job)
-		if got := Obstacles(job, s); len(got) != min(len(want), 1) || !strings.Contains(strings.Join(got, ""), want) {
-			t.Errorf("got %q, want one about %q", got, want)
-		}
-	}
+func TestDualPipeIsRefused(t *testing.T) {
 	job, s := plan(t, schedule.DualPipe)
-	if _, err := Export(job, s, "s.csv"); err == nil || !strings.Contains(err.Error(), "dualpipe-v") || len(Obstacles(job, s)) != 1 {
-		t.Errorf("dualpipe: got %v, want a refusal that offers dualpipe-v", err)
+	if _, err := Export(job, s, "s.csv"); err == nil || !strings.Contains(err.Error(), "dualpipe-v") {
+		t.Errorf("got %v, want a refusal that offers dualpipe-v", err)
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"github.com/pipec-dev/pipec/internal/base/framework"
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
-	"github.com/pipec-dev/pipec/internal/drivers/torch"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
 )
@@ -29,9 +28,7 @@ func warnings(given *spec.Job, result *passes.Result) []string {
 		list = append(list, "costs were measured on "+text.Printable(costs.Device)+", and the job's device is "+given.Cluster.Device.Name+
 			": their corrections are applied all the same, and may not hold there")
 	}
-	if given.Framework == "torch" {
-		list = append(list, torch.Caveats(result.Job, result.Schedule)...)
-	}
+	list = append(list, framework.Caveats(given.Framework, result.Job)...)
 	if waits := result.Summary.Mean.HostWait.Seconds() / result.Summary.Step.Seconds(); waits > hostBound {
 		list = append(list, "a device waits for its host for "+units.Percent(waits)+" of the step, so the time rests on launch_us, "+
 			"which follows the software more than the chip: calibrate before you compare devices, or raise micro_batch")
