@@ -45,7 +45,11 @@ func ReadCSV(name string, r io.Reader) (*Schedule, error) {
 	if bytes.HasPrefix(raw, []byte("\ufeff")) || !utf8.Valid(raw) || bytes.IndexByte(raw, 0) >= 0 {
 		p.s.file.note("reads only plain UTF-8, with no byte-order mark")
 	}
-	for line := range strings.Lines(string(text.Decode(raw))) {
+	data := text.Decode(raw)
+	if err := text.Readable(name, data); err != nil {
+		return nil, err
+	}
+	for line := range strings.Lines(string(data)) {
 		p.line++
 		p.source = strings.TrimSuffix(line, "\n")
 		if p.row(); len(p.errs) >= maxErrors {

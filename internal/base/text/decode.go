@@ -1,34 +1,25 @@
-// Package text reads text as people, Windows and spreadsheets save it, and words
-// the errors that point into it.
+// Package text reads text as people, Windows and spreadsheets save it, words the
+// errors that point into it, and lays it out for a terminal.
 package text
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-const bom = "\xef\xbb\xbf"
+// SaveAsUTF8 is the hint for a file in an encoding that pipec does not read.
+const SaveAsUTF8 = "Save it as UTF-8 (in a spreadsheet, as CSV UTF-8), or convert it: iconv -f ENCODING -t UTF-8 FILE"
 
-// Decode returns data as UTF-8 with LF line ends and no byte-order mark. It reads
-// UTF-16 with or without a mark, and takes a byte that is not UTF-8 as Windows-1252.
-// The result may share memory with data.
+// Decode returns data as UTF-8 with LF line ends. It is read as UTF-8 unless a byte-order mark says UTF-16.
 func Decode(data []byte) []byte {
-	if order, ok := utf16Order(data); ok {
-		data, _ = unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data) // replaces what it cannot read
-	}
-	data = bytes.TrimPrefix(data, []byte(bom))
-	if !utf8.Valid(data) {
-		data = repair(data)
-	}
+	data, _, _ = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data) // what it cannot read becomes U+FFFD
 	if bytes.IndexByte(data, '\r') >= 0 {
 		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
@@ -36,55 +27,20 @@ func Decode(data []byte) []byte {
 	return data
 }
 
-func repair(data []byte) []byte {
-	out := make([]byte, 0, len(data)+16)
-	for len(data) > 0 {
-		r, n := utf8.DecodeRune(data)
-		if r == utf8.RuneError && n == 1 {
-			r = charmap.Windows1252.DecodeByte(data[0])
-		}
-		out, data = utf8.AppendRune(out, r), data[n:]
-	}
-	return out
-}
-
-// utf16Order recognises UTF-16 by its mark, or by two ASCII characters at the start.
-func utf16Order(head []byte) (unicode.Endianness, bool) {
-	switch {
-	case bytes.HasPrefix(head, []byte{0xff, 0xfe}):
-		return unicode.LittleEndian, true
-	case bytes.HasPrefix(head, []byte{0xfe, 0xff}):
-		return unicode.BigEndian, true
-	case len(head) < 4:
-	case head[0] != 0 && head[1] == 0 && head[2] != 0 && head[3] == 0:
-		return unicode.LittleEndian, true
-	case head[0] == 0 && head[1] != 0 && head[2] == 0 && head[3] != 0:
-		return unicode.BigEndian, true
-	}
-	return unicode.LittleEndian, false
-}
-
-// NewReader is Decode for a stream: it drops a byte-order mark and converts UTF-16.
-// UTF-8 passes through at no cost, so line ends stay as they are; JSON, encoding/csv
-// and bufio.Scanner all take CRLF.
+// NewReader is Decode for a stream. Without a byte-order mark it changes no byte. Line ends stay
+// as they are; JSON, encoding/csv and bufio.Scanner all take CRLF.
 func NewReader(r io.Reader) io.Reader {
-	br := bufio.NewReader(r)
-	head, err := br.Peek(4)
-	if err != nil && err != io.EOF {
-		return failedReader{err}
-	}
-	if order, ok := utf16Order(head); ok {
-		return unicode.UTF16(order, unicode.UseBOM).NewDecoder().Reader(br)
-	}
-	if bytes.HasPrefix(head, []byte(bom)) {
-		_, _ = br.Discard(len(bom)) // just peeked
-	}
-	return br
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
-type failedReader struct{ err error }
-
-func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
+// Readable returns an error if decoded data is not text, as UTF-16 without its mark and a workbook are not.
+// It looks at the start alone, because a crash can leave zero bytes further down in a good log.
+func Readable(name string, decoded []byte) error {
+	if bytes.IndexByte(decoded[:min(len(decoded), 32)], 0) < 0 {
+		return nil
+	}
+	return &Diagnostic{File: name, Message: "the file is not UTF-8 text, nor UTF-16 with a byte-order mark", Hint: SaveAsUTF8}
+}
 
 // ReadFile reads and decodes a file of at most limit bytes. Its errors name the file.
 func ReadFile(path string, limit int64) ([]byte, error) {
@@ -106,7 +62,8 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 	if int64(len(data)) > limit {
 		return nil, tooLarge
 	}
-	return Decode(data), nil
+	data = Decode(data)
+	return data, Readable(path, data)
 }
 
 func fileError(path string, err error) error {

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
-
-	"golang.org/x/text/width"
 )
 
 // Diagnostic is an error with its place, its numbers and a way out.
@@ -38,7 +36,7 @@ func (d *Diagnostic) Error() string {
 		before, marked, after := d.excerpt()
 		fmt.Fprintf(&b, "\n%5d | %s%s%s", d.Line, before, marked, after)
 		if d.Column > 0 {
-			fmt.Fprintf(&b, "\n      | %s%s", strings.Repeat(" ", cells(before)), strings.Repeat("^", max(1, cells(marked))))
+			fmt.Fprintf(&b, "\n      | %s%s", strings.Repeat(" ", Width(before)), strings.Repeat("^", max(1, Width(marked))))
 		}
 	}
 	for line := range strings.Lines(d.Hint) {
@@ -61,17 +59,6 @@ func (d *Diagnostic) excerpt() (before, marked, after string) {
 		after += "…"
 	}
 	return Printable(before), Printable(string(line[from:to])), Printable(after)
-}
-
-// cells is the width of s in a terminal.
-func cells(s string) (n int) {
-	for _, r := range s {
-		if k := width.LookupRune(r).Kind(); k == width.EastAsianWide || k == width.EastAsianFullwidth {
-			n++
-		}
-		n++
-	}
-	return n
 }
 
 // Diagnostics is all the errors of an input, reported together.

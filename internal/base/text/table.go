@@ -37,6 +37,9 @@ type Table struct {
 // the first of several cells. Titles above it, blank rows and repeats of it are skipped.
 func ParseTable(name string, data []byte, required ...string) (*Table, error) {
 	data = Decode(data)
+	if err := Readable(name, data); err != nil {
+		return nil, err
+	}
 	var closest *Table
 	missing := required
 	for _, comma := range ",;\t" {

@@ -5,18 +5,20 @@ import (
 	"io"
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 )
+
+const bom = "\ufeff"
 
 func TestDecode(t *testing.T) {
 	const want = "a: 盘古\nb: é\n"
 	forms := [][]byte{[]byte(want), []byte(bom + want)}
 	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
-		for _, mark := range []unicode.BOMPolicy{unicode.UseBOM, unicode.IgnoreBOM} {
-			data, _ := unicode.UTF16(order, mark).NewEncoder().Bytes([]byte(want))
-			forms = append(forms, data)
+		marked, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().Bytes([]byte(want))
+		forms = append(forms, marked)
+		if _, err := ParseTable("t.csv", marked[2:]); err == nil || !strings.Contains(err.Error(), "Save it as UTF-8") {
+			t.Errorf("UTF-16 without its mark: %v", err)
 		}
 	}
 	for _, data := range forms {
@@ -25,8 +27,17 @@ func TestDecode(t *testing.T) {
 			t.Errorf("%q decoded as %q, and streamed as %q, %v", data, got, streamed, err)
 		}
 	}
-	if got := string(Decode([]byte("caf\xe9\r\nb\rc"))); got != "café\nb\nc" {
+	if got := string(Decode([]byte("caf\xe9\r\nb\rc"))); got != "caf\ufffd\nb\nc" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestLayout(t *testing.T) {
+	if got := Columns("", 1, []string{"盘古", "1"}, []string{"a title that is long"}, []string{"a", "100"}); got != "盘古    1\na title that is long\na     100\n" {
+		t.Errorf("got\n%s", got)
+	}
+	if got := Wrap("Flag  ", "pass the flag that is called --use-distributed-optimizer now", 40); got != "Flag  pass the flag that is called\n      --use-distributed-optimizer now\n" {
+		t.Errorf("got\n%s", got)
 	}
 }
 
@@ -88,9 +99,6 @@ func TestDiagnostic(t *testing.T) {
 func FuzzTable(f *testing.F) {
 	f.Add([]byte("title\na;b\n1,5;\"2\"\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if !utf8.Valid(Decode(data)) {
-			t.Error("Decode left invalid UTF-8")
-		}
 		if table, err := ParseTable("t", data, "a"); err == nil {
 			for _, row := range table.Rows {
 				_, _ = table.Number(row, 0)

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
@@ -26,6 +27,9 @@ const (
 func Parse(name string, data []byte) (*Node, error) {
 	src := &Source{Name: name, Data: text.Decode(data)}
 	start := Pos{Source: src}
+	if err := text.Readable(name, src.Data); err != nil {
+		return nil, err
+	}
 	if len(src.Data) > MaxBytes {
 		return nil, start.Errorf("", "", "the file is larger than the limit of %d MiB", MaxBytes>>20)
 	}
@@ -126,6 +130,8 @@ func (c *converter) convert(y *yaml.Node, depth int) *Node {
 		c.err = n.Errorf("", "values are nested more deeply than the limit of %d", MaxDepth)
 	case c.values > MaxValues:
 		c.err = n.Errorf("", "the file has more than the limit of %d values, with its aliases expanded", MaxValues)
+	case strings.ContainsRune(y.Value, utf8.RuneError):
+		c.err = n.Errorf(text.SaveAsUTF8, "this value has a character that is not UTF-8")
 	case y.Kind == yaml.AliasNode && y.Alias != nil:
 		return c.convert(y.Alias, depth+1)
 	case y.Kind == yaml.SequenceNode:

@@ -41,6 +41,8 @@ func Read(path string, variables map[string]string, follow bool) (*Launch, []byt
 	switch {
 	case bytes.HasPrefix(raw, []byte("\x1f\x8b")):
 		return nil, nil, l.Errorf("Unzip it first, as with gunzip -k.", "the file is gzipped")
+	case text.Readable(path, data) != nil:
+		return nil, nil, text.Readable(path, data)
 	case slices.Contains(scriptTypes, ext) || bytes.HasPrefix(data, []byte("#!")):
 		return l, nil, l.readScript(variables)
 	case !isDocument && isLog(data):

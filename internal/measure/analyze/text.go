@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
@@ -65,22 +64,19 @@ func (r *Report) writeRanks(out io.Writer, everyStep bool) {
 		{"idle", false, func(t Times) float64 { return t.Idle }},
 		{"optimizer, host", true, func(t Times) float64 { return t.Aside }},
 	}
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-	shown := columns[:0]
-	fmt.Fprint(w, "rank\t")
+	shown, rows := columns[:0], [][]string{{"rank"}}
 	for _, c := range columns {
 		if !c.optional || slices.ContainsFunc(r.Ranks, func(rank Rank) bool { return c.of(rank.Times) > 0 }) {
-			shown = append(shown, c)
-			fmt.Fprint(w, c.name, "\t")
+			shown, rows[0] = append(shown, c), append(rows[0], c.name)
 		}
 	}
-	fmt.Fprint(w, "overlap\t\n")
+	rows[0] = append(rows[0], "overlap")
 	row := func(label string, t Times) {
-		fmt.Fprint(w, label, "\t")
+		cells := []string{label}
 		for _, c := range shown {
-			fmt.Fprint(w, units.Seconds(c.of(t)), "\t")
+			cells = append(cells, units.Seconds(c.of(t)))
 		}
-		fmt.Fprint(w, units.Percent(t.Overlap), "\t\n")
+		rows = append(rows, append(cells, units.Percent(t.Overlap)))
 	}
 	for _, rank := range r.Ranks {
 		row(strconv.Itoa(rank.Rank), rank.Times)
@@ -90,7 +86,7 @@ func (r *Report) writeRanks(out io.Writer, everyStep bool) {
 			}
 		}
 	}
-	w.Flush()
+	fmt.Fprint(out, text.Columns("  ", 0, rows...))
 }
 
 // nameWidth cuts the names of C++ templates, which run to thousands of characters.
@@ -102,15 +98,12 @@ func writeTotals(out io.Writer, title string, totals []Total, top int, all float
 	}
 	fmt.Fprintf(out, "\n%s\n", title)
 	for _, t := range totals[:min(top, len(totals))] {
-		name := []rune(text.Printable(strings.TrimPrefix(t.Name, "void ")))
-		if len(name) > nameWidth {
-			name = append(name[:nameWidth-1], '…')
-		}
+		name := text.Cut(text.Printable(strings.TrimPrefix(t.Name, "void ")), nameWidth)
 		kind := ""
 		if t.Kind != "" {
 			kind = "  (" + text.Printable(t.Kind) + ")"
 		}
-		fmt.Fprintf(out, "%10s %6s %7s×  %s%s\n", units.Seconds(t.Time), units.Percent(t.Time/max(all, 1e-9)), units.Int(t.Count), string(name), kind)
+		fmt.Fprintf(out, "%10s %6s %7s×  %s%s\n", units.Seconds(t.Time), units.Percent(t.Time/max(all, 1e-9)), units.Int(t.Count), name, kind)
 	}
 	if len(totals) > top {
 		fmt.Fprintf(out, "  and %d more\n", len(totals)-top)

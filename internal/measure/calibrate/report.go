@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
+	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
 )
 
@@ -53,8 +53,7 @@ func (r *Result) Report() *Report {
 // Text returns the result for a terminal.
 func (r *Result) Text() string {
 	var b strings.Builder
-	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "ops\ttimes the model\tsamples\tresidual\tfrom")
+	rows := [][]string{{"ops", "times the model", "samples", "residual", "from"}}
 	for _, rule := range r.Report().Rules {
 		words := []string{rule.Unit, rule.Phase, rule.Kind, spanWords[rule.Span]}
 		if s := rule.Shape; s != nil {
@@ -64,10 +63,10 @@ func (r *Result) Text() string {
 		if rule.LatencyScale > 0 {
 			scale += fmt.Sprintf(", latency %.3g", rule.LatencyScale)
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", strings.Join(slices.DeleteFunc(words, func(s string) bool { return s == "" }), " "),
-			scale, units.Int(rule.Samples), units.Percent(rule.Residual), rule.Origin)
+		ops := strings.Join(slices.DeleteFunc(words, func(s string) bool { return s == "" }), " ")
+		rows = append(rows, []string{ops, scale, units.Int(rule.Samples), units.Percent(rule.Residual), rule.Origin})
 	}
-	w.Flush()
+	b.WriteString(text.Columns("", len(rows[0]), rows...))
 	if len(r.Costs.Undetermined) > 0 {
 		b.WriteString("\nNot determined\n  - " + strings.Join(r.Costs.Undetermined, "\n  - ") + "\n")
 	}

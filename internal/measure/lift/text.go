@@ -6,7 +6,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
@@ -53,7 +52,7 @@ func (r *Report) Text(everyStep bool) string {
 		b.WriteString("\nAssumed\n")
 	}
 	for _, a := range r.Assumptions {
-		writeWrapped(&b, a+".")
+		b.WriteString(text.Wrap("  - ", a+".", 100))
 	}
 	return b.String()
 }
@@ -88,55 +87,39 @@ func (r *Report) writeHeadline(w io.Writer) {
 	}
 }
 
-func (r *Report) writeSteps(out io.Writer) {
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprint(w, "\nstep\tmeasured\treplayed\terror\tpredicted\t\n")
+func (r *Report) writeSteps(w io.Writer) {
+	rows := [][]string{{"step", "measured", "replayed", "error", "predicted"}}
 	for _, s := range r.Steps {
 		role := ""
 		if s.WarmUp {
-			role = "  warm-up"
+			role = "warm-up"
 		} else if s.Fitted {
-			role = "  fitted"
+			role = "fitted"
 		}
-		fmt.Fprintf(w, "%d\t%s\t%s\t%s\t%s\t%s\n", s.Step, units.Seconds(s.Measured), units.Seconds(s.Replayed),
-			units.Change(change(s.Replayed, s.Measured)), units.Seconds(s.Predicted), role)
+		rows = append(rows, []string{fmt.Sprint(s.Step), units.Seconds(s.Measured), units.Seconds(s.Replayed),
+			units.Change(change(s.Replayed, s.Measured)), units.Seconds(s.Predicted), role})
 	}
-	w.Flush()
+	fmt.Fprint(w, "\n", text.Columns("  ", 0, rows...))
 }
 
 func (r *Report) writeWaits(w io.Writer) {
-	runs := []*Run{&r.Recorded}
-	fmt.Fprintf(w, "\n%-22s%17s", "The mean rank's step", "replayed")
+	runs, rows := []*Run{&r.Recorded}, [][]string{{"The mean rank's step", "replayed", ""}}
 	if r.WhatIf != nil {
-		runs = append(runs, r.WhatIf)
-		fmt.Fprintf(w, "%17s", "predicted")
+		runs, rows[0] = append(runs, r.WhatIf), append(rows[0], "predicted")
 	}
-	row := func(name string, of func(*traces.Summary) float64) {
+	add := func(name string, of func(*traces.Summary) float64) {
 		if !slices.ContainsFunc(runs, func(run *Run) bool { return of(run.summary) > 0 }) {
 			return
 		}
-		fmt.Fprintf(w, "\n  %-20s", name)
+		row := []string{"  " + name}
 		for _, run := range runs {
-			fmt.Fprintf(w, "%10s %6s", units.Seconds(of(run.summary)), units.Percent(of(run.summary)/max(run.summary.Step.Seconds(), 1e-9)))
+			row = append(row, units.Seconds(of(run.summary)), units.Percent(of(run.summary)/max(run.summary.Step.Seconds(), 1e-9)))
 		}
+		rows = append(rows, row)
 	}
-	row("compute", func(s *traces.Summary) float64 { return s.Mean.Compute.Seconds() })
+	add("compute", func(s *traces.Summary) float64 { return s.Mean.Compute.Seconds() })
 	for class := range traces.WaitClasses {
-		row(class.String(), func(s *traces.Summary) float64 { return s.Mean.Idle[class].Seconds() })
+		add(class.String(), func(s *traces.Summary) float64 { return s.Mean.Idle[class].Seconds() })
 	}
-	fmt.Fprintln(w)
-}
-
-// writeWrapped writes an item of a list in lines of up to 100 characters.
-func writeWrapped(b *strings.Builder, item string) {
-	b.WriteString("  -")
-	column := 3
-	for word := range strings.FieldsSeq(item) {
-		if column += 1 + len(word); column > 100 {
-			b.WriteString("\n   ")
-			column = 4 + len(word)
-		}
-		b.WriteString(" " + word)
-	}
-	b.WriteString("\n")
+	fmt.Fprint(w, "\n", text.Columns("", 1, rows...))
 }

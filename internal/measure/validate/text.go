@@ -6,7 +6,6 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
-	"github.com/pipec-dev/pipec/internal/show/report"
 )
 
 // Text is a row for each run, and then the scores.
@@ -30,7 +29,7 @@ func (r *Result) Text() string {
 		}
 		rows = append(rows, row)
 	}
-	out := report.Table("", 1, rows...)
+	out := text.Columns("", 1, rows...)
 	if tooBig > 0 {
 		out += "* predicted not to fit in memory with the device's reserve left free\n"
 	}
@@ -52,13 +51,13 @@ func (r *Result) scores() string {
 	for _, p := range r.Peers {
 		rows = append(rows, row(text.Printable(p.Name), p.Runs, p.Peer), row("  pipec on those", p.Runs, p.Pipec))
 	}
-	out := report.Table("", 1, rows...)
+	out := text.Columns("", 1, rows...)
 	if r.Misordered != nil {
 		wrong := [][]string{{"Measured to be faster", "predicted to be faster"}}
 		for _, pair := range r.Misordered {
 			wrong = append(wrong, []string{text.Printable(pair[0]), text.Printable(pair[1])})
 		}
-		out += "\n" + report.Table("", 2, wrong...)
+		out += "\n" + text.Columns("", 2, wrong...)
 	}
 	if r.PeakRuns > 0 {
 		out += fmt.Sprintf("\nPeak memory is %s off on average, where it was measured (%d of %d).\n", units.Percent(r.MeanPeakErrorRatio), r.PeakRuns, len(r.Runs))

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"charm.land/lipgloss/v2"
-
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/internal/show/output"
@@ -109,11 +107,11 @@ func (r *Report) Tables(width int) string {
 			comm = append(comm, []string{kind.String(), cell(c.Total), units.Percent(c.OverlapRatio()), size(c.IntraNodeBytes), size(c.InterNodeBytes)})
 		}
 	}
-	tables := Table("", 1, rows...) + choose(len(comm) > 1, "\n"+Table("", 1, comm...), "")
+	tables := text.Columns("", 1, rows...) + choose(len(comm) > 1, "\n"+text.Columns("", 1, comm...), "")
 	if links := r.Network.LinkRows(); links != nil { // on the ideal fabric there is no more to say
-		tables += "\n" + Table("", 1, r.Network.TrafficRows()...) + "\n" + Table("", 1, links...) + "\n"
+		tables += "\n" + text.Columns("", 1, r.Network.TrafficRows()...) + "\n" + text.Columns("", 1, links...) + "\n"
 		for _, remark := range r.Network.Remarks() {
-			tables += lipgloss.Wrap(remark, width, "") + "\n"
+			tables += text.Wrap("", remark, width)
 		}
 	}
 	return tables
@@ -125,5 +123,5 @@ func Files(written *output.Result) string {
 	for _, f := range written.Files {
 		rows = append(rows, []string{text.Printable(f.Path), units.Bytes(f.Bytes), text.Printable(f.Open)})
 	}
-	return choose(rows != nil, "\n"+Table("", 3, rows...), "")
+	return choose(rows != nil, "\n"+text.Columns("", 3, rows...), "")
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/pipec-dev/pipec/internal/base/choice"
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
-	"github.com/pipec-dev/pipec/internal/show/report"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
 	"github.com/pipec-dev/pipec/schedule"
@@ -127,10 +126,10 @@ func (r *Result) Text() string {
 		}
 		rows = append(rows, []string{name, units.Seconds(s.StepTimeS), gain, total, units.Percent(s.MFU), memory})
 	}
-	out := text.Printable(r.Name) + ": what each pass adds to the throughput\n\n" + report.Table("", 1, rows...) + "\n"
+	out := text.Printable(r.Name) + ": what each pass adds to the throughput\n\n" + text.Columns("", 1, rows...) + "\n"
 	changes := make([][]string, len(r.Steps))
 	for i, s := range r.Steps {
 		changes[i] = []string{s.Name, s.Change}
 	}
-	return out + report.Table("", 2, changes...)
+	return out + text.Columns("", 2, changes...)
 }

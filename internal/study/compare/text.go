@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/charmbracelet/x/ansi"
-
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/traces"
@@ -33,12 +31,12 @@ func (r *Report) Text(top int) string {
 	for _, m := range r.Modules[:min(top, len(r.Modules))] {
 		name := m.Phase // a table of actions names each by its phase
 		if m.Name != m.Phase {
-			name = ansi.Truncate(text.Printable(m.Name), nameWidth-3-len(m.Phase), "…") + " " + m.Phase
+			name = text.Cut(text.Printable(m.Name), nameWidth-3-len(m.Phase)) + " " + m.Phase
 		}
 		t.amount("  "+name, m.A, m.B, units.Seconds)
 	}
 	r.writeRanks(t, top)
-	return t.String()
+	return t.String() + text.Columns("", 1, t.rows...)
 }
 
 func (r *Report) verdict() string {
@@ -68,10 +66,10 @@ func (r *Report) writeSettings(t *table) {
 	}
 	for _, s := range r.Settings[:min(most, len(r.Settings))] {
 		a, b := text.Printable(cmp.Or(s.A, "(default)")), text.Printable(cmp.Or(s.B, "(default)"))
-		if line := fmt.Sprintf("  %-26s %s → %s", s.Key, a, b); ansi.StringWidth(line) <= nameWidth+4*valueWidth {
+		if line := fmt.Sprintf("  %-26s %s → %s", s.Key, a, b); text.Width(line) <= nameWidth+4*valueWidth {
 			fmt.Fprintln(t, line)
 		} else {
-			fmt.Fprintf(t, "  %s\n    A  %s\n    B  %s\n", s.Key, ansi.Truncate(a, 71, "…"), ansi.Truncate(b, 71, "…"))
+			fmt.Fprintf(t, "  %s\n    A  %s\n    B  %s\n", s.Key, text.Cut(a, 71), text.Cut(b, 71))
 		}
 	}
 	if n := len(r.Settings) - most; n > 0 {
@@ -161,19 +159,18 @@ func (r *Report) writeRanks(t *table, top int) {
 
 // table leaves out rows that are zero on both sides, and sections without rows.
 type table struct {
-	strings.Builder
-	title string // of a section that has no row yet
+	strings.Builder // what comes above the rows
+	rows            [][]string
+	title           string // of a section that has no row yet
 }
 
-func (t *table) section(title string) { t.title = "\n" + title + "\n" }
+func (t *table) section(title string) { t.title = "\n" + title }
 
-func (t *table) row(name string, cells ...string) {
-	line := name + strings.Repeat(" ", max(nameWidth-ansi.StringWidth(name), 0))
-	for _, c := range cells {
-		line += fmt.Sprintf("%*s", valueWidth, c)
+func (t *table) row(cells ...string) {
+	if t.title != "" {
+		t.rows = append(t.rows, []string{t.title})
 	}
-	t.WriteString(t.title + strings.TrimRight(line, " ") + "\n")
-	t.title = ""
+	t.rows, t.title = append(t.rows, cells), ""
 }
 
 func (t *table) amount(name string, a, b float64, format func(float64) string) {

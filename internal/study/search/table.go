@@ -5,12 +5,9 @@ import (
 	"strconv"
 	"strings"
 
-	"charm.land/lipgloss/v2"
-
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/tree"
 	"github.com/pipec-dev/pipec/internal/base/units"
-	"github.com/pipec-dev/pipec/internal/show/report"
 )
 
 // column is a head, and then a cell for each row.
@@ -26,7 +23,7 @@ var spare = []string{"dp", "host", "dispatch", "recompute", "params", "MFU"}
 func (p *page) table(rows []*Row) {
 	columns := p.columns(rows)
 	var shared []string
-	if lipgloss.Width(layOut(columns)) > p.width && len(rows) > 1 {
+	if text.Width(layOut(columns)) > p.width && len(rows) > 1 {
 		columns = slices.DeleteFunc(columns, func(c column) bool {
 			same := c.key && len(slices.Compact(slices.Clone(c.cells[1:]))) == 1
 			if same {
@@ -36,7 +33,7 @@ func (p *page) table(rows []*Row) {
 		})
 	}
 	for _, head := range spare {
-		if lipgloss.Width(layOut(columns)) > p.width {
+		if text.Width(layOut(columns)) > p.width {
 			columns = slices.DeleteFunc(columns, func(c column) bool { return c.cells[0] == head && (!c.key || p.search.plans != nil) })
 		}
 	}
@@ -52,7 +49,7 @@ func layOut(columns []column) string {
 			lines[i] = append(lines[i], cell)
 		}
 	}
-	return report.Table("", 1, lines...)
+	return text.Columns("", 1, lines...)
 }
 
 func (p *page) columns(rows []*Row) (columns []column) {

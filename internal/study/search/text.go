@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"charm.land/lipgloss/v2"
-
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
 )
@@ -50,17 +48,9 @@ func (r *Result) Text(width int, path string, sets []string) string {
 
 func (p *page) say(format string, args ...any) { p.hang("", fmt.Sprintf(format, args...)) }
 
-// hang writes words after a label, and wraps them under themselves: only at spaces, so that flags stay whole.
+// hang writes words after a label, and wraps them under themselves.
 func (p *page) hang(label, words string) {
-	line, gap := label, ""
-	for word := range strings.FieldsSeq(text.Printable(words)) {
-		if gap != "" && lipgloss.Width(line+gap+word) > p.width {
-			p.WriteString(line + "\n")
-			line, gap = strings.Repeat(" ", len(label)), ""
-		}
-		line, gap = line+gap+word, " "
-	}
-	p.WriteString(line + "\n")
+	p.WriteString(text.Wrap(label, text.Printable(words), p.width))
 }
 
 func (p *page) best() {
@@ -139,7 +129,7 @@ func (p *page) command(row *Row) {
 	line := "  pipec compile " + shellWord(p.path)
 	for _, set := range append(sets, pairs(row.set)...) {
 		word := " --set " + shellWord(set)
-		if lipgloss.Width(line+word+` \`) > p.width {
+		if text.Width(line+word+` \`) > p.width {
 			p.WriteString(line + " \\\n")
 			line = "   "
 		}
