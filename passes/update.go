@@ -96,7 +96,8 @@ func (u *updater) work(i int, s *stage, phases ...schedule.Phase) (int32, bool) 
 }
 
 // reduceGradients sums each bucket over its copies. With dp overlap a stage's sums are issued
-// with its last backward, and each starts when that has made the bucket's gradients.
+// with its last backward, and each starts when that has made the bucket's gradients; or
+// they follow that backward, where the software makes one bucket of the stage.
 func (u *updater) reduceGradients() {
 	if u.job.Parallel.ZeRO >= 2 {
 		return // they were summed for each micro-batch
@@ -124,6 +125,9 @@ func (u *updater) reduceGradients() {
 			u.summed = append(u.summed, op.Writes...)
 		}
 		if overlap {
+			if u.job.Software.OneBucket(s.index) {
+				at++
+			}
 			u.device.Instances = slices.Insert(u.device.Instances, at, u.instance(block))
 		}
 	}

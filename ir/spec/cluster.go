@@ -15,6 +15,7 @@ type Cluster struct {
 	Devices        int       `key:"devices" min:"1" max:"1048576" doc:"Devices in the job: tp × pp × cp × dp."`
 	DevicesPerNode int       `key:"devices_per_node" min:"1" max:"1024" doc:"Devices in one host; by default the device's usual number."`
 	NIC            Rate      `key:"nic" min:"1MB/s" doc:"Network rate of one device, one direction; by default the device's usual NIC."`
+	PowerLimit     float64   `key:"power_limit" min:"50" max:"1e5" doc:"The watts that each device is held to; by default its rated power."`
 	Fabric         Fabric    `key:"fabric" preset:"fabric" default:"ideal" doc:"The network between nodes: a preset, or {from: PRESET, ...}."`
 	Placement      Placement `key:"placement" doc:"Where the job's ranks lie on the fabric."`
 	Faults         []Fault   `key:"faults" doc:"Slow devices, and slow or dead links and switches."`
@@ -25,6 +26,7 @@ type Placement struct {
 	Order           string `key:"order" default:"tp-cp-ep-dp-pp" doc:"The kinds of parallelism, from the one whose members are nearest each other; auto picks the order with the least traffic across segments and pods."`
 	Hosts           string `key:"hosts" enum:"packed,scattered" default:"packed" doc:"Whether consecutive ranks get neighbouring hosts, or hosts in a random order drawn from the fabric's seed."`
 	HostsPerSegment int    `key:"hosts_per_segment" max:"1048576" doc:"Hosts that the job gets in each segment, if it does not fill them."`
+	DomainDevices   int    `key:"domain_devices" max:"65536" doc:"Devices that the job uses in each supernode, such as an NVL72 rack. By default up to a quarter are left out, so that no group is cut unevenly."`
 	Rings           string `key:"rings" enum:"rank,topology" default:"rank" doc:"Whether rings and trees visit hosts in rank order or in the order of the fabric."`
 }
 
@@ -63,6 +65,15 @@ func (c *Cluster) check(r *reporter) {
 	if order := c.Placement.Order; order != "" && order != "auto" && !validOrder(order) {
 		r.errorf("cluster.placement.order", "Megatron's is tp-cp-ep-dp-pp; auto picks one.",
 			"the order %s does not name each of tp, cp, ep, dp and pp once", text.Quote(order))
+	}
+	if used := c.Placement.DomainDevices; used > c.FastDomain() || !splits(used, c.DevicesPerNode) {
+		r.errorf("cluster.placement.domain_devices", "", "%d devices are not whole nodes of %d in a supernode of %d", used, c.DevicesPerNode, c.FastDomain())
+	}
+	switch rated := c.Device.Power; {
+	case c.PowerLimit > 0 && rated == 0:
+		r.errorf("cluster.power_limit", "Give cluster.device.power, in watts.", "a power limit needs the power that the device is rated for")
+	case c.PowerLimit > rated:
+		r.errorf("cluster.power_limit", "Leave it out to run at that power.", "%g W is above the %g W that %s is rated for", c.PowerLimit, rated, c.Device.Name)
 	}
 	c.checkFabric(r)
 	c.warnIdleKeys(r)

@@ -31,6 +31,15 @@ type Device struct {
 	DeepEP       bool    `key:"deepep" doc:"DeepEP's dispatch kernels run on it, so dispatch: auto may choose them."`
 }
 
+// Offers reports whether dispatch: auto may choose a dispatcher on the device. HybridEP takes
+// DeepEP's place where the scale-up links reach beyond a node, which DeepEP does not use.
+func (d *Device) Offers(dispatcher string) bool {
+	if dispatcher != "deepep" && dispatcher != "hybridep" {
+		return true
+	}
+	return d.DeepEP && (dispatcher == "hybridep") == (d.Domain > d.PerNode)
+}
+
 // Tile is the part of a matmul that one core works on: M×N outputs, K deep at a time.
 type Tile struct {
 	M int `key:"m,required" min:"1" max:"4096" doc:"Rows of outputs."`

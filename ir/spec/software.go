@@ -21,6 +21,7 @@ type Software struct {
 	Graphs         Graphs             `key:"graphs" enum:"attention,mamba,mlp,router,moe,layer,step" doc:"What CUDA graphs capture: none, the step, each layer, or a list of a layer's parts."`
 	Compile        bool               `key:"compile" doc:"torch.compile, which fuses the elementwise ops of a layer."`
 	Loss           string             `key:"loss" enum:"fused,unfused,chunked" doc:"The cross-entropy's kernels. chunked never holds all of the logits."`
+	LossDType      string             `key:"loss_dtype" enum:"bf16,fp32" doc:"Precision of the softmax that a fused loss keeps for backward."`
 	Deterministic  bool               `key:"deterministic" doc:"Only kernels that give the same bits in every run."`
 	Buckets        string             `key:"buckets" enum:"layer,stage" doc:"An overlapped gradient reduction starts after each layer, or after a stage's whole backward, as in Megatron on every stage but the first."`
 	Sends          string             `key:"sends" enum:"whole,split" doc:"Without sequence parallelism, each tp device sends the next stage the whole activation, or its share."`
@@ -51,6 +52,9 @@ func (g Graphs) Covers(scope Graphs) bool {
 	return g&(scope|GraphStep) != 0 || g&GraphLayer != 0 && scope != GraphStep || g&GraphMoE != 0 && scope == GraphRouter
 }
 
+// OneBucket reports whether a stage's gradients are reduced only after its whole backward.
+func (s *Software) OneBucket(stage int) bool { return s.Buckets == "stage" && stage > 0 }
+
 // Framework is the value of a job's framework key that stands for this software.
 func (s *Software) Framework() string {
 	if preset, _ := presetTree("software", s.Name); preset != nil {
@@ -71,11 +75,11 @@ func (j *Job) usualSoftware() (name, origin string) {
 	return usual.Name, "the device's usual one"
 }
 
-// usualKeys returns what a software's preset says of a release on a family of devices.
-// With no release it takes the newest.
-func usualKeys(name string, release Release, family string) Software {
+// usualKeys returns what the preset of a job's software says of a release. With no release it takes the newest.
+func (j *Job) usualKeys(release Release) Software {
+	name, family := j.Software.Name, j.Cluster.Device.Family
 	preset, _ := presetTree("software", name) // a test parses every preset
-	s := Software{Name: name, Release: cmp.Or(release, Release(preset.Get("newest").Text))}
+	s := Software{Name: name, LossDType: "bf16", Release: cmp.Or(release, Release(preset.Get("newest").Text))}
 	for i, changes := range preset.Get("releases").Items {
 		if i > 0 && Release(changes.Key) > s.Release {
 			break
@@ -85,6 +89,12 @@ func usualKeys(name string, release Release, family string) Software {
 				*word.value = n.Text
 			}
 		}
+	}
+	if !j.Training.FusedKernels {
+		s.Loss = "unfused"
+	}
+	if slices.ContainsFunc(j.Passes.Swap.Value, func(m Modules) bool { return m&Probs != 0 }) {
+		s.RoutingWeights = "output" // or there would be nothing to swap
 	}
 	switch {
 	case family == "ascend":
@@ -104,7 +114,7 @@ type softwareWord struct {
 
 // words lists the keys whose usual values depend on the release.
 func (s *Software) words() []softwareWord {
-	return []softwareWord{{"attention", &s.Attention}, {"loss", &s.Loss}, {"buckets", &s.Buckets}, {"sends", &s.Sends},
+	return []softwareWord{{"attention", &s.Attention}, {"loss", &s.Loss}, {"loss_dtype", &s.LossDType}, {"buckets", &s.Buckets}, {"sends", &s.Sends},
 		{"mtp_embeddings", &s.MTPEmbeddings}, {"routing_weights", &s.RoutingWeights}}
 }
 
@@ -114,12 +124,15 @@ func (d *decoder) resolveSoftware() {
 		s.Name, origin = d.job.usualSoftware()
 		origin += "; "
 	}
-	usual := d.job.usualKeys()
+	usual := d.job.usualKeys(s.Release)
 	var taken []string
 	if s.Release == "" {
 		s.Release, taken = usual.Release, append(taken, "release "+string(usual.Release))
 	}
-	idle := map[string]bool{"mtp_embeddings": d.job.Model.MTPLayers == 0, "routing_weights": d.job.Model.MoE == nil}
+	idle := map[string]bool{
+		"mtp_embeddings": d.job.Model.MTPLayers == 0, "routing_weights": d.job.Model.MoE == nil,
+		"loss_dtype": cmp.Or(s.Loss, usual.Loss) != "fused", "sends": d.job.Parallel.SequenceParallel || d.job.Parallel.TP == 1,
+	}
 	for i, word := range s.words() {
 		if *word.value == "" {
 			*word.value = *usual.words()[i].value
@@ -137,29 +150,19 @@ func (d *decoder) resolveSoftware() {
 	}
 }
 
-// usualKeys is what the job's software would be if the job named only it and its release.
-// A job that swaps probs has software that saves the experts' output.
-func (j *Job) usualKeys() Software {
-	usual := usualKeys(j.Software.Name, j.Software.Release, j.Cluster.Device.Family)
-	if slices.ContainsFunc(j.Passes.Swap.Value, func(m Modules) bool { return m&Probs != 0 }) {
-		usual.RoutingWeights = "output"
-	}
-	return usual
-}
-
 // forgetUsualSoftware clears the keys that loading would fill in the same way.
 func (j *Job) forgetUsualSoftware() {
 	s := &j.Software
 	if !slices.Contains(presetNames("software"), s.Name) {
 		return
 	}
-	usual := j.usualKeys()
+	usual := j.usualKeys(s.Release)
 	for i, word := range s.words() {
 		if *word.value == *usual.words()[i].value {
 			*word.value = ""
 		}
 	}
-	if s.Release == usualKeys(s.Name, "", "").Release {
+	if s.Release == j.usualKeys("").Release {
 		s.Release = ""
 	}
 	if name, _ := j.usualSoftware(); reflect.DeepEqual(*s, Software{Name: name}) {

@@ -28,6 +28,7 @@ func TestSoftwareTakesWhatWasUsualAtItsRelease(t *testing.T) {
 		if err != nil {
 			t.Fatal(sets, err)
 		}
+		want.LossDType = map[bool]string{true: "fp32", false: "bf16"}[want.Name == "megatron-core"]
 		if !reflect.DeepEqual(job.Software, want) || !reflect.DeepEqual(back.Software, want) {
 			t.Errorf("%s: got %+v, and %+v once written and read; want %+v", sets, job.Software, back.Software, want)
 		}

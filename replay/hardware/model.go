@@ -44,6 +44,8 @@ func New(job *spec.Job) (*Model, error) {
 		return nil, job.Errorf("cluster.device", "Start from a preset, as in {from: h100, tflops: 800}.",
 			"a device needs tflops, vector_tflops, cores, tile, memory_bandwidth, per_node, scale_up, nic and host_link")
 	}
+	job = inRacks(job)
+	cluster = &job.Cluster
 	m := &Model{device: cluster.Device, c: c, nic: float64(cluster.NIC), mesh: cluster.Device.Topology == "mesh"}
 	m.mapping = newMapping(&job.Parallel, orderOf(cluster.Placement.Order), cluster.FastDomain())
 	if m.network, err = newNetwork(job, max(cluster.Devices, m.mapping.devices())); err != nil {

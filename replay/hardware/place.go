@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/ir/spec"
 )
 
 // BestOrder returns the order of the kinds of parallelism, for cluster.placement.order,
@@ -87,4 +88,25 @@ func (m *mapping) asCompactAs(other *mapping) bool {
 		}
 	}
 	return true
+}
+
+// inRacks returns the job with its supernodes cut to the devices that it uses in each. Jobs
+// take 64 of an NVL72 rack's 72 devices, say, so that their expert groups do not straddle racks.
+func inRacks(job *spec.Job) *spec.Job {
+	c := &job.Cluster
+	whole, used := c.FastDomain(), c.Placement.DomainDevices
+	for n := whole; used == 0 && c.Devices > whole && 4*n >= 3*whole; n -= c.DevicesPerNode {
+		if c.Devices%n == 0 && newMapping(&job.Parallel, orderOf(c.Placement.Order), n).aligned {
+			used = n
+		}
+	}
+	if used == 0 || used == whole {
+		return job
+	}
+	cut := *job
+	cut.Cluster.Fabric.Domain = used
+	if c.Placement.HostsPerSegment == 0 && c.Fabric.SegmentHosts*c.DevicesPerNode == whole { // a rack is a segment
+		cut.Cluster.Placement.HostsPerSegment = used / c.DevicesPerNode
+	}
+	return &cut
 }

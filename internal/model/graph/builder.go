@@ -41,7 +41,7 @@ type Config struct {
 	Dispatch         string
 
 	Load       float64 // the rows that the busiest device's experts work on, over the mean
-	FixedSizes bool    // drop-and-pad: each expert gets a known number of rows
+	FixedSizes bool    // the host need not learn how many rows each expert gets
 
 	Quantized        Numerics
 	GradBits         int
@@ -51,6 +51,16 @@ type Config struct {
 	MTPTable         bool // MTP layers look their tokens up in a copy of the embedding table
 	WeighsActivation bool // routing weights multiply the experts' activation, and not their output
 	HeadMultiple     int  // as in spec.Device
+
+	Loss       LossKernel
+	SplitSends bool // each TP rank sends the next stage only its share, even without sequence parallelism
+}
+
+// LossKernel is what a cross-entropy costs for each logit.
+type LossKernel struct {
+	Kept, Scratch     int   // bits that it saves for backward, and that it holds only while it runs
+	Forward, Backward int64 // bytes that it moves
+	Chunks            int   // it takes the tokens in so many parts, if above 1, and holds the logits of one
 }
 
 // Builder appends forward ops to a graph.

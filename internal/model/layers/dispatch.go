@@ -25,7 +25,9 @@ func (b *dispatcher) dispatch(x value, r routing) []value {
 	case b.Dispatch == "hierarchical":
 		return []value{b.hierarchicalDispatch(x, r)}
 	case b.Dispatch == "deepep":
-		return b.deepEPDispatch(x, r)
+		return b.twoHopDispatch(x, r, b.exchangedSizes(r))
+	case b.Dispatch == "hybridep":
+		return b.twoHopDispatch(x, r, b.sharedRoutes(x, r))
 	}
 	return []value{b.allToAllDispatch(x, r)}
 }
@@ -47,6 +49,16 @@ func (b *dispatcher) exchangedSizes(r routing) value {
 		return r.counts
 	}
 	return b.sizes(b.Collective(ir.AllGather, "moe/counts", ir.EP, r.counts, b.EP))
+}
+
+// sharedRoutes is sizes under HybridEP, which gathers the whole group's routing map, a byte for each token
+// and expert. Each device then knows where its tokens land, and writes them there with no handshake.
+func (b *dispatcher) sharedRoutes(x value, r routing) value {
+	routes := b.Constant(x.Rows*b.EP, b.moe.Experts, graph.Byte)
+	b.Emit(ir.Op{Kind: ir.AllGather, Name: "moe/routes", Group: ir.EP, Bytes: b.Bytes(routes)}, []value{r.counts}, routes)
+	sizes := b.Constant(1, b.moe.Experts, graph.Single)
+	b.Vector(ir.Cast, "moe/scan", []value{routes}, sizes)
+	return sizes
 }
 
 // gatheredSizes is sizes, where the routing map has travelled with the gathered tokens.
@@ -99,11 +111,10 @@ func (b *dispatcher) allGatherDispatch(x value, r routing) value {
 	return b.scatter("moe/etp_reduce", ir.ETP, b.scatter("moe/combine", ir.EP, y, ranks), etp)
 }
 
-// deepEPDispatch sends one copy of a token to each node that has an expert of its,
-// and there forwards one to each such device. One kernel pipelines the two hops,
-// so they are written as running at once.
-func (b *dispatcher) deepEPDispatch(x value, r routing) []value {
-	sizes := b.exchangedSizes(r)
+// twoHopDispatch is that of DeepEP and HybridEP. It sends one copy of a token to each node that has an
+// expert of its, and there forwards one to each such device. One kernel pipelines the two hops, so they
+// are written as running at once.
+func (b *dispatcher) twoHopDispatch(x value, r routing, sizes value) []value {
 	copies := func(parts int) int64 {
 		return int64(float64(x.Rows) * b.Load * partsHit(b.moe, parts) * float64(x.Cols))
 	}
@@ -134,6 +145,9 @@ func (b *dispatcher) deepEPDispatch(x value, r routing) []value {
 	leave := b.In(module.Permute)
 	got := hops("moe/dispatch", x, arrived, width, half)
 	leave()
+	if b.Dispatch == "hybridep" && !b.FixedSizes { // only the experts need the sizes, so the host waits while the tokens travel
+		got = append(got, b.sizes(sizes))
+	}
 	y := b.localExperts(b.permute(got[0], b.busiest(x.Rows), got[1:]...), x.Rows)
 	y = b.unpermute(y, r, b.Value(arrived, x.Cols))
 	if b.Fused { // the probabilities travel with the tokens and weigh the activation, so the results are not kept

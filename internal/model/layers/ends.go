@@ -77,17 +77,17 @@ func (h Head) lower(b *builder, stream []value) []value {
 
 // loss is cross-entropy over a vocabulary that is split among the TP ranks.
 func loss(b *builder, name string, logits value) {
-	// Bytes moved for each logit. Fused, there is a pass for the maximum, one that leaves
-	// the softmax in place, and one to scale it. Unfused, Megatron casts to fp32 and makes
-	// five more passes (maximum, subtract, exp, sum, divide), and two on the way back.
-	kept, forward, backward := graph.Half, int64(2+2+2), int64(2+2)
-	if !b.Fused {
-		kept, forward, backward = graph.Single, 6+4+8+8+4+8, 8+6
-	}
+	k := b.Loss
+	rows := graph.Ceil(logits.Rows, max(k.Chunks, 1))
+	b.Graph.Tensors[logits.ID].Bytes = graph.Bytes(int64(rows)*int64(logits.Cols), logits.Bits)
 	sums := b.Constant(logits.Rows, 3, graph.Single)
-	op := b.Vector(ir.Loss, name, []value{logits}, b.Constant(logits.Rows, logits.Cols, kept), sums)
+	writes := []value{b.Constant(rows, logits.Cols, k.Kept), sums}
+	if k.Scratch > 0 {
+		writes = append(writes, b.Tensor(rows, logits.Cols, k.Scratch))
+	}
+	op := b.Vector(ir.Loss, name, []value{logits}, writes...)
 	count := int64(logits.Rows) * int64(logits.Cols)
-	op.Bytes, op.BackBytes = forward*count, backward*count
+	op.Bytes, op.BackBytes = k.Forward*count, k.Backward*count
 	if b.TP > 1 {
 		b.Collective(ir.AllReduce, name+"_reduce", ir.TP, sums, sums.Rows)
 		b.Last().Pieces = 3 // the maximum, the target's logit and the sum

@@ -44,10 +44,12 @@ func (s Stream) live(c *graph.Config) int {
 	return s.Tensors
 }
 
-// Bytes is what one device sends of the stream for a micro-batch. Without sequence parallelism each TP rank
-// still sends only its share, as Megatron's scatter-gather pipeline does; the gather on the far side is left out.
+// Bytes is what one device sends of the stream for a micro-batch. Where sends are split, the gather on the far side is left out.
 func (s Stream) Bytes(c *graph.Config) int64 {
-	rows := graph.Ceil(c.MicroBatch*c.Seq, c.CP*c.TP)
+	rows := graph.Ceil(c.MicroBatch*c.Seq, c.CP)
+	if c.SequenceParallel || c.SplitSends {
+		rows = graph.Ceil(rows, c.TP)
+	}
 	return graph.Bytes(int64(s.live(c))*int64(rows)*int64(s.Width), graph.Half)
 }
 

@@ -16,8 +16,10 @@ func Config(job *spec.Job, hw *hardware.Model, dispatch string) *graph.Config {
 		MicroBatch: t.MicroBatch, Seq: t.Seq,
 		TP: p.TP, CP: p.CP, EP: p.ExpertRanks(), ETP: p.ETP, EPNodes: EPNodes(job, hw),
 		SequenceParallel: p.SequenceParallel, CPExchange: p.CPExchange, Dispatch: dispatch,
-		FixedSizes: t.Routing.Capacity > 0,
-		Quantized:  Numerics(job), GradBits: graph.BitsOf(t.GradDType),
+		// A graph cannot wait for the host, so its experts read their sizes on the device.
+		FixedSizes: t.Routing.Capacity > 0 || job.Software.Graphs&(spec.GraphMoE|spec.GraphStep) != 0,
+		Loss:       lossKernel(&job.Software), SplitSends: job.Software.Sends == "split",
+		Quantized: Numerics(job), GradBits: graph.BitsOf(t.GradDType),
 		Flash: t.FlashAttention, Fused: t.FusedKernels, Dropout: t.Dropout, HeadMultiple: job.Cluster.Device.HeadMultiple,
 		MTPTable: job.Software.MTPEmbeddings == "table", WeighsActivation: job.Software.RoutingWeights == "activation",
 		// From ZeRO 2 on there is no whole sum to add to: each product is copied into a flat buffer, to be scattered.
