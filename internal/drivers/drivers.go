@@ -5,15 +5,25 @@ package drivers
 import (
 	"slices"
 
+	"github.com/pipec-dev/pipec/internal/drivers/bridge"
 	"github.com/pipec-dev/pipec/internal/drivers/launch"
 	"github.com/pipec-dev/pipec/internal/drivers/megatron"
+	"github.com/pipec-dev/pipec/internal/drivers/mindformers"
 	"github.com/pipec-dev/pipec/internal/drivers/mindspeed"
+	"github.com/pipec-dev/pipec/internal/drivers/slime"
+	"github.com/pipec-dev/pipec/internal/drivers/swift"
 	"github.com/pipec-dev/pipec/internal/drivers/torch"
+	"github.com/pipec-dev/pipec/internal/drivers/verl"
 )
 
 // table is in the order of detection: a framework comes before the one that it is built on.
 var table = []*launch.Driver{
 	&torch.Driver,
+	&mindformers.Driver,
+	&verl.Driver,
+	&slime.Driver,
+	&swift.Driver,
+	&bridge.Driver,
 	&mindspeed.Driver,
 	&megatron.Driver,
 }
@@ -39,7 +49,12 @@ func Targets() (names []string) {
 	return names
 }
 
-// translate has the launch's own driver fill in its job.
-func translate(l *launch.Launch) {
-	table[slices.IndexFunc(table, func(d *launch.Driver) bool { return d.Detect != nil && d.Detect(l) })].Import(l)
+// detect returns a launch's driver, or nil for a document that is no framework's.
+func detect(l *launch.Launch) *launch.Driver {
+	for _, d := range table {
+		if d.Detect(l) {
+			return d
+		}
+	}
+	return nil
 }

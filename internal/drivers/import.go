@@ -73,7 +73,7 @@ func Import(path string, sets ...string) (*Imported, error) {
 	}
 	switch {
 	case l != nil:
-		out.write(l.Job, slices.Concat(l.Sets, sets))
+		out.write(l.File(), l.Settings(sets))
 	case out.Missing == nil:
 		out.YAML = job.YAML()
 	default: // a Hugging Face config
@@ -100,13 +100,13 @@ func (out *Imported) write(job *tree.Node, sets []string) {
 	for _, section := range job.Items {
 		section.Inline = false
 		for _, entry := range section.Items {
-			entry.Inline = entry.Inline || entry.Kind == tree.Map || len(entry.Items) > 0 && entry.Items[0].Kind == tree.Scalar
+			entry.Inline = entry.Inline || entry.Kind == tree.Map || len(entry.Items) > 0 && entry.Items[0].Kind == tree.Scalar && section.Key != "launch"
 		}
 	}
 	out.YAML = regexp.MustCompile(`(\w+): `+gap).ReplaceAll(job.YAML(), []byte("# $1:  # needed: "))
 }
 
-var jobSections = strings.Fields("format name model training parallel cluster framework passes costs measured")
+var jobSections = strings.Fields("format name model training parallel cluster software framework passes costs measured launch decode failures")
 
 // open reads path, and translates it if it is a launch. It returns the settings that are the job's own.
 func open(path string, sets []string) (l *launch.Launch, data []byte, jobSets []string, err error) {
@@ -119,6 +119,10 @@ func open(path string, sets []string) (l *launch.Launch, data []byte, jobSets []
 	if l == nil || err != nil {
 		return nil, data, sets, err
 	}
+	driver := detect(l)
+	if driver == nil {
+		return nil, data, sets, nil
+	}
 	for _, set := range sets {
 		key, _, ok := strings.Cut(strings.TrimPrefix(set, "$"), "=")
 		if !ok || strings.Contains(key, ".") || slices.Contains(jobSections, key) || !l.HasVariable(key) {
@@ -126,6 +130,6 @@ func open(path string, sets []string) (l *launch.Launch, data []byte, jobSets []
 		}
 	}
 	l.Settle(given)
-	translate(l)
+	driver.Import(l)
 	return l, nil, jobSets, nil
 }

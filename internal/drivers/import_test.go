@@ -204,7 +204,7 @@ func TestScripts(t *testing.T) {
 		{"# pipec --set cluster.devices=8\nMBS=1", "parallel.dp=4", "cluster.devices=16"},
 		{"# pipec --set cluster.devices=8\nMBS=1; MORE_ARGS='--nnodes 4 --nproc-per-node 8'", "", "cluster.devices=32"},
 		{"\x1f\x8b", "", "!the file is gzipped"},
-		{"MBS=1; exit", "", "!no Megatron or MindSpeed launch"},
+		{"MBS=1; exit", "", "!no training launch"},
 		{"if true; then", "", "!this is not a shell script"},
 		{"while true; do :; done", "", "!more work than the limit"},
 		{"A=x; while true; do A=$A$A; done", "", "!more work than the limit"},

@@ -1,9 +1,11 @@
 package launch
 
 import (
+	"bytes"
 	"cmp"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -38,6 +40,10 @@ func (l *Launch) readConfig(root *tree.Node, variables map[string]string, follow
 			l.readArgs(section, variables)
 		}
 	}
+	l.ReadVariables(root.Get("ENV_VARS"))
+	if root.Get("MODE").Is("inference") {
+		l.Assume("inference", true)
+	}
 	l.measured.from = l.Source.Name
 	for i, t := range cmp.Or(root.Get("iteration_ms"), &tree.Node{}).Items {
 		if ms := l.figure(t); i > 0 {
@@ -58,6 +64,13 @@ func (l *Launch) readConfig(root *tree.Node, variables map[string]string, follow
 		}
 	}
 	return nil
+}
+
+// ReadVariables takes the program's variables from a mapping, which may be nil.
+func (l *Launch) ReadVariables(variables *tree.Node) {
+	for _, entry := range cmp.Or(variables, &tree.Node{}).Items {
+		l.Env[entry.Key] = entry.Text
+	}
 }
 
 func (l *Launch) figure(n *tree.Node) float64 {
@@ -116,6 +129,44 @@ func (l *Launch) readResults(platforms *tree.Node, variables map[string]string) 
 			}
 			break
 		}
+	}
+	return nil
+}
+
+// ConfigBeside parses a config that a script names. It returns nil after an error.
+func (l *Launch) ConfigBeside(name string) *tree.Node {
+	file := shell.Near(l.Source.Name, name, shell.IsFile)
+	if file == "" {
+		l.Fail("Import that file itself.", "the launch's settings are in %s, which is not near the script", text.Quote(shell.Plain(name)))
+		return nil
+	}
+	data, err := text.ReadFile(file, tree.MaxBytes)
+	var root *tree.Node
+	if err == nil {
+		root, err = tree.Parse(file, data)
+	}
+	if err != nil {
+		l.Fail("", "its config cannot be read: %v", err)
+		return nil
+	}
+	return root
+}
+
+var tomlLine = regexp.MustCompile(`^\s*(?:\[([\w.]+)\]|(\w+)\s*=\s*("[^"]*"|'[^']*'|[^#]*))`)
+
+// readTOML reads the tables and one-line values of a config such as torchtitan had until 2026.
+func (l *Launch) readTOML() error {
+	table, n := "", 0
+	for line := range bytes.Lines(l.Source.Data) {
+		n++
+		if m := tomlLine.FindSubmatch(line); m != nil && m[1] != nil {
+			table = string(m[1]) + "."
+		} else if m != nil && len(l.Args) < maxArgs {
+			l.Put(table+string(m[2]), tree.Pos{Source: l.Source, Line: n}, strings.Trim(strings.TrimSpace(string(m[3])), `"'`))
+		}
+	}
+	if !l.Has("model.flavor") {
+		return l.Errorf("A job file is YAML or JSON.", "this TOML file is not a torchtitan config: it has no flavor under [model]")
 	}
 	return nil
 }

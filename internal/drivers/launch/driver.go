@@ -1,6 +1,6 @@
 package launch
 
-// Driver is one framework's way in and way out. It may lack either.
+// Driver is one framework's way in and way out. Export is nil if it has no way out.
 type Driver struct {
 	Name   string             // as pipec export --to spells it
 	Detect func(*Launch) bool // whether a launch is this framework's

@@ -45,38 +45,6 @@ func (l *Launch) Flag(key string, on bool) {
 	}
 }
 
-var (
-	nodeCount = []string{"nnodes", "num_nodes"}
-	nodeSize  = []string{"nproc_per_node", "num_gpus", "local_worker_num"}
-)
-
-// World is the number of devices, or 0 if the launch does not say.
-func (l *Launch) World() int {
-	if world := l.Size(0, "world_size", "worker_num"); world > 0 {
-		return world
-	}
-	if a := l.Find(nodeSize...); a == nil || a.Text() == "gpu" || a.Text() == "auto" {
-		return 0
-	}
-	if a := l.Find(nodeCount...); a != nil && len(a.Words) > 0 { // an elastic 2:4 runs on 4 if it can
-		a.Words = []string{a.Words[0][strings.LastIndexByte(a.Words[0], ':')+1:]}
-	}
-	return min(l.Size(1, nodeCount...), 1<<24) * min(l.Size(0, nodeSize...), 1<<24)
-}
-
-// SetDevices gives the job the launcher's device count, if there is one.
-func (l *Launch) SetDevices() {
-	world := l.World()
-	if world == 0 {
-		return
-	}
-	l.dropSetting("cluster.devices") // the launcher's count is the one that runs
-	l.Set("cluster.devices", world, append([]string{"world_size", "worker_num"}, slices.Concat(nodeCount, nodeSize)...)...)
-	if node := int(l.Loose("nproc_per_node")); node > 0 && (node < world || node > 8) { // one node may be only partly used
-		l.Set("cluster.devices_per_node", node, nodeSize...)
-	}
-}
-
 // SetMeasured gives the job what the run reported about itself.
 func (l *Launch) SetMeasured() {
 	m := &l.measured
@@ -84,18 +52,21 @@ func (l *Launch) SetMeasured() {
 		l.Set("measured.step_time", tree.Plain(units.ExactDuration(time.Duration(math.Round(m.medianMS()*100))*10*time.Microsecond)))
 	}
 	if m.peakMiB > 0 {
-		l.Set("measured.peak_memory", tree.Plain(fmt.Sprintf("%.0fMiB", m.peakMiB)))
+		l.Set("measured.peak_memory", tree.Plain(fmt.Sprintf("%.0fMiB", max(m.peakMiB, m.firstMiB))))
+	} else if m.firstMiB > 0 {
+		l.Warnf("the log's %.0f MiB follows the first iteration, when the optimizer's state was not yet held beside the activations, so it is no peak and is left out", m.firstMiB)
 	}
 	if l.Job.Get("measured") != nil {
 		l.Set("measured.source", filepath.Base(m.from))
 	}
 }
 
+// HasVariable reports whether the file reads a variable, or could read an argument of that number.
 func (l *Launch) HasVariable(name string) bool {
 	if strings.Trim(name, "0123456789") == "" {
 		return !l.Dump
 	}
-	return l.looked[name] || bytes.Contains(l.Source.Data, []byte("$"+name)) || bytes.Contains(l.Source.Data, []byte("${"+name))
+	return l.looked[name] || name == "NNODES" || name == "NPROC_PER_NODE" || bytes.Contains(l.Source.Data, []byte("$"+name)) || bytes.Contains(l.Source.Data, []byte("${"+name))
 }
 
 // settable are the job keys that can stand in for an argument which a script leaves unknown.
@@ -107,6 +78,7 @@ var settable = map[string]string{
 	"parallel.ep": "expert_model_parallel_size", "parallel.etp": "expert_tensor_parallel_size", "parallel.vpp": "num_virtual_stages_per_pipeline_rank",
 }
 
+// Settle lets the user's settings stand in for what the file leaves unknown, and for its device count.
 func (l *Launch) Settle(given map[string]string) {
 	for key, names := range settable {
 		for name := range strings.FieldsSeq(names) {
@@ -116,9 +88,9 @@ func (l *Launch) Settle(given map[string]string) {
 		}
 	}
 	if devices := given["cluster.devices"]; devices != "" {
-		l.Put("world_size", tree.Pos{Source: l.Source}, devices)
+		l.Assume("world_size", devices)
 	} else if given["parallel.dp"] != "" && given["parallel.dp"] != "auto" { // the user's dp decides the count
-		for _, name := range slices.Concat([]string{"world_size", "worker_num"}, nodeCount, nodeSize) {
+		for _, name := range slices.Concat(worldSize, nodeCount, nodeSize, []string{"ray_gpus"}) {
 			delete(l.Args, name)
 		}
 		l.dropSetting("cluster.devices")
@@ -130,13 +102,40 @@ func (l *Launch) dropSetting(key string) {
 	l.Sets = slices.DeleteFunc(l.Sets, func(set string) bool { return strings.HasPrefix(set, key+"=") })
 }
 
+// File returns the job file, with the warnings that stay in it.
+func (l *Launch) File() *tree.Node {
+	if len(l.warnings) == 0 {
+		return l.Job
+	}
+	list := &tree.Node{Kind: tree.List}
+	for _, w := range l.warnings {
+		list.Items = append(list.Items, tree.String(w))
+	}
+	return l.Job.Set([]string{"launch", "warnings"}, list)
+}
+
+// Hint says why the launch may lack a key, for the error that says it is missing.
+func (l *Launch) Hint(key, hint string) { l.hints[key] = hint }
+
+// Settings returns the file's settings and then the user's, less any whole model that the job has already taken in.
+func (l *Launch) Settings(user []string) []string {
+	sets := slices.Concat(l.Sets, user)
+	if i := slices.IndexFunc(user, func(set string) bool { return strings.HasPrefix(set, "cluster.device=") }); i >= 0 {
+		sets = slices.Insert(sets, len(l.Sets)+i+1, l.Late...)
+	}
+	return slices.DeleteFunc(sets, func(set string) bool { return l.ownsModel && isWholeModel(set) })
+}
+
+// importedName is the file that later errors cite, by the lines that pipec import prints.
+func (l *Launch) importedName() string { return l.Source.Name + " (imported)" }
+
 // Load checks the translated job, and points its errors at the arguments behind them.
 func (l *Launch) Load(sets []string) (*spec.Job, error) {
-	name := l.Source.Name + " (imported)" // later errors cite the lines that pipec import prints
+	name := l.importedName()
 	if len(l.Errs) > 0 {
 		return nil, l.Errs
 	}
-	job, err := spec.Parse(name, l.Job.YAML(), slices.Concat(l.Sets, sets)...)
+	job, err := spec.Parse(name, l.File().YAML(), l.Settings(sets)...)
 	if errs, ok := errors.AsType[text.Diagnostics](err); ok {
 		for _, d := range errs {
 			if d.File == name {
@@ -147,9 +146,12 @@ func (l *Launch) Load(sets []string) (*spec.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	job.Warnings = append(job.Warnings, l.warnings...)
 	if l.Job.Get("cluster", "devices") == nil && !job.Given("cluster.devices") && !job.Given("parallel.dp") {
-		job.Warnings = append(job.Warnings, fmt.Sprintf("the launch does not give its device count, so the least that works, %d, is assumed; --set cluster.devices=N gives it", job.Cluster.Devices))
+		cause := "the launch does not give its device count"
+		if l.countFrom != "" {
+			cause = "the device count depends on " + text.Printable(shell.Shown(l.countFrom))
+		}
+		job.Warnings = append(job.Warnings, fmt.Sprintf("%s, so the least that works, %d, is assumed; --set cluster.devices=N gives it", cause, job.Cluster.Devices))
 	}
 	return job, nil
 }
@@ -162,6 +164,9 @@ func (l *Launch) repoint(d *text.Diagnostic) {
 	d.File, d.Line, d.Column, d.Length, d.Source = at.File, at.Line, at.Column, at.Length, at.Source
 	if strings.HasSuffix(d.Message, " is missing") {
 		d.Hint = strings.Replace(d.Hint, "Add it to the file, or pass", "The launch does not give it: pass", 1)
+		if hint := l.hints[d.Key]; hint != "" {
+			d.Hint += "\n" + hint
+		}
 		if name := cmp.Or(l.Unread...); name != "" && !strings.HasPrefix(d.Key, "cluster") {
 			d.Hint += fmt.Sprintf("\nSome flags depend on %s. %s", shell.Shown(name), shell.SetHint(name))
 		}

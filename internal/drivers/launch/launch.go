@@ -4,7 +4,9 @@ package launch
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -17,38 +19,66 @@ import (
 	"github.com/pipec-dev/pipec/internal/drivers/shell"
 )
 
-// Launch is what any kind of input says about a run: Megatron's arguments under the
-// names that its log prints, and what was measured.
+// Launch is what any kind of input says about a run.
 type Launch struct {
-	Source   *tree.Source
-	Args     map[string]*Arg
-	Dump     bool     // args has every argument that this version knows, with the defaults resolved
-	Sets     []string // job settings that the file carries beside its flags
-	measured measured
+	Source *tree.Source
+	Args   map[string]*Arg   // by name in lower case with underscores, as Megatron's log prints it
+	Dump   bool              // Args has every argument that this version knows, with the defaults resolved
+	Entry  []string          // of a script: the program after its launcher, up to the first flag
+	Doc    *tree.Node        // of a YAML or JSON file
+	Env    map[string]string // the variables that the program gets
+	Given  map[string]string // the user's settings and variables
+	Sets   []string          // job settings that the file carries beside its flags
+	Late   []string          // settings that refine the device, which only the user can give
+	Unread []string          // variables that stand where flags could
+	Errs   text.Diagnostics
 
-	Job     *tree.Node      // the job file that a driver builds
-	origins map[string]*Arg // the argument behind each of its keys
+	Job *tree.Node // the job file that a driver builds
 
-	looked   map[string]bool // the variables that a script reads
-	Unread   []string        // variables that stand where flags could
-	warnings []string
-	Errs     text.Diagnostics
+	origins   map[string]*Arg   // the argument behind each of the job's keys
+	ownsModel bool              // the job's model already follows the settings
+	hints     map[string]string // how to give a key that the launch lacks
+	measured  measured
+	looked    map[string]bool // the variables that a script reads
+	warnings  []string
+	countFrom string // the unknown variable that the device count depends on
+	count     int    // of the arguments put so far
 }
 
 // Arg is one argument. A switch has no words.
 type Arg struct {
 	Flag  string // as the file spells it
 	Words []string
-	pos   tree.Pos // if the reader knows it
 	Used  bool
+
+	written []string // Words, before a negation or a driver changed them
+	pos     tree.Pos // if the reader knows it
+	order   int      // its place among the arguments, from 1; 0 for a default or a launcher's own
 }
 
 // New returns an empty launch, whose job is named after its file.
 func New(path string, data []byte) *Launch {
-	l := &Launch{Job: &tree.Node{Kind: tree.Map}, origins: map[string]*Arg{}, Source: &tree.Source{Name: path, Data: data}, Args: map[string]*Arg{}, looked: map[string]bool{}}
+	l := &Launch{
+		Source: &tree.Source{Name: path, Data: data}, Args: map[string]*Arg{}, Env: map[string]string{},
+		Job: &tree.Node{Kind: tree.Map}, origins: map[string]*Arg{}, hints: map[string]string{},
+	}
 	name := filepath.Base(path)
 	l.Set("name", strings.TrimSuffix(strings.TrimSuffix(name, filepath.Ext(name)), ".model_config"))
 	return l
+}
+
+// Written returns the program's arguments as the file gives them, in order, each a flag and its
+// values. It leaves out defaults, the launcher's own, and all but the last of a repeated one.
+func (l *Launch) Written() (flags [][]string) {
+	for _, a := range l.inOrder() {
+		flags = append(flags, append([]string{a.Flag}, a.written...))
+	}
+	return flags
+}
+
+func (l *Launch) inOrder() []*Arg {
+	args := slices.SortedFunc(maps.Values(l.Args), func(a, b *Arg) int { return cmp.Compare(a.order, b.order) })
+	return slices.DeleteFunc(args, func(a *Arg) bool { return a.order == 0 })
 }
 
 // negations are the switches that turn off an argument of another name. Any other --no-x turns off x.
@@ -57,10 +87,16 @@ var negations = map[string]string{
 	"no_overlap_p2p_communication": "overlap_p2p_comm",
 }
 
+// NameOf returns the name of a flag or an override's key.
+func NameOf(flag string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimLeft(flag, "-+")), "-", "_")
+}
+
 // Put records an argument. A repeated one takes its last value, as in argparse.
 func (l *Launch) Put(flag string, pos tree.Pos, words ...string) {
-	name := strings.ReplaceAll(strings.ToLower(strings.TrimLeft(flag, "-")), "-", "_")
-	a := &Arg{Flag: flag, Words: words, pos: pos}
+	name := NameOf(flag)
+	l.count++
+	a := &Arg{Flag: flag, Words: words, written: words, pos: pos, order: l.count}
 	if positive, ok := negations[name]; ok || strings.HasPrefix(name, "no_") {
 		if name = strings.TrimPrefix(name, "no_"); ok {
 			name = positive
@@ -97,10 +133,17 @@ func (l *Launch) PutWords(words []string) {
 
 var mayHoldFlags = regexp.MustCompile(`(?i)args|opts|options|flags|^[@*]$`)
 
-func (a *Arg) Text() string { return strings.Join(a.Words, " ") }
+// Text is an argument's words, or "" if there is no such argument.
+func (a *Arg) Text() string {
+	if a == nil {
+		return ""
+	}
+	return strings.Join(a.Words, " ")
+}
 
+// IsTrue holds for a switch, and for any value but a word for off.
 func (a *Arg) IsTrue() bool {
-	return !slices.Contains([]string{"false", "0", "0.0", "no", "off", "[]", "none"}, strings.ToLower(a.Text()))
+	return !slices.Contains([]string{"false", "0", "0.0", "no", "off", "[]", "none", "null"}, strings.ToLower(a.Text()))
 }
 
 // Find returns the first of the arguments that is there, or nil. Names drift between versions and forks.
@@ -231,6 +274,7 @@ func (l *Launch) locate(a *Arg) tree.Pos {
 	return pos
 }
 
+// Refuse records an error at an argument.
 func (l *Launch) Refuse(a *Arg, hint, format string, args ...any) {
 	message := a.Flag + ": " + fmt.Sprintf(format, args...)
 	if !slices.ContainsFunc(l.Errs, func(d *text.Diagnostic) bool { return d.Message == message }) {
@@ -238,12 +282,19 @@ func (l *Launch) Refuse(a *Arg, hint, format string, args ...any) {
 	}
 }
 
+// Errorf returns an error about the whole file.
 func (l *Launch) Errorf(hint, format string, args ...any) *text.Diagnostic {
 	return tree.Pos{Source: l.Source}.Errorf("", hint, format, args...)
 }
 
+// Fail records an error about the whole file.
+func (l *Launch) Fail(hint, format string, args ...any) {
+	l.Errs = append(l.Errs, l.Errorf(hint, format, args...))
+}
+
+// Warnf records a warning, which stays in the job file.
 func (l *Launch) Warnf(format string, args ...any) {
-	if w := text.Printable(fmt.Sprintf(format, args...)); len(l.warnings) < 100 && !slices.Contains(l.warnings, w) {
+	if w := text.Printable(shell.Plain(fmt.Sprintf(format, args...))); len(l.warnings) < 100 && !slices.Contains(l.warnings, w) {
 		l.warnings = append(l.warnings, w)
 	}
 }

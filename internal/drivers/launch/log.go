@@ -17,9 +17,10 @@ import (
 
 // measured is what a run reported about itself.
 type measured struct {
-	stepsMS []float64 // after warm-up
-	peakMiB float64
-	from    string
+	stepsMS  []float64 // after warm-up
+	peakMiB  float64
+	firstMiB float64 // the most allocated in the first step, which ends by making the optimizer's state
+	from     string
 }
 
 func (m *measured) medianMS() float64 {
@@ -42,7 +43,7 @@ var (
 	dumpedSize = regexp.MustCompile(`(?i)hidden_size \.{3,} `)
 	stepTime   = regexp.MustCompile(stepField + ` \((m?s)\): *([0-9.]+)`)
 	skipped    = regexp.MustCompile(`number of skipped iterations: *[1-9]`)
-	allocated  = regexp.MustCompile(`\| max allocated: *([0-9.]+)`)
+	allocated  = regexp.MustCompile(`(\(after 1 iterations\)[^|]*\|[^|]*)?\| max allocated: *([0-9.]+)`)
 	vocabulary = regexp.MustCompile(`padded vocab \(size: (\d+)\) with \d+ dummy tokens \(new size: (\d+)\)`)
 )
 
@@ -60,7 +61,7 @@ func (l *Launch) readLog(r io.Reader) error {
 	for n, size := 1, 0; ; {
 		line, err := lines.ReadSlice('\n')
 		if size += len(line); size > maxLogBytes {
-			return l.Errorf("Its first part is enough.", "the log is larger than the limit of %d GiB", maxLogBytes>>30)
+			return l.logTooLarge() // a pipe, whose size was not known
 		}
 		for part := range bytes.SplitSeq(bytes.TrimSpace(line), []byte("\r")) { // progress bars end lines so
 			l.logLine(&state, bytes.TrimSpace(text.Plain(part)), n)
@@ -77,6 +78,10 @@ func (l *Launch) readLog(r io.Reader) error {
 			return fmt.Errorf("%s: %w", l.Source.Name, err)
 		}
 	}
+}
+
+func (l *Launch) logTooLarge() error {
+	return l.Errorf("Its first part is enough.", "the log is larger than the limit of %d GiB", maxLogBytes>>30)
 }
 
 type logState struct {
@@ -107,8 +112,12 @@ func (l *Launch) logLine(s *logState, line []byte, n int) {
 		}
 	case has("max allocated"):
 		for _, m := range allocated.FindAllSubmatch(line, -1) { // several ranks often share a line
-			mib, _ := strconv.ParseFloat(string(m[1]), 64)
-			l.measured.peakMiB = max(l.measured.peakMiB, mib)
+			mib, _ := strconv.ParseFloat(string(m[2]), 64)
+			if m[1] != nil {
+				l.measured.firstMiB = max(l.measured.firstMiB, mib)
+			} else {
+				l.measured.peakMiB = max(l.measured.peakMiB, mib)
+			}
 		}
 	case has("padded vocab"):
 		if m := vocabulary.FindSubmatch(line); m != nil && len(l.Args) > 0 {

@@ -23,7 +23,7 @@ var (
 )
 
 // Read finds out what kind of file path is, and reads it. For a job file or a Hugging
-// Face config it returns no launch, but the file's text.
+// Face config it returns no launch, but the file's text. For a document that only a driver can tell from those, it returns both.
 func Read(path string, variables map[string]string, follow bool) (*Launch, []byte, error) {
 	f, err := os.Open(path)
 	var raw []byte
@@ -37,15 +37,23 @@ func Read(path string, variables map[string]string, follow bool) (*Launch, []byt
 	}
 	data, ext := text.Decode(raw), strings.ToLower(filepath.Ext(path))
 	l := New(path, data)
+	l.Given = variables
 	isDocument := slices.Contains(documentTypes, ext)
 	switch {
 	case bytes.HasPrefix(raw, []byte("\x1f\x8b")):
 		return nil, nil, l.Errorf("Unzip it first, as with gunzip -k.", "the file is gzipped")
 	case text.Readable(path, data) != nil:
 		return nil, nil, text.Readable(path, data)
+	case ext == ".py":
+		return nil, nil, l.Errorf(DumpBridge+"\n"+DumpTitan, "this is Python, which pipec does not run")
+	case ext == ".toml":
+		return l, nil, l.readTOML()
 	case slices.Contains(scriptTypes, ext) || bytes.HasPrefix(data, []byte("#!")):
-		return l, nil, l.readScript(variables)
+		return l, nil, l.readScript()
 	case !isDocument && isLog(data):
+		if info, err := f.Stat(); err == nil && info.Size() > maxLogBytes {
+			return nil, nil, l.logTooLarge()
+		}
 		if err := l.readLog(text.NewReader(io.MultiReader(bytes.NewReader(raw), f))); err != nil || len(l.Args) > 0 || !follow {
 			return l, nil, err
 		}
@@ -53,17 +61,35 @@ func Read(path string, variables map[string]string, follow bool) (*Launch, []byt
 		return l, nil, err
 	case len(raw) > tree.MaxBytes:
 		return nil, nil, l.Errorf("", "the file is not a training log, and is larger than the limit of %d MiB for anything else", tree.MaxBytes>>20)
-	case !mentions(data, "num-layers", "num_layers", "hidden-size", "batch-size", "parallel-size", "median_iteration_s"):
+	case !mentions(data, "num-layers", "num_layers", "hidden-size", "batch-size", "parallel-size", "median_iteration_s",
+		"batch_size", "parallel_size", "parallel_degree", "parallel_config", "seq_length", "max_length", "model_args"):
 		return nil, data, nil
 	}
 	root, err := tree.Parse(path, data)
 	switch {
 	case err == nil && isConfig(root):
 		return l, nil, l.readConfig(root, variables, follow)
-	case !isDocument && root.Get("model") == nil && sizeFlag.Match(data):
-		return l, nil, l.readScript(variables)
+	case !isDocument && root.Get("model") == nil && (sizeFlag.Match(data) || bridgeKey.Match(data)):
+		return l, nil, l.readScript()
+	case err == nil && root.Kind == tree.Map && !isJob(root):
+		l.Doc = root
+		l.readSettings()
+		return l, data, nil
 	}
 	return nil, data, nil
+}
+
+var bridgeKey = regexp.MustCompile(`\b(model|train)\.\w+=`)
+
+// How to get the data of a recipe that is written in Python.
+const (
+	DumpBridge = `Megatron-Bridge saves a recipe as run_config.yaml in each checkpoint, or with config.to_yaml("run_config.yaml"); import that.`
+	DumpTitan  = "torchtitan saves a recipe with --debug.save_config_file config.json, into its dump folder; import that."
+)
+
+// isJob holds for a job file, even one with mistakes in it, and for a Hugging Face config.
+func isJob(root *tree.Node) bool {
+	return root.Get("cluster") != nil || root.Get("training") != nil && root.Get("parallelism") == nil || root.Get("architectures") != nil
 }
 
 func mentions(data []byte, words ...string) bool {

@@ -4,10 +4,16 @@ package megatron
 
 import "github.com/pipec-dev/pipec/internal/drivers/launch"
 
-// Driver takes any launch, so it comes last in the table.
+// Driver takes any script, log or config of flags, so it comes last in the table.
 var Driver = launch.Driver{
 	Name:   "megatron",
-	Detect: func(*launch.Launch) bool { return true },
+	Detect: func(l *launch.Launch) bool { return l.Doc == nil },
 	Import: func(l *launch.Launch) { Translate(l, false) },
 	Export: func(p launch.Plan) (*launch.Exported, error) { return Export(p.Job, "megatron") },
 }
+
+// FieldNames renames the fields of Megatron Core's configs to the arguments that set them, as launch.Rename takes it.
+const FieldNames = `num_moe_experts=num_experts num_layers_in_first_pipeline_stage=decoder_first_pipeline_num_layers
+	num_layers_in_last_pipeline_stage=decoder_last_pipeline_num_layers fp8=fp8_format fp4=fp4_format
+	share_embeddings_and_output_weights=!untie_embeddings_and_output_weights grad_reduce_in_fp32=!grad_reduce_in_bf16
+	microbatch_group_size_per_vp_stage=microbatch_group_size_per_virtual_pipeline_stage layernorm_epsilon=norm_epsilon`

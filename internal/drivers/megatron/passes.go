@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/base/tree"
+	"github.com/pipec-dev/pipec/internal/drivers/launch"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
@@ -38,7 +39,7 @@ func (t *translation) passes() {
 	for name, on := range map[string]bool{
 		"fb":  woven,
 		"tp":  t.On("tp_comm_overlap", "use_ascend_coc", "use_ascend_mc2", "use_mc2"),
-		"dp":  t.On("overlap_grad_reduce", "overlap_param_gather"),
+		"dp":  t.On("overlap_grad_reduce", "overlap_param_gather") || t.On("use_megatron_fsdp", "use_custom_fsdp", "use_torch_fsdp2") && t.zero > 1, // FSDP always does
 		"p2p": t.OnUnlessOff("overlap_p2p_comm") && p.vpp > 1 || v,
 	} {
 		if on {
@@ -46,24 +47,16 @@ func (t *translation) passes() {
 		}
 	}
 	slices.Sort(overlap)
-	t.Set("passes.overlap", words(strings.Join(overlap, ", ")))
+	t.Set("passes.overlap", launch.Words(strings.Join(overlap, ", ")))
 	if t.On("use_distributed_optimizer") && t.On("overlap_grad_reduce") != t.On("overlap_param_gather") {
 		t.Warnf("the launch overlaps only one of the gradient reduction and the weight gather; the dp overlap covers both")
 	}
+	// Megatron demands one connection with tp or cp before Blackwell, so there the user has no choice to make.
+	if slices.Contains(overlap, "dp") && t.Env["CUDA_DEVICE_MAX_CONNECTIONS"] == "1" && !t.mindspeed && t.tp*t.Size(1, "context_parallel_size") == 1 {
+		t.Warnf("with CUDA_DEVICE_MAX_CONNECTIONS=1 the gradient reduction may not be hidden, as it is modelled; without tp or cp nothing needs that setting")
+	}
 	t.swap(t.recompute())
 	t.Set("passes.host_order", false)
-}
-
-// words writes "a, b" as a list, and none or full alone.
-func words(s string) *tree.Node {
-	if s == "" || s == "none" || s == "full" {
-		return tree.Plain(cmp.Or(s, "none"))
-	}
-	list := tree.ListOf()
-	for word := range strings.SplitSeq(s, ", ") {
-		list.Items = append(list.Items, tree.Plain(word))
-	}
-	return list
 }
 
 // group states the group size where it may differ from the one that a job picks by itself.
@@ -77,6 +70,9 @@ func (t *translation) group(interleaved bool) {
 }
 
 func (t *translation) dispatch() {
+	if !t.On("moe_grouped_gemm") {
+		t.Warnf("without --moe-grouped-gemm the experts run one by one, which is slower than the grouped matmul that is modelled")
+	}
 	name := cmp.Or(t.Word("moe_token_dispatcher_type"), "allgather")
 	switch backend := t.Word("moe_flex_dispatcher_backend"); {
 	case t.On("moe_hierarchical_alltoallv"):
@@ -84,7 +80,7 @@ func (t *translation) dispatch() {
 		t.Find("moe_alltoall_overlap_comm") // which it needs
 	case name == "alltoall_seq":
 		name = "alltoall"
-	case name == "flex":
+	case name == "flex" || t.On("moe_enable_deepep"):
 		if name = "deepep"; backend != "" && backend != "deepep" {
 			t.Warnf("the %s dispatcher is not modelled; deepep stands in for it", backend)
 		}
@@ -204,32 +200,19 @@ func (t *translation) rules(key string, of func(layer) spec.Modules) {
 	if !t.moe {
 		absent |= spec.Experts | spec.Permute | spec.Probs
 	}
-	if t.moe && t.Job.Get("model", "moe", "dense_layers") == nil && t.Job.Get("model", "moe", "also_dense") == nil {
+	if t.moe && !t.someDense {
 		absent |= spec.MLP
 	}
 	if !t.mla {
 		absent |= spec.MLAQKV
 	}
-	var sets []spec.Modules
-	layers := map[spec.Modules]spec.LayerSet{}
-	all := append(slices.Clip(t.pipeline.layers), slices.Repeat([]layer{{place: maxSlots}}, min(t.mtp, maxSlots))...)
-	for i, l := range all {
-		if i >= len(t.pipeline.layers) && len(sets) == 1 && sets[0] != spec.Full {
-			l = all[0]
-		}
-		m := of(l) &^ absent
-		if layers[m] == nil {
-			sets = append(sets, m)
-		}
-		layers[m] = append(layers[m], i)
+	var byLayer []spec.Modules
+	for _, l := range t.pipeline.layers {
+		byLayer = append(byLayer, of(l)&^absent)
 	}
-	n := words(cmp.Or(sets...).String())
-	if len(sets) > 1 {
-		n = &tree.Node{Kind: tree.List}
-		for _, m := range sets {
-			rule := []*tree.Node{tree.String(layers[m].String()).Named("layers"), words(m.String()).Named("modules")}
-			n.Items = append(n.Items, &tree.Node{Kind: tree.Map, Inline: true, Items: rule})
-		}
+	later := of(layer{place: maxSlots}) &^ absent
+	if len(byLayer) > 0 && byLayer[0] != spec.Full && slices.Min(byLayer) == slices.Max(byLayer) {
+		later = byLayer[0]
 	}
-	t.Set(key, n)
+	t.Set(key, launch.Rules(append(byLayer, slices.Repeat([]spec.Modules{later}, min(t.mtp, maxSlots))...)))
 }

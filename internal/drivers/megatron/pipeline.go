@@ -69,10 +69,7 @@ func (t *translation) place() pipeline {
 		}
 	}
 	if len(held) > 0 && p.balance.Is("even") && slices.Min(held) != slices.Max(held) {
-		p.balance = tree.ListOf()
-		for _, n := range held {
-			p.balance.Items = append(p.balance.Items, tree.Plain(n))
-		}
+		p.balance = launch.Counts(held)
 	}
 	return p
 }

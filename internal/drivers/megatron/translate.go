@@ -2,12 +2,14 @@ package megatron
 
 import (
 	"cmp"
+	"fmt"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/base/tree"
-	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/internal/drivers/launch"
+	"github.com/pipec-dev/pipec/ir/spec"
 )
 
 // translation builds the job file of a launch. Defaults are those of Megatron-LM d98e8a6.
@@ -15,157 +17,85 @@ type translation struct {
 	*launch.Launch
 
 	mindspeed bool
+	named     *spec.Model // if the launch has no sizes of its own
 	moe       bool
+	someDense bool // some layers have a dense MLP
 	mla       bool
 	mtp       int
 	tp, pp    int
+	zero      int
 	pipeline  pipeline
 }
 
 // Translate fills in the job of a launch whose arguments are Megatron's, or those of its fork MindSpeed.
 func Translate(l *launch.Launch, mindspeed bool) {
-	t := &translation{Launch: l, mindspeed: mindspeed}
-	l.Positive("tensor_model_parallel_size", "pipeline_model_parallel_size", "context_parallel_size", "micro_batch_size", "global_batch_size")
-	t.tp, t.pp = l.Size(1, "tensor_model_parallel_size"), l.Size(1, "pipeline_model_parallel_size")
-	t.mtp = l.Size(0, "mtp_num_layers", "num_nextn_predict_layers")
+	(&translation{Launch: l, mindspeed: mindspeed}).all()
+}
+
+// TranslateNamed is Translate for a launch that only names its model, which is already in the job.
+// The model is nil after an error.
+func TranslateNamed(l *launch.Launch, model *spec.Model) {
+	if model == nil {
+		return
+	}
+	l.Defaults(fmt.Sprintf("num_layers=%d attention_dropout=0 hidden_dropout=0 use_flash_attn=true", model.Layers))
+	if l.GivesModel() && l.Given["model"] == "" || l.Given["model.mtp_layers"] != "" {
+		l.Defaults(fmt.Sprintf("mtp_num_layers=%d", model.MTPLayers))
+	}
+	(&translation{Launch: l, mindspeed: l.OnAscend(), named: model}).all()
+}
+
+func (t *translation) all() {
+	if t.refuseOtherRuns(); len(t.Errs) > 0 {
+		return
+	}
+	t.Positive("tensor_model_parallel_size", "pipeline_model_parallel_size", "context_parallel_size", "micro_batch_size", "global_batch_size")
+	t.tp, t.pp = t.Size(1, "tensor_model_parallel_size"), t.Size(1, "pipeline_model_parallel_size")
+	t.mtp = t.Size(0, "mtp_num_layers", "num_nextn_predict_layers")
 	t.pipeline = t.place()
-	t.model()
+	if t.named != nil {
+		t.namedModel()
+	} else {
+		t.model()
+	}
 	t.training()
 	t.parallel()
 	t.cluster()
+	t.software()
 	t.Set("framework", pick(t.mindspeed, "mindspeed", "megatron"))
 	t.passes()
 	t.SetMeasured()
+	if t.On("perform_rl_step") {
+		t.Warnf("the rollout is not modelled: this is one update of the policy, on full sequences")
+	}
 	t.warnUnused()
 }
 
-func (t *translation) model() {
-	if n := len(t.pipeline.layers); n > 0 {
-		t.Set("model.layers", n, layerCount...)
-	}
-	hidden, heads := t.Copy("model.hidden", 0, "hidden_size"), t.Copy("model.heads", 0, "num_attention_heads")
-	t.attention(hidden, heads)
-	gated, ffn := t.On("swiglu", "geglu", "quick_geglu", "gated_linear_unit", "glu_activation"), 4*hidden
-	if t.On("swiglu") {
-		ffn = ffn * 2 / 3 / 64 * 64
-	}
-	ffn = t.Copy("model.ffn", ffn, "ffn_hidden_size")
-	t.Set("model.mlp", pick(gated, "swiglu", "gelu"))
-	t.vocabulary()
-	t.Set("model.tied_embeddings", !t.On("untie_embeddings_and_output_weights"))
-	if t.Word("normalization") != "rmsnorm" {
-		t.Set("model.norm", "layer")
-	}
-	t.Flag("model.sandwich_norm", t.On("post_norm", "sandwich_norm"))
-	learned := cmp.Or(t.Word("position_embedding_type"), "learned_absolute")
-	if strings.HasSuffix(learned, "absolute") && !t.On("use_rotary_position_embeddings") && (t.Args["add_position_embedding"] == nil || t.On("add_position_embedding")) {
-		t.Copy("model.positions", 0, "max_position_embeddings")
-		piped := t.On("deepspeed") && (t.Args["pipeline_parallel"] == nil || t.On("pipeline_parallel")) && t.pp > 1
-		t.Flag("model.tied_positions", piped && !t.On("untie_embeddings_and_output_weights"))
-	}
-	bias := t.Args["add_bias_linear"] == nil || t.On("add_bias_linear")
-	t.Flag("model.qkv_bias", t.On("add_qkv_bias") || bias)
-	t.Flag("model.output_bias", t.On("add_dense_bias") || bias)
-	t.Flag("model.mlp_bias", bias)
-	t.experts(ffn, bias)
-	t.Copy("model.mtp_layers", 0, "mtp_num_layers", "num_nextn_predict_layers")
-}
-
-func pick[T any](cond bool, yes, no T) T {
-	if cond {
-		return yes
-	}
-	return no
-}
-
-func (t *translation) attention(hidden, heads int) {
-	normed, groups, dim := t.On("qk_layernorm"), t.Size(1, "num_query_groups"), t.Size(0, "kv_channels")
-	if t.mla = t.On("multi_latent_attention", "multi_head_latent_attention"); t.mla {
-		t.Copy("model.mla.q_rank", 0, "q_lora_rank")
-		t.Copy("model.mla.kv_rank", 32, "kv_lora_rank")
-		t.Copy("model.mla.nope_dim", 128, "qk_nope_head_dim", "qk_head_dim")
-		t.Copy("model.mla.rope_dim", 64, "qk_rope_head_dim", "qk_pos_emb_head_dim")
-		t.Copy("model.mla.v_dim", 128, "v_head_dim")
-		t.Find("group_query_attention")
-	} else {
-		if t.On("group_query_attention") {
-			t.Set("model.kv_heads", groups, "num_query_groups")
-		} else if groups = t.Size(heads, "num_key_value_heads"); groups != heads { // Megatron-DeepSpeed's
-			t.Set("model.kv_heads", groups, "num_key_value_heads")
-		}
-		if dim > 0 && dim*heads != hidden {
-			t.Set("model.head_dim", dim, "kv_channels")
-		}
-		t.Flag("model.qk_norm", normed)
-	}
-	t.Flag("model.attention_sinks", t.Word("softmax_type") == "learnable")
-	window := t.Size(0, "sliding_window")
-	if sides := t.List("window_size"); len(sides) > 0 { // the keys to the left of the query's own
-		left, _ := units.ParseInt(sides[0])
-		window = int(left) + 1
-	}
-	if window > 1 {
-		t.Set("model.window", window, "sliding_window", "window_size")
-		if windowed := t.layerPattern("window_attn_skip_freq", func(slot, n int) bool { return (slot+1)%n != 0 }); windowed != nil {
-			t.Set("model.window_layers", t.pipeline.ranges(func(l layer) bool { return windowed[l.slot] }), "window_attn_skip_freq")
-		}
-	}
-}
-
-func (t *translation) vocabulary() {
-	multiple, size, padded := t.Size(128, "make_vocab_size_divisible_by"), t.Size(0, "vocab_size"), t.Size(0, "padded_vocab_size")
-	if size == 0 && padded == 0 && t.Word("tokenizer_type") == "gpt2bpetokenizer" {
-		size = 50257
-	}
-	if step := min(multiple, 1<<20) * min(t.tp, 1<<20); padded > 0 && (size+step-1)/step*step != padded {
-		if size = padded; padded%step != 0 {
-			multiple = 1
-		}
-	}
-	if size > 0 {
-		t.Set("model.vocab", size, "vocab_size", "padded_vocab_size")
-	}
-	if multiple != 128 {
-		t.Set("model.vocab_multiple", multiple, "make_vocab_size_divisible_by")
-	}
-}
-
-func (t *translation) experts(ffn int, bias bool) {
-	if a := t.Find("num_experts"); a != nil && a.Text() == "[1]" { // how Megatron-DeepSpeed logs a dense model
-		return
-	}
-	if t.moe = t.Copy("model.moe.experts", 0, "num_experts", "num_moe_experts") > 0; !t.moe {
-		return
-	}
-	t.Copy("model.moe.top_k", 2, "moe_router_topk")
-	width := max(1, t.Copy("model.moe.ffn", ffn, "moe_intermediate_size", "moe_ffn_hidden_size"))
-	if shared := t.Size(width*t.Size(0, "n_shared_experts"), "moe_shared_expert_intermediate_size"); shared%width != 0 {
-		t.Set("model.moe.shared_ffn", shared, "moe_shared_expert_intermediate_size")
-	} else if shared > 0 {
-		t.Set("model.moe.shared_experts", shared/width, "moe_shared_expert_intermediate_size", "n_shared_experts")
-	}
-	t.Flag("model.moe.shared_gate", t.On("moe_shared_expert_gate", "shared_expert_gate"))
-	t.Flag("model.moe.router_bias", bias)
-	first, sparse := t.Size(0, "first_k_dense_replace"), t.layerPattern("moe_layer_freq", func(slot, n int) bool { return slot%n == 0 })
-	dense := func(l layer) bool { return l.slot < first || sparse != nil && !sparse[l.slot] }
-	layers, leading := t.pipeline.layers, 0
-	for leading < len(layers) && dense(layers[leading]) {
-		leading++
-	}
-	if leading > 0 {
-		t.Set("model.moe.dense_layers", leading, "first_k_dense_replace", "moe_layer_freq")
-	}
-	if slices.ContainsFunc(layers[leading:], dense) {
-		t.Set("model.moe.also_dense", t.pipeline.ranges(func(l layer) bool { return dense(l) && l.slot > layers[leading].slot }), "moe_layer_freq")
-	}
-	if !t.On("moe_grouped_gemm") {
-		t.Warnf("without --moe-grouped-gemm the experts run one by one, which is slower than the grouped matmul that is modelled")
+// refuseOtherRuns names the launches that are not the training of a decoder.
+func (t *translation) refuseOtherRuns() {
+	const onlyDecoders = "pipec models decoder-only language models."
+	program := strings.ToLower(path.Base(strings.Join(t.Entry, " ")))
+	tokenizer := strings.ToLower(t.Args["tokenizer_type"].Text())
+	switch {
+	case t.Has("inference") || !t.Dump && t.Has("num_tokens_to_generate", "inference_max_seq_length", "inference_max_requests") && !t.Has("global_batch_size"):
+		t.Fail("pipec decode times a decode step of a job's model.", "this launch runs inference, not training")
+	case strings.Contains(program, "t5") || t.Has("decoder_seq_length") && t.Has("encoder_seq_length") && !t.Has("img_h"):
+		t.Fail(onlyDecoders, "this launch trains an encoder and a decoder, as T5 has")
+	case strings.Contains(program, "bert") || strings.HasPrefix(tokenizer, "bert") || t.Has("bert_no_binary_head") || tokenizer == "" && strings.HasSuffix(t.Args["vocab_file"].Text(), "vocab.txt"):
+		t.Fail(onlyDecoders, "this launch trains BERT, an encoder")
+	case !t.Has(slices.Concat(layerCount, []string{"hidden_size"})...) && t.Given["model"] == "" && len(t.Unread) == 0:
+		t.Fail("Import the script or the log that has flags such as --num-layers and --hidden-size.", "the launch has none of Megatron's model sizes")
 	}
 }
 
 func (t *translation) training() {
 	seq := t.Copy("training.seq", 0, "seq_length", "encoder_seq_length")
 	micro, replica := t.Size(1, "micro_batch_size"), t.tp*t.pp*t.Size(1, "context_parallel_size")
+	if steps := t.List("step_batch_size_schedule"); len(steps) > 0 && !t.Has("global_batch_size") { // 0:768 250B:1536
+		final := steps[len(steps)-1]
+		t.Assume("global_batch_size", final[strings.LastIndexByte(final, ':')+1:])
+		t.Warnf("the batch grows by --step-batch-size-schedule, and this is its last size")
+	}
 	batch := t.Copy("training.global_batch", micro*(t.World()/max(1, replica)), "global_batch_size")
 	t.Set("training.micro_batch", micro, "micro_batch_size")
 	t.precision()
@@ -248,7 +178,8 @@ func (t *translation) parallel() {
 	if t.On("deepspeed_config") && t.Find("zero_stage") == nil {
 		t.Warnf("the DeepSpeed config is not read, so ZeRO is taken as stage %d; --set parallel.zero=N says otherwise", zero)
 	}
-	t.Set("parallel.zero", pick(t.On("use_torch_fsdp2"), 3, zero), "zero_stage")
+	t.zero = pick(t.On("use_torch_fsdp2"), 3, zero)
+	t.Set("parallel.zero", t.zero, "zero_stage")
 }
 
 // shardingStrategies are Megatron's names for the ZeRO stages.
@@ -263,4 +194,11 @@ func (t *translation) cluster() {
 		t.Set("cluster.placement.order", pipelineFirst, "use_tp_pp_dp_mapping")
 	}
 	t.SetDevices()
+}
+
+func pick[T any](cond bool, yes, no T) T {
+	if cond {
+		return yes
+	}
+	return no
 }

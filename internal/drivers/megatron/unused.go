@@ -14,7 +14,7 @@ import (
 var unmodelled = strings.Fields(`
 	rampup_batch_size distribute_saved_activations distribute_checkpointed_activations partition_activations checkpoint_in_cpu
 	cpu_offloading cpu_offloading_num_layers fp8_param_gather fp4 fp4_format first_last_layers_bf16 fp32_residual_connection
-	cuda_graph_impl enable_cuda_graph external_cuda_graph deterministic_mode defer_embedding_wgrad_compute decoder_num_layers
+	defer_embedding_wgrad_compute decoder_num_layers
 	moe_shared_expert_overlap moe_alltoall_overlap_comm moe_allgather_overlap_comm moe_latent_size moe_router_padding_for_fp8
 	moe_router_group_topk topk_group moe_zerc moe_unperm2_mem_optim use_pipe_experts mla_up_proj_tp_overlap mtp_mem_efficient_logits
 	recompute_mtp_layer recompute_mtp_norm recompute_in_bubble recompute_in_advance adaptive_recompute_device_swap smart_swap
@@ -33,7 +33,7 @@ var modelledValues = map[string]string{
 	"recompute_granularity": "full selective none", "recompute_method": "uniform block none", "normalization": "layernorm rmsnorm",
 	"moe_zero_memory": "disable level0 level1", "schedules_method": "dualpipev", "stage": "pt pretrain sft",
 	"exp_avg_dtype": "fp32 bf16 fp16", "exp_avg_sq_dtype": "fp32 bf16 fp16", "main_params_dtype": "fp32",
-	"optimizer_offload_fraction": "1 1.0 0.0", "num_distributed_optimizer_instances": "1", "ds_sequence_parallel_size": "1",
+	"optimizer_offload_fraction": "1 1. 1.0 0.0", "num_distributed_optimizer_instances": "1", "ds_sequence_parallel_size": "1",
 	"outer_dp_sharding_strategy": "no_shard",
 }
 
@@ -55,7 +55,8 @@ var harmless = regexp.MustCompile(`(^|_)(` + strings.Join(strings.Fields(`
 	rope rotary mscale beta scaling score prob softmax master rdzv node rank port join restarts standalone backend timeout storage gc check
 	fusion fused mcore legacy experimental spec balancing expert_bias bias_update num_groups router_dtype shape_order async_comm
 	max_position_embeddings position_ids persist 1p fp8 precision_aware sq_dtype deepspeed squared_relu openai_gelu
-	handler model_type hf2mg ai_framework time_out bind_core freq_factor longrope rmsnorm_offset tiktoken without_pad gelu_tanh
+	handler model_type hf2mg ai_framework time_out bind_core freq_factor longrope rmsnorm_offset tiktoken without_pad
+	grpo rl langrl inference rerun verify async_strategy fim test_mode refit override gloo rng drop_policy d2h wd mup average oom softmax warmup_flush
 	launcher container mounts image output error tee role model_name prompt stage shuffle bucket_size`), "|") + `)(_|$)`)
 
 // warnUnused names what may change the run and did not reach the job. A log lists

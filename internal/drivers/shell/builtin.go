@@ -3,8 +3,6 @@ package shell
 import (
 	"cmp"
 	"maps"
-	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -37,8 +35,10 @@ func (s *shell) call(c *syntax.CallExpr) status {
 	}
 	for _, a := range c.Assigns { // they hold for this command alone
 		if a.Name != nil {
-			old := s.vars[a.Name.Value]
-			defer func() { s.vars[a.Name.Value] = old }()
+			name := a.Name.Value
+			old, exported := s.vars[name], s.exported[name]
+			defer func() { s.vars[name], s.exported[name] = old, exported }()
+			s.exported[name] = true
 			s.assign(a)
 		}
 	}
@@ -65,18 +65,15 @@ func (s *shell) builtin(name string, args []string) status {
 		s.stop = name
 	case "false":
 		return status{}
-	case "true", ":", "echo", "printf", "set":
+	case "true", ":", "set":
+	case "cd":
+		s.dir = s.path(last(args))
 	case "unset":
 		for _, variable := range args {
 			delete(s.vars, variable)
 		}
 	case "read", "mapfile", "readarray":
-		for _, variable := range args {
-			if syntax.ValidName(variable) {
-				s.vars[variable] = scalar(Unknown(variable))
-			}
-		}
-		return status{cause: commandStatus}
+		return s.read(name, args)
 	case "shift":
 		n, _ := strconv.Atoi(append(args, "1")[0])
 		if n = min(max(n, 0), maxWork); s.inCall {
@@ -85,13 +82,18 @@ func (s *shell) builtin(name string, args []string) status {
 			s.shifted += n
 		}
 	case "eval":
+		if _, whole := UnknownIn(strings.Join(args, " ")); whole { // as in eval "$(conda shell.bash hook)"
+			return status{cause: commandStatus}
+		}
 		return s.script("eval in "+s.source.Name, strings.Join(args, " "))
 	case "source", ".":
 		if len(args) > 0 {
 			s.sourceFile(args[0])
 		}
 	default:
-		return s.program(append([]string{name}, args...))
+		if !s.utility(name, args) {
+			return s.program(append([]string{name}, args...))
+		}
 	}
 	return success
 }
@@ -99,15 +101,57 @@ func (s *shell) builtin(name string, args []string) status {
 // program notes a command if it may be the launch.
 func (s *shell) program(words []string) status {
 	switch i := slices.IndexFunc(words, func(w string) bool { return w == "-c" || w == "-lc" }); {
-	case strings.HasPrefix(words[0], "--"):
+	case s.out != nil && !s.isLaunch(words):
+		s.print(Unknown(commandOutput))
+		return status{cause: commandStatus}
+	case strings.HasPrefix(words[0], "--") || override.MatchString(words[0]):
 		s.flagLines = append(s.flagLines, words...)
 	case i > 0 && i+1 < len(words) && startsShell(words[:i]): // srun bash -x -c "..."
-		s.Launches = append(s.Launches, words[:i])
+		outer := s.starter
+		s.starter = slices.Concat(outer, words[:i])
+		defer func() { s.starter = outer }()
 		return s.script("a quoted command in "+s.source.Name, words[i+1])
 	case s.isLaunch(words):
-		s.Launches = append(s.Launches, words)
+		s.note(words)
+		s.print(Unknown(commandOutput))
 	case s.testing:
 		return status{cause: commandStatus}
+	}
+	return success
+}
+
+// override matches a word of Hydra's kind, such as model.seq_length=4096.
+var override = regexp.MustCompile(`^\+*\w+\.[\w.]+=|^mixed_precision=`)
+
+func (s *shell) note(words []string) {
+	c := Command{slices.Concat(s.starter, words), map[string]string{}}
+	for name, exported := range s.exported {
+		if value := s.vars[name]; exported && value.IsSet() {
+			c.Env[name] = cmp.Or(s.given[name], value.Str)
+		}
+	}
+	if s.spend(100 * len(c.Env)) {
+		s.Commands = append(s.Commands, c)
+	}
+}
+
+// read fills variables from a here-string. Any other input is unknown.
+func (s *shell) read(command string, args []string) status {
+	names := slices.DeleteFunc(slices.Clone(args), func(w string) bool { return !syntax.ValidName(w) })
+	if cause, _ := UnknownIn(s.in); command != "read" || s.in == "" || cause != "" || len(names) == 0 {
+		for _, name := range names {
+			s.vars[name] = scalar(Unknown(cmp.Or(cause, name)))
+		}
+		return status{cause: commandStatus}
+	}
+	line, rest, _ := strings.Cut(s.in, "\n")
+	if s.in = rest; slices.Contains(args, "-a") || slices.Contains(args, "-ra") {
+		s.vars[names[0]] = expand.Variable{Set: true, Kind: expand.Indexed, List: expand.ReadFields(s.config(), line, -1, true)}
+		return success
+	}
+	fields := append(expand.ReadFields(s.config(), line, len(names), true), make([]string, len(names))...)
+	for i, name := range names {
+		s.vars[name] = scalar(fields[i])
 	}
 	return success
 }
@@ -138,41 +182,6 @@ func (s *shell) submitted(stmt *syntax.Stmt) {
 		s.slurm(code)
 		s.script("the job that sbatch gets in "+s.source.Name, code)
 	}
-}
-
-// beside finds a sourced file: as written from the script's folder or one above it, or by its name alone.
-func (s *shell) beside(name string) (string, bool) {
-	dir := filepath.Dir(s.source.Name)
-	candidates := []string{filepath.Join(dir, name), filepath.Join(dir, "..", name), filepath.Join(dir, "..", "..", name), filepath.Join(dir, path.Base(name))}
-	if i := slices.IndexFunc(candidates, IsFile); i >= 0 && !harmlessSource.MatchString(name) {
-		return candidates[i], true
-	}
-	return "", false
-}
-
-// output is what a command substitution prints, for the few commands that only compute.
-func (s *shell) output(c *syntax.CmdSubst) string {
-	if len(c.Stmts) != 1 {
-		return Unknown(commandOutput)
-	}
-	call, ok := c.Stmts[0].Cmd.(*syntax.CallExpr)
-	if !ok {
-		return Unknown(commandOutput)
-	}
-	switch words := append(s.fields(call.Args...), ""); words[0] {
-	case "echo":
-		return strings.Join(words[1:len(words)-1], " ")
-	case "expr":
-		if cause, _ := UnknownIn(strings.Join(words, "")); cause != "" {
-			return Unknown(cause)
-		}
-		if code := strings.Join(words[1:], " "); nesting(code) < maxNesting {
-			if x, err := syntax.NewParser().Arithmetic(strings.NewReader(code)); err == nil && x != nil {
-				return s.arithmetic(x)
-			}
-		}
-	}
-	return Unknown(commandOutput)
 }
 
 // test is the [ command.
@@ -233,6 +242,9 @@ func combine(a, b status, and bool) status {
 
 // unary tests a string. A variable that nothing sets is empty here: that is how scripts give defaults.
 func unary(op, word string) status {
+	if (op == "-f" || op == "-e") && strings.HasSuffix(word, ".sh") && filepath.IsAbs(word) && IsFile(word) { // a script that is about to be sourced
+		return success
+	}
 	if op != "-z" && op != "-n" {
 		return status{cause: commandStatus}
 	}
@@ -241,7 +253,7 @@ func unary(op, word string) status {
 	} else if whole {
 		return status{ok: op == "-z", unset: true}
 	}
-	return status{ok: (word == "") == (op == "-z")}
+	return status{ok: (word == "") == (op == "-z"), unset: word == ""}
 }
 
 func compare(a, op, b string) status {
@@ -276,10 +288,4 @@ func matches(word, glob string) status {
 	expr, err := pattern.Regexp(glob, pattern.EntireString)
 	ok, _ := regexp.MatchString(expr, word)
 	return status{ok: ok && err == nil}
-}
-
-// IsFile reports whether path is a regular file, which unlike a pipe can be read twice.
-func IsFile(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular()
 }

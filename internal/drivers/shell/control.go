@@ -10,12 +10,15 @@ import (
 )
 
 func (s *shell) binary(c *syntax.BinaryCmd) status {
+	if c.Op != syntax.AndStmt && c.Op != syntax.OrStmt { // a pipe
+		outer := s.in
+		defer func() { s.in = outer }()
+		s.in = s.capture(func() { s.statement(c.X) })
+		return s.statement(c.Y)
+	}
 	left := s.statement(c.X)
 	if s.stop != "" {
 		return left
-	}
-	if c.Op != syntax.AndStmt && c.Op != syntax.OrStmt {
-		return s.statement(c.Y) // a pipe
 	}
 	result, goOn := left, pick(c.Op == syntax.AndStmt, left, left.not())
 	s.branch(goOn, func() { result = s.statement(c.Y) }, func() {})
@@ -54,7 +57,7 @@ func (s *shell) caseItems(word string, items []*syntax.CaseItem) {
 func (s *shell) forClause(c *syntax.ForClause) {
 	loop, ok := c.Loop.(*syntax.WordIter)
 	if !ok {
-		s.branch(status{cause: commandStatus}, func() { s.loopBody(c.Do) }, func() {})
+		s.countingLoop(c.Loop.(*syntax.CStyleLoop), c.Do)
 		return
 	}
 	for _, item := range s.fields(loop.Items...) {
@@ -64,9 +67,25 @@ func (s *shell) forClause(c *syntax.ForClause) {
 	}
 }
 
+func (s *shell) countingLoop(loop *syntax.CStyleLoop, body []*syntax.Stmt) {
+	value := func(x syntax.ArithmExpr) string {
+		if x == nil {
+			return "1"
+		}
+		return s.arithmetic(x)
+	}
+	value(loop.Init)
+	for again, launched := true, len(s.Commands); again && len(s.Commands) == launched; value(loop.Post) {
+		goOn := value(loop.Cond)
+		cause, _ := UnknownIn(goOn)
+		again = false
+		s.branch(status{ok: goOn != "0", cause: cause}, func() { again = s.loopBody(body) && cause == "" }, func() {})
+	}
+}
+
 func (s *shell) whileClause(c *syntax.WhileClause) {
 	// A loop that restarts a failed run would never end here, so a launch ends it.
-	for again, launched := true, len(s.Launches); again && len(s.Launches) == launched; {
+	for again, launched := true, len(s.Commands); again && len(s.Commands) == launched; {
 		cond := s.condition(c.Cond)
 		cond.ok, again = cond.ok != c.Until, false
 		s.branch(cond, func() { again = s.loopBody(c.Do) && cond.cause == "" }, func() {})
@@ -96,6 +115,7 @@ func (s *shell) branch(cond status, then, otherwise func()) {
 	if !s.spend(100 * len(s.vars)) {
 		return
 	}
+	s.print(Unknown(commandOutput))
 	before := maps.Clone(s.vars)
 	then()
 	first, firstStop := s.vars, s.stop

@@ -43,8 +43,8 @@ func (v variables) Get(name string) expand.Variable {
 		value = expand.Variable{Set: true, Kind: expand.Indexed, List: v.positional()}
 	case name == "#" && len(v.positional()) > 0:
 		value = scalar(strconv.Itoa(len(v.positional())))
-	case err == nil && v.inCall:
-		if n > 0 && n <= len(v.params) {
+	case err == nil && v.inCall && n > 0:
+		if n <= len(v.params) {
 			value = scalar(v.params[n-1])
 		}
 	case ok:
@@ -79,6 +79,7 @@ func (s *shell) declare(c *syntax.DeclClause) {
 			continue
 		}
 		name := a.Name.Value
+		s.exported[name] = s.exported[name] || c.Variant.Value == "export" || strings.Contains(options, "x")
 		local := s.inCall && c.Variant.Value != "export" && c.Variant.Value != "readonly" && !strings.Contains(options, "g")
 		if _, saved := s.hidden[name]; local && !saved {
 			if s.hidden[name] = s.vars[name]; a.Naked {
@@ -153,7 +154,7 @@ func (s *shell) config() *expand.Config {
 	return &expand.Config{
 		Env: variables{s},
 		CmdSubst: func(w io.Writer, c *syntax.CmdSubst) error {
-			_, err := io.WriteString(w, s.output(c))
+			_, err := io.WriteString(w, s.output(c.Stmts))
 			return err
 		},
 		ProcSubst: func(*syntax.ProcSubst) (string, error) { return Unknown(commandOutput), nil },
@@ -264,7 +265,7 @@ func (s *shell) markedParam(p *syntax.ParamExp) syntax.WordPart {
 		}
 		return &withDefault
 	}
-	if n, err := strconv.Atoi(name); err == nil && !s.inCall {
+	if n, err := strconv.Atoi(name); err == nil && n > 0 && !s.inCall {
 		name = strconv.Itoa(n + s.shifted)
 	} else if name == "#" {
 		name = "1"

@@ -5,7 +5,6 @@ package shell
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"regexp"
 	"strconv"
@@ -34,20 +33,28 @@ var (
 
 // Result is what a script would start.
 type Result struct {
-	Launches     [][]string      // the commands that passed the caller's test; a list of bare flags is one too
+	Commands     []Command       // those that passed the caller's test; a list of bare flags or overrides is one too
 	Nodes, Width int             // from Slurm's directives: the nodes, and the devices on each
 	Looked       map[string]bool // the variables that the script reads
 	Warnings     []string
 }
 
+// Command is a program that a script would start.
+type Command struct {
+	Words []string          // with those of an srun or the like that starts a shell for it
+	Env   map[string]string // the variables that the script gives it
+}
+
 // Run interprets a script. The given variables win over the script's own, and "1" is its first argument.
 func Run(source *tree.Source, given map[string]string, isLaunch func(words []string) bool) (*Result, error) {
 	s := &shell{source: source, given: given, isLaunch: isLaunch, vars: map[string]expand.Variable{}, functions: map[string]*syntax.Stmt{}}
-	s.Looked = map[string]bool{}
+	s.Looked, s.exported, s.dir = map[string]bool{}, map[string]bool{}, "."
+	s.enter(source.Name)
+	s.vars["0"] = scalar(s.vars["BASH_SOURCE"].List[0])
 	s.slurm(string(source.Data))
 	s.script(source.Name, string(source.Data))
 	if len(s.flagLines) > 0 {
-		s.Launches = append(s.Launches, s.flagLines)
+		s.note(s.flagLines)
 	}
 	return &s.Result, s.err
 }
@@ -82,6 +89,11 @@ type shell struct {
 	hidden    map[string]expand.Variable // the values that its local variables hide
 	inCall    bool
 	shifted   int
+	exported  map[string]bool
+	dir       string           // as cd was given it
+	out       *strings.Builder // what a command substitution or a pipe has been sent; nil outside one
+	in        string           // the running command's standard input, if it is known
+	starter   []string         // the command that started this shell, such as srun -N 2 bash
 
 	flagLines []string // commands that start with a flag, which is how a flag list parses
 	stop      string   // exit, return, break or continue, while it unwinds
@@ -136,6 +148,9 @@ func (s *shell) script(name, code string) status {
 		if i := int(at.Pos.Offset()); strings.HasPrefix(at.Text, "`[x]`") && i < len(code) && code[i] == '[' {
 			return s.script(name, code[:i]+`\`+code[i:])
 		}
+		if blank := placeholder.FindString(text.Line([]byte(code), int(at.Pos.Line()))); blank != "" { // its reader is meant to fill that in
+			return s.script(name, strings.ReplaceAll(code, blank, "${"+strings.Map(nameRune, strings.Trim(blank, "<>"))+"}"))
+		}
 		source := &tree.Source{Name: name, Data: []byte(code)}
 		s.err = tree.Pos{Source: source, Line: int(at.Pos.Line()), Column: int(at.Pos.Col())}.Errorf("", "", "this is not a shell script: %s", at.Text)
 	} else {
@@ -143,6 +158,11 @@ func (s *shell) script(name, code string) status {
 	}
 	return status{}
 }
+
+// placeholder matches a blank in an example, such as <path to data>, which is no valid shell. It is read as a variable.
+var placeholder = regexp.MustCompile(`<[A-Za-z][\w ./,'-]*>`)
+
+func nameRune(r rune) rune { return pick(strings.ContainsRune(" ./,'-", r), '_', r) }
 
 // nesting estimates the depth of brackets, so that the parser's stack stays small.
 func nesting(code string) (deepest int) {
@@ -191,7 +211,9 @@ func (s *shell) statement(stmt *syntax.Stmt) status {
 	if !s.spend(100) {
 		return status{}
 	}
+	restore := s.redirect(stmt.Redirs)
 	result := s.command(stmt.Cmd)
+	restore()
 	s.submitted(stmt)
 	result.ok = result.ok != stmt.Negated
 	return result
@@ -206,10 +228,7 @@ func (s *shell) command(cmd syntax.Command) status {
 	case *syntax.Block:
 		return s.statements(c.Stmts)
 	case *syntax.Subshell:
-		outer := maps.Clone(s.vars)
-		defer func() { s.vars, s.stop = outer, "" }()
-		s.spend(50 * len(outer))
-		return s.statements(c.Stmts)
+		return s.subshell(c.Stmts)
 	case *syntax.TimeClause:
 		if c.Stmt != nil {
 			return s.statement(c.Stmt)
@@ -242,25 +261,12 @@ func (s *shell) command(cmd syntax.Command) status {
 	return success
 }
 
-func (s *shell) sourceFile(name string) {
-	path, found := s.beside(name)
-	if !found {
-		if !harmlessSource.MatchString(name) {
-			s.Warnings = append(s.Warnings, fmt.Sprintf("the script sources %s, which is not beside it; what that file sets is unknown", strings.NewReplacer(UnknownOpen, "$", unknownClose, "").Replace(name)))
-		}
-		return
-	}
-	code, err := text.ReadFile(path, maxScriptBytes)
-	if err != nil {
-		s.err = cmp.Or(s.err, err)
-		return
-	}
-	if s.script(path, string(code)); s.stop == "return" {
-		s.stop = ""
-	}
+func (s *shell) subshell(list []*syntax.Stmt) status {
+	outer, dir := maps.Clone(s.vars), s.dir
+	defer func() { s.vars, s.dir, s.stop = outer, dir, "" }()
+	s.spend(50 * len(outer))
+	return s.statements(list)
 }
-
-var harmlessSource = regexp.MustCompile(`set_env|activate|bashrc|profile|conda`)
 
 func pick[T any](cond bool, yes, no T) T {
 	if cond {

@@ -43,3 +43,8 @@ func SetHint(name string) string {
 	}
 	return fmt.Sprintf("Give it with --set %s=VALUE.", name)
 }
+
+// Plain writes the unknown parts of a value as a script would.
+func Plain(value string) string {
+	return strings.NewReplacer(UnknownOpen, "${", unknownClose, "}").Replace(value)
+}

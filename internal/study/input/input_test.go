@@ -115,7 +115,7 @@ func TestWhatStandsForAJob(t *testing.T) {
 	if job, err := input.Job(format1Folder, []string{"training.seq=2k"}); err != nil || job.Name != "format1" || job.Training.Seq != 2048 {
 		t.Errorf("an output folder gives %v, %v", job, err)
 	}
-	if in := open(t, testenv.Root("internal", "drivers", "megatron", "testdata", "train.log"), "cluster.device=h100"); in.Job.Cluster.Devices != 16 {
+	if in := open(t, testenv.Root("internal", "drivers", "testdata", "train.log"), "cluster.device=h100"); in.Job.Cluster.Devices != 16 {
 		t.Errorf("a log of 16 devices gives %d", in.Job.Cluster.Devices)
 	}
 	for _, trace := range []string{testenv.Root("examples", "trace"), testenv.Root("examples", "trace", "rank0.json"), format1Folder + "/trace.json"} {

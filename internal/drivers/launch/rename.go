@@ -1,0 +1,141 @@
+package launch
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/tree"
+	"github.com/pipec-dev/pipec/internal/drivers/shell"
+)
+
+// Has reports whether any of the arguments is there, whatever its value.
+func (l *Launch) Has(names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return l.Args[name] != nil })
+}
+
+// Assume gives an argument a value that the file does not state, in place of any that it has.
+func (l *Launch) Assume(name string, value any) {
+	l.Args[name] = &Arg{Flag: name, Words: []string{fmt.Sprint(value)}, Used: true, pos: tree.Pos{Source: l.Source}}
+}
+
+// Defaults takes a framework's defaults, as words of the form name=value, for the arguments that are absent.
+func (l *Launch) Defaults(list string) {
+	for word := range strings.FieldsSeq(list) {
+		if name, value, _ := strings.Cut(word, "="); !l.Has(name) {
+			l.Assume(name, value)
+		}
+	}
+}
+
+// Rename gives arguments other names, from words of the form old=new. Errors still cite the file's spelling.
+// A new name that begins with ! is the opposite switch.
+func (l *Launch) Rename(list string) {
+	for word := range strings.FieldsSeq(list) {
+		old, name, _ := strings.Cut(word, "=")
+		a := l.Args[old]
+		if a == nil {
+			continue
+		}
+		if opposite, ok := strings.CutPrefix(name, "!"); ok {
+			name, a.Words = opposite, []string{fmt.Sprint(!a.IsTrue())}
+		}
+		delete(l.Args, old)
+		l.Args[name] = a
+	}
+}
+
+// Lift takes a prefix off the names of arguments. Those of a later prefix win.
+func (l *Launch) Lift(prefixes ...string) {
+	for _, prefix := range prefixes {
+		for _, name := range slices.Sorted(maps.Keys(l.Args)) {
+			if rest, ok := strings.CutPrefix(name, prefix); ok && !strings.Contains(rest, ".") {
+				l.Args[rest] = l.Args[name]
+				delete(l.Args, name)
+			}
+		}
+	}
+}
+
+// Ignore marks the arguments whose names match as read.
+func (l *Launch) Ignore(names *regexp.Regexp) {
+	for name, a := range l.Args {
+		a.Used = a.Used || names.MatchString(name)
+	}
+}
+
+// Disown is Ignore for a wrapper's own flags, which Written then leaves out.
+func (l *Launch) Disown(names *regexp.Regexp) {
+	for name, a := range l.Args {
+		if names.MatchString(name) {
+			a.Used, a.order = true, 0
+		}
+	}
+}
+
+// DropNulls forgets the arguments that are given as Python's or YAML's nothing.
+func (l *Launch) DropNulls() {
+	maps.DeleteFunc(l.Args, func(_ string, a *Arg) bool { return strings.EqualFold(a.Text(), "null") || a.Text() == "None" })
+}
+
+// Flatten records each value of a document under its dotted key.
+func (l *Launch) Flatten(prefix string, n *tree.Node) {
+	for _, entry := range n.Items {
+		key, pos := prefix+entry.Key, entry.KeyPos
+		entry = member(entry)
+		switch entry.Kind {
+		case tree.Null:
+			l.Put(key, pos, "null")
+		case tree.Scalar:
+			l.Put(key, pos, entry.Text)
+		case tree.List:
+			list := tree.ListOf()
+			for _, item := range entry.Items {
+				list.Items = append(list.Items, member(item))
+			}
+			l.Put(key, pos, list.Flow())
+		default:
+			l.Flatten(key+".", entry)
+		}
+	}
+}
+
+// member returns the name of an enum's member, a dtype or a function, which Megatron
+// saves as mappings, and any other value as it is.
+func member(n *tree.Node) *tree.Node {
+	if target := n.Get("_target_"); target != nil && (n.Get("_call_").Is("false") || n.Get("_args_") != nil) {
+		return cmp.Or(n.Get("_name_"), n.Get("_args_", "0"), target)
+	}
+	return n
+}
+
+// Keep puts the arguments for which carried holds into the job, so that an export to the same format writes them again.
+func (l *Launch) Keep(format string, carried func(name string, a *Arg) bool) {
+	names := map[*Arg]string{}
+	for name, a := range l.Args {
+		names[a] = name
+	}
+	list := &tree.Node{Kind: tree.List}
+	for _, a := range l.inOrder() {
+		if !carried(names[a], a) || strings.Contains(a.Text(), shell.UnknownOpen) {
+			continue
+		}
+		words := append([]string{a.Flag}, a.written...)
+		if strings.Contains(a.Flag, ".") && !strings.HasPrefix(a.Flag, "--") {
+			words = []string{a.Flag + "=" + strings.Join(a.written, " ")}
+		} else if !strings.HasPrefix(a.Flag, "--") {
+			words[0] = "--" + a.Flag
+		}
+		for i, w := range words {
+			words[i] = text.ShellWord(w)
+		}
+		list.Items = append(list.Items, tree.String(strings.Join(words, " ")))
+	}
+	if l.Set("launch.format", format); len(list.Items) > 0 {
+		l.Set("launch.flags", list)
+	}
+}

@@ -1,0 +1,101 @@
+// Package swift is the driver of ms-swift 3602360, whose megatron command takes Megatron's
+// names with underscores and explicit values, and a model by its name or folder.
+package swift
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pipec-dev/pipec/internal/base/tree"
+	"github.com/pipec-dev/pipec/internal/drivers/launch"
+	"github.com/pipec-dev/pipec/internal/drivers/megatron"
+)
+
+// Driver is ms-swift's.
+var Driver = launch.Driver{Name: "swift", Detect: detect, Import: translate}
+
+func detect(l *launch.Launch) bool {
+	if doc := l.Doc; doc != nil {
+		named := cmp.Or(doc.Get("model"), doc.Get("mcore_model"))
+		return named != nil && named.Kind == tree.Scalar && doc.Get("parallel") == nil
+	}
+	return len(l.Entry) > 1 && l.Entry[0] == "megatron" || strings.Contains(strings.Join(l.Entry, " "), "swift") && l.Has("micro_batch_size") ||
+		l.Has("max_length") && l.Has("micro_batch_size") && !l.Has("seq_length")
+}
+
+// defaults are those of swift/megatron/arguments/megatron_args.py that differ from Megatron's.
+const defaults = `micro_batch_size=1 global_batch_size=16 recompute_granularity=selective use_distributed_optimizer=true moe_grouped_gemm=true
+	cross_entropy_loss_fusion=true moe_token_dispatcher_type=alltoall expert_tensor_parallel_size=1 attention_backend=flash bf16=true`
+
+// ownFlags concern data, outputs and the rollout.
+var ownFlags = regexp.MustCompile(`^rollout\.|^(advantage|tau|colocate|vllm|use_vllm|sleep|offload|reward|num_generations|steps_per|generation|temperature|top_[pk]|beta|epsilon|dynamic_sample|overlong|` +
+	`importance|rpo|lmbda|teacher|gkd|sft_alpha|(un)?desirable|center|multi_turn|max_turns|(use_)?gym|report_to|system|external_plugins|model_(author|name|type|kwargs)|` +
+	`merge_lora|lora_(alpha|dropout)|add_non|enable_thinking|agent|template|truncation|streaming|use_hf|check_model|group_by|cached|remove_unused|new_special|` +
+	`max_(completion|epochs)|num_(train|labels)|padding_free|use_ray|env|stream|attn_impl|linear_decoupled|adapters|ref|mcore|freeze_aligner|rlhf_type|vit|aligner|output_dir)(_|$)`)
+
+func translate(l *launch.Launch) {
+	readConfig(l)
+	l.DropNulls()
+	l.Lift("train.") // a config for Ray has a section for each role
+	l.Rename("gpus=world_size")
+	for variable, name := range map[string]string{"NNODES": "nnodes", "NPROC_PER_NODE": "nproc_per_node"} {
+		if value := cmp.Or(l.Given[variable], l.Env[variable]); value != "" && !l.Has(name) && l.Given["parallel.dp"] == "" {
+			l.Assume(name, value)
+		}
+	}
+	l.Rename("max_length=seq_length packing_length=seq_length train_type=tuner_type target_modules=lora_target_modules")
+	if l.Word("torch_dtype") == "float16" {
+		l.Defaults("fp16=true")
+	}
+	l.Defaults(defaults)
+	l.Hint("training.seq", "ms-swift's name for it is --max_length.")
+	describe(l)
+	l.Ignore(ownFlags)
+	model := l.NamedModel("model", "mcore_model", "load")
+	megatron.TranslateNamed(l, model)
+	l.Keep("swift", func(name string, _ *launch.Arg) bool {
+		return !slices.Contains(planNames, name) && !strings.HasPrefix(name, "env.")
+	})
+}
+
+var planNames []string
+
+// readConfig reads the keys of a YAML or JSON file, given alone or to the command. The command's own flags win.
+func readConfig(l *launch.Launch) {
+	doc, flags := l.Doc, maps.Clone(l.Args)
+	if name := cmp.Or(l.Find("config").Text(), strings.Join(l.Entry[min(2, len(l.Entry)):], " ")); doc == nil && name != "" {
+		if doc = l.ConfigBeside(name); doc == nil {
+			return
+		}
+	}
+	if doc != nil {
+		l.Flatten("", doc)
+		l.ReadVariables(doc.Get("ENV"))
+		maps.Copy(l.Args, flags)
+		l.Ignore(regexp.MustCompile(`^env\.`))
+	}
+}
+
+// describe warns where a step is not that of plain training on full sequences.
+func describe(l *launch.Launch) {
+	switch kind := l.Word("rlhf_type"); kind {
+	case "":
+	case "grpo", "gkd":
+		l.Warnf("the rollout of %s and the passes that only compute log-probabilities are not modelled: this is one update of the policy", kind)
+		if completion := l.Size(512, "max_completion_length"); l.Has("seq_length") { // max_length is then the prompt's
+			multiple := 2 * l.Size(1, "tensor_model_parallel_size") * l.Size(1, "context_parallel_size")
+			l.Assume("seq_length", (l.Size(0, "seq_length")+completion+multiple-1)/max(1, multiple)*multiple)
+		}
+	default:
+		l.Warnf("%s is modelled as plain training: its reference model and the second answer of each pair are left out", kind)
+	}
+	if !l.On("packing") {
+		l.Warnf("without --packing samples vary in length, and each is taken at the limit")
+	}
+	if task := l.Word("task_type"); task != "" && task != "causal_lm" {
+		l.Warnf("the head of a %s model is modelled as a language model's", task)
+	}
+}
