@@ -29,21 +29,36 @@ type command struct {
 	flags func(fs *pflag.FlagSet) func(c *call) error
 }
 
-// commands is the command table, in the order that a new user needs them.
-var commands []command
+// task is the commands that serve one purpose.
+type task struct {
+	title    string
+	commands []command
+}
+
+// tasks is the command table, in the order that a new user needs them. commands is the same as one list.
+var (
+	tasks    []task
+	commands []command
+)
 
 // The table is filled here because help and completion, which are in it, read it.
 func init() {
-	commands = []command{
-		compileCommand, viewCommand, ablateCommand, diffCommand, searchCommand, scheduleCommand, collectiveCommand,
-		analyzeCommand, replayCommand, calibrateCommand, validateCommand,
-		importCommand, exportCommand, presetsCommand, schemaCommand, completionCommand, versionCommand, helpCommand,
+	tasks = []task{
+		{"Plan a job", []command{compileCommand, searchCommand, ablateCommand}},
+		{"See where the time goes", []command{viewCommand, diffCommand}},
+		{"Learn from a real run", []command{analyzeCommand, replayCommand, calibrateCommand, validateCommand}},
+		{"Work with a framework's launch", []command{importCommand, exportCommand}},
+		{"Study one part alone", []command{scheduleCommand, collectiveCommand}},
+		{"Look things up", []command{presetsCommand, schemaCommand, completionCommand, versionCommand, helpCommand}},
+	}
+	for _, t := range tasks {
+		commands = append(commands, t.commands...)
 	}
 }
 
 // call is one run of a command.
 type call struct {
-	ctx            context.Context // done after Ctrl-C
+	ctx            context.Context // done after Ctrl-C, SIGTERM or SIGHUP
 	args           []string
 	stdout, stderr io.Writer
 }
@@ -68,6 +83,9 @@ func run(c *call, args []string) int {
 		return 0
 	case c.ctx.Err() != nil && errors.Is(err, c.ctx.Err()):
 		fmt.Fprintln(c.stderr, "interrupted")
+		if s, ok := errors.AsType[signalled](context.Cause(c.ctx)); ok {
+			return 128 + int(s) // as a shell reports it
+		}
 		return 130
 	}
 	fmt.Fprintln(c.stderr, err)
@@ -77,7 +95,6 @@ func run(c *call, args []string) int {
 	return 1
 }
 
-// isClosedPipe matters on Windows. Elsewhere a write to a closed standard output ends the process quietly.
 func isClosedPipe(err error) bool {
 	const brokenPipe, noData = syscall.Errno(109), syscall.Errno(232)
 	return errors.Is(err, syscall.EPIPE) || runtime.GOOS == "windows" && (errors.Is(err, brokenPipe) || errors.Is(err, noData))

@@ -28,10 +28,11 @@ is 3, with the outputs written, if the job does not fit in memory.`,
 	},
 	flags: func(fs *pflag.FlagSet) func(*call) error {
 		f := compileFlags{
-			dir:  fs.StringP("output", "o", output.DefaultDir, "the `folder` to write into"),
-			emit: fs.String("emit", output.DefaultEmit, "the `list` of files to write; also perfetto, svg, all or none"),
-			dump: fs.String("dump-after", "", "print the IR after a `pass`, in place of the report: "+strings.Join(passes.Names(), ", ")),
-			sets: setFlag(fs), json: jsonFlag(fs),
+			dir:     fs.StringP("output", "o", output.DefaultDir, "the `folder` to write into"),
+			emit:    fs.String("emit", output.DefaultEmit, "the `list` of files to write; also perfetto, svg, all or none"),
+			dump:    fs.String("dump-after", "", "print the IR after a `pass`, in place of the report: "+strings.Join(passes.Names(), ", ")),
+			details: fs.Bool("details", false, "print the whole report: compute by module, each rank's idle time, traffic, runners-up and all that was inferred"),
+			sets:    setFlag(fs), json: jsonFlag(fs),
 		}
 		return f.run
 	},
@@ -40,7 +41,7 @@ is 3, with the outputs written, if the job does not fit in memory.`,
 type compileFlags struct {
 	dir, emit, dump *string
 	sets            *[]string
-	json            *bool
+	json, details   *bool
 }
 
 func (f compileFlags) run(c *call) error {
@@ -55,7 +56,7 @@ func (f compileFlags) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	result, err := untilInterrupt(c, func() (*passes.Result, error) { return passes.Compile(job) })
+	result, err := passes.CompileContext(c.ctx, job)
 	if err != nil {
 		return err
 	}
@@ -91,10 +92,15 @@ func (f compileFlags) print(c *call, r *report.Report, result *passes.Result, wr
 	case *f.dump != "":
 		return result.Dump(c.stdout, *f.dump)
 	}
-	fmt.Fprintln(c.stdout, r.Text(tui.Width(c.stdout)))
+	width := tui.Width(c.stdout)
+	fmt.Fprintln(c.stdout, r.Text(width, *f.details))
 	if err := tui.Print(c.stdout, result.Timeline); err != nil {
 		return err
 	}
-	_, err := fmt.Fprint(c.stdout, "\n", r.Tables(tui.Width(c.stdout)), report.Files(written))
+	rest := report.Files(written) + "\n--details adds the compute by module, each rank's idle time, the traffic and all that was inferred.\n"
+	if *f.details {
+		rest = "\n" + r.Tables(width) + report.Files(written)
+	}
+	_, err := io.WriteString(c.stdout, rest)
 	return err
 }

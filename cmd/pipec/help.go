@@ -60,11 +60,12 @@ func overview() string {
 hardware, and shows where the time and the memory go.
 
 Usage: pipec COMMAND [ARGUMENTS] [FLAGS]
-
-Commands:
 `)
-	for _, cmd := range commands {
-		fmt.Fprintf(&b, "  %-11s %s\n", cmd.name, cmd.summary)
+	for _, t := range tasks {
+		b.WriteString("\n" + t.title + ":\n")
+		for _, cmd := range t.commands {
+			fmt.Fprintf(&b, "  %-11s %s\n", cmd.name, cmd.summary)
+		}
 	}
 	b.WriteString(`
 Start with a job file, or with a training log or launch script that you have:

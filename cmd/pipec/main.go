@@ -6,10 +6,33 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"syscall"
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
-	os.Exit(run(&call{ctx: ctx, stdout: os.Stdout, stderr: os.Stderr}, os.Args[1:]))
+	// A write to a closed pipe then fails and does not end the process, so a warning cannot cost the outputs.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	os.Exit(run(&call{ctx: untilSignal(), stdout: os.Stdout, stderr: os.Stderr}, os.Args[1:]))
+}
+
+// signalled is the cause of a context that a signal ended.
+type signalled syscall.Signal
+
+func (s signalled) Error() string { return syscall.Signal(s).String() }
+func (signalled) Unwrap() error   { return context.Canceled }
+
+// untilSignal returns a context that ends at Ctrl-C, or at the SIGTERM or SIGHUP of a job scheduler.
+func untilSignal() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	caught := make(chan os.Signal, 1)
+	signal.Notify(caught, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(caught, syscall.SIGHUP)
+	}
+	go func() {
+		number, _ := (<-caught).(syscall.Signal)
+		cancel(signalled(number))
+		signal.Stop(caught) // a second signal ends the process at once
+	}()
+	return ctx
 }

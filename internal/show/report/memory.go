@@ -105,7 +105,7 @@ func (r *Report) writeMemory(p *page) {
 		}
 	}
 	p.row("", "%s", strings.Join(parts, ", "))
-	if len(m.Alive) > 0 {
+	if len(m.Alive) > 0 && (p.details || !r.Fits) {
 		p.row("", "micro-batches alive: %s", summarise(m.Alive, 4, func(a Alive) string { return fmt.Sprintf("%d in stage %d", a.Microbatches, a.Stage) }))
 	}
 	if !r.Fits {

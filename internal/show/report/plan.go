@@ -77,16 +77,22 @@ func rules(byLayer spec.Rules) []Rule {
 // writePlan gives a line to each pass. One that the planner chose is marked.
 func (r *Report) writePlan(p *page) {
 	plan, given, par := &r.Plan, &r.given.Passes, &r.result.Job.Parallel
+	var unused []string
 	row := func(pass string, set bool, format string, args ...any) {
 		if !set {
 			pass += " *"
 		}
-		p.row("  "+pass, format, args...)
+		if value := fmt.Sprintf(format, args...); value != "none" || p.details {
+			p.row("  "+pass, "%s", value)
+		} else {
+			unused = append(unused, pass)
+		}
 	}
-	p.row("Plan", "%s; %s micro-batches of %d (* chosen by auto)", sizes(r.result.Job), units.Int(r.Microbatches), r.given.Training.MicroBatch)
+	p.row("Plan", "%s; %s micro-batches of %d (* by auto)", sizes(r.result.Job), units.Int(r.Microbatches), r.given.Training.MicroBatch)
 	row("balance", given.Balance.Set, "%s", plan.Layout)
-	if row("schedule", given.Schedule.Set, "%s%s", plan.Schedule, gap(plan.BoundGapRatio)); len(r.Runners) > 0 {
-		p.row("", "runners-up, as estimated: %s", summarise(r.Runners, 4, func(x Runner) string {
+	row("schedule", given.Schedule.Set, "%s%s", plan.Schedule, gap(plan.BoundGapRatio))
+	if len(r.Runners) > 0 {
+		p.detail("", "runners-up, as estimated: %s", summarise(r.Runners, 4, func(x Runner) string {
 			text := fmt.Sprintf("%s %s in %s", x.Schedule, units.Seconds(x.StepTimeS), units.Bytes(x.PeakMemoryBytes))
 			return text + choose(x.Fits, "", " (too much)")
 		}))
@@ -102,12 +108,15 @@ func (r *Report) writePlan(p *page) {
 	if r.Memory.HostBytes > 0 {
 		p.row("", "a device keeps up to %s on its host", units.Bytes(r.Memory.HostBytes))
 	}
+	if len(unused) > 0 {
+		p.row("  not used", "%s", strings.Join(unused, ", "))
+	}
 	if r.Devices > r.given.Cluster.DevicesPerNode {
 		p.row("  network", "%s", r.Network.Setting())
 	}
 	r.writeFrameworks(p)
 	if len(r.Inferred) > 0 {
-		p.row("  inferred", "%s", strings.Join(r.Inferred, "; "))
+		p.brief("  inferred", strings.Join(r.Inferred, "; "))
 	}
 }
 
@@ -188,7 +197,7 @@ func (r *Report) writeFrameworks(p *page) {
 		if f.Caveat != "" {
 			p.row("", "%s", f.Caveat)
 		} else if !f.Runs {
-			p.row("", "%s %s%s", framework.Title(f.Name), f.Reasons[0], choose(len(f.Reasons) > 1, fmt.Sprintf(" (and %d more)", len(f.Reasons)-1), ""))
+			p.detail("", "%s %s%s", framework.Title(f.Name), f.Reasons[0], choose(len(f.Reasons) > 1, fmt.Sprintf(" (and %d more)", len(f.Reasons)-1), ""))
 		}
 	}
 }

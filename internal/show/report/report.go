@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pipec-dev/pipec/internal/base/framework"
+	"github.com/pipec-dev/pipec/internal/show/breakdown"
 	"github.com/pipec-dev/pipec/internal/study/network"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
@@ -23,6 +24,7 @@ type Report struct {
 	StepTimeS       float64 `json:"step_time_s"`
 	TokensPerS      float64 `json:"tokens_per_s"`
 	MFU             float64 `json:"mfu"`
+	TFLOPSPerDevice float64 `json:"tflops_per_device"`
 	FLOPConvention  string  `json:"flop_convention"`
 	ModelFLOPs      float64 `json:"model_flops"`
 	BubbleRatio     float64 `json:"bubble_ratio"`
@@ -40,6 +42,7 @@ type Report struct {
 	Plan       Plan             `json:"plan"`
 	Stages     []Stage          `json:"stages"`
 	Ranks      []Rank           `json:"ranks"`
+	Compute    []breakdown.Kind `json:"compute"`
 	Comm       map[string]Comm  `json:"comm"`
 	Network    *network.Summary `json:"network,omitempty"`
 	Runners    []Runner         `json:"runners_up"`
@@ -139,6 +142,8 @@ func New(given *spec.Job, result *passes.Result) *Report {
 		Comm: map[string]Comm{}, Runners: []Runner{}, Inferred: append([]string{}, given.Inferred...), Warnings: warnings(given, result),
 		Accuracy: newAccuracy(job), given: given, result: result,
 	}
+	r.TFLOPSPerDevice = r.ModelFLOPs / r.StepTimeS / float64(r.Devices) / 1e12
+	r.Compute = breakdown.Of(result.Timeline, breakdown.NewPeaks(&job.Cluster.Device, result.Program))
 	r.addPipeline()
 	for _, kind := range traffic {
 		c := sum.Comm[kind]

@@ -78,6 +78,14 @@ func TestFiguresAddUp(t *testing.T) {
 		for _, c := range r.Comm {
 			byKind += c.ExposedS
 		}
+		var kernels, byRank float64
+		for _, k := range r.Compute {
+			kernels += k.TimeS
+		}
+		for _, rank := range r.Ranks {
+			byRank += (rank.ComputeS + rank.RecomputeS) / float64(len(r.Ranks))
+		}
+		same("the compute by kind", kernels, byRank)
 		m := r.Memory
 		same("the bubble ratio", r.BubbleRatio, bubble/r.StepTimeS)
 		same("the exposed traffic", byKind, exposed)
@@ -88,7 +96,7 @@ func TestFiguresAddUp(t *testing.T) {
 
 func TestTextKeepsToItsWidthAndShowsNamesAsText(t *testing.T) {
 	r := small(t, `name="a\e[2Jb"`, "passes.schedule=auto", `measured={step_time: 1s, source: "x\ay"}`)
-	out := r.Text(80) + r.Tables(80)
+	out := r.Text(80, false) + r.Text(80, true) + r.Tables(80)
 	if strings.ContainsAny(out, "\x1b\a") {
 		t.Errorf("control characters reach the terminal:\n%q", out)
 	}

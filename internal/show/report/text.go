@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -8,13 +9,14 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
+	"github.com/pipec-dev/pipec/internal/show/breakdown"
 	"github.com/pipec-dev/pipec/internal/show/output"
 )
 
-// Text is the report above the timeline, wrapped to a width: whether the job fits,
-// how fast it is, where the time goes, and what the plan is.
-func (r *Report) Text(width int) string {
-	p, job := &page{width: width}, r.result.Job
+// Text is the report above the timeline, wrapped to a width: whether the job fits, how fast it is, where the
+// time goes, what the plan is and what to change. Without details it keeps a small job's whole screen to about 50 lines.
+func (r *Report) Text(width int, details bool) string {
+	p, job := &page{width: width, details: details}, r.result.Job
 	active := choose(r.Params.Active < r.Params.Total, " ("+units.Count(r.Params.Active)+" active)", "")
 	fmt.Fprintf(p, "%s: %s parameters%s on %s × %s\n\n", text.Printable(r.Name), units.Count(r.Params.Total), active,
 		units.Int(r.Devices), text.Printable(job.Cluster.Device.Name))
@@ -29,11 +31,9 @@ func (r *Report) Text(width int) string {
 }
 
 func (r *Report) writeSpeed(p *page) {
-	p.row("Step", "%s, %s tokens/s, MFU %s", units.Seconds(r.StepTimeS), units.Count(r.TokensPerS), units.Percent(r.MFU))
-	p.row("", "MFU counts %s", Convention)
-	if r.Run != nil {
-		p.row("", "%s tokens take %.3g days and %s device-hours", units.Count(r.given.Training.Tokens), r.Run.Days, units.Count(r.Run.DeviceHours))
-	}
+	p.row("Step", "%s, %s tokens/s, MFU %s, %.0f TFLOP/s a device", units.Seconds(r.StepTimeS), units.Count(r.TokensPerS), units.Percent(r.MFU), r.TFLOPSPerDevice)
+	p.detail("", "MFU counts %s", Convention)
+	r.writeRun(p)
 	if m := r.Measured; m != nil {
 		var parts []string
 		if m.StepTimeS > 0 {
@@ -51,7 +51,10 @@ func (r *Report) writeSpeed(p *page) {
 
 func (r *Report) writeTimes(p *page) {
 	sum := r.result.Summary
-	var exposed, idle []string
+	var kinds, exposed, idle []string
+	for _, k := range r.Compute[:min(len(r.Compute), 3)] {
+		kinds = append(kinds, k.Kind+" "+units.Seconds(k.TimeS))
+	}
 	for _, kind := range traffic {
 		if c := sum.Comm[kind]; c.Total > 0 && c.Exposed*2000 > sum.Step {
 			exposed = append(exposed, kind.String()+" "+units.Duration(c.Exposed))
@@ -68,19 +71,22 @@ func (r *Report) writeTimes(p *page) {
 		time   time.Duration
 		detail []string
 	}{
-		{"compute", sum.Mean.Compute, nil}, {"recompute", sum.Mean.Recompute, nil}, {"exposed comm", sum.Mean.ExposedComm, exposed},
+		{"compute", sum.Mean.Compute, kinds}, {"recompute", sum.Mean.Recompute, nil}, {"exposed comm", sum.Mean.ExposedComm, exposed},
 		{"host wait", sum.Mean.HostWait, nil}, {"bubble", sum.Mean.Bubble, idle},
 	} {
 		share := float64(part.time) / float64(sum.Step)
-		p.row("  "+part.name, "%-8s %5s  %s", units.Duration(part.time), units.Percent(share), strings.Join(part.detail, ", "))
+		if p.details || share >= 0.0005 {
+			label := fmt.Sprintf("  %-*s%-8s %5s  ", labelWidth-2, part.name, units.Duration(part.time), units.Percent(share))
+			p.WriteString(text.Wrap(label, cmp.Or(strings.Join(part.detail, ", "), " "), p.width))
+		}
 	}
 	if all := sum.Comm.Sum(); all.Total > 0 {
-		steady := choose(r.SteadyOverlap > 0, ", and "+units.Percent(r.SteadyOverlap)+" of the layers' and the pipeline's in the steady state", "")
+		steady := choose(p.details && r.SteadyOverlap > 0, ", and "+units.Percent(r.SteadyOverlap)+" of the layers' and the pipeline's in the steady state", "")
 		p.row("  overlap", "compute hides %s of all transfer time%s", units.Percent(r.OverlapRatio), steady)
 	}
 }
 
-// Tables is the report below the timeline: each rank's idle time by class, and the traffic.
+// Tables is the details below the timeline: the compute by kind and module, each rank's idle time by class, and the traffic.
 func (r *Report) Tables(width int) string {
 	sum := r.result.Summary
 	cell := func(d time.Duration) string { return choose(d > 0, units.Duration(d), "-") }
@@ -107,7 +113,7 @@ func (r *Report) Tables(width int) string {
 			comm = append(comm, []string{kind.String(), cell(c.Total), units.Percent(c.OverlapRatio()), size(c.IntraNodeBytes), size(c.InterNodeBytes)})
 		}
 	}
-	tables := text.Columns("", 1, rows...) + choose(len(comm) > 1, "\n"+text.Columns("", 1, comm...), "")
+	tables := text.Columns("", 1, breakdown.Rows(r.Compute, r.StepTimeS, 4)...) + "\n" + text.Columns("", 1, rows...) + choose(len(comm) > 1, "\n"+text.Columns("", 1, comm...), "")
 	if links := r.Network.LinkRows(); links != nil { // on the ideal fabric there is no more to say
 		tables += "\n" + text.Columns("", 1, r.Network.TrafficRows()...) + "\n" + text.Columns("", 1, links...) + "\n"
 		for _, remark := range r.Network.Remarks() {
