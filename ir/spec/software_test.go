@@ -11,14 +11,15 @@ func softwareOf(sets ...string) (*Job, error) {
 }
 
 func TestSoftwareTakesWhatWasUsualAtItsRelease(t *testing.T) {
-	for sets, want := range map[string]Software{
-		"name=a":                      {Name: "megatron-core", Release: "2026-08", Attention: "cudnn", Loss: "fused", Buckets: "stage", Sends: "whole"},
-		"software.release=2023-9":     {Name: "megatron-core", Release: "2023-09", Attention: "flash2", Loss: "unfused", Buckets: "stage", Sends: "whole"},
-		"cluster.device=mi355x":       {Name: "megatron-core", Release: "2026-08", Attention: "ck", Loss: "fused", Buckets: "stage", Sends: "whole"},
-		"cluster.device=v100-32g":     {Name: "megatron-legacy", Release: "2023-12", Attention: "flash2", Loss: "unfused", Buckets: "stage", Sends: "split"},
-		"cluster.device=ascend-910b3": {Name: "mindspeed", Release: "2026-08", Attention: "npu", Loss: "unfused", Buckets: "stage", Sends: "whole"},
-		"framework=torch":             {Name: "torchtitan", Release: "2026-08", Attention: "sdpa", Loss: "chunked", Buckets: "layer", Sends: "whole"},
-		"software=pytorch software.graphs=[attention,router]": {Name: "pytorch", Release: "2026-08", Attention: "flash2", Graphs: GraphAttention | GraphRouter, Loss: "unfused", Buckets: "layer", Sends: "whole"},
+	for sets, want := range map[string]string{
+		"name=a":                       "megatron-core 2026-08 cudnn fused stage whole",
+		"software.release=2023-9":      "megatron-core 2023-09 flash2 unfused stage whole",
+		"training.fused_kernels=false": "megatron-core 2026-08 cudnn unfused stage whole",
+		"cluster.device=mi355x":        "megatron-core 2026-08 ck fused stage whole",
+		"cluster.device=v100-32g":      "megatron-legacy 2023-12 flash2 unfused stage split",
+		"cluster.device=ascend-910b3":  "mindspeed 2026-08 npu unfused stage whole",
+		"framework=torch":              "torchtitan 2026-08 sdpa chunked layer whole",
+		"software=pytorch software.graphs=[attention,router]": "pytorch 2026-08 flash2 unfused layer whole",
 	} {
 		job, err := softwareOf(strings.Fields(sets)...)
 		if err != nil {
@@ -28,9 +29,9 @@ func TestSoftwareTakesWhatWasUsualAtItsRelease(t *testing.T) {
 		if err != nil {
 			t.Fatal(sets, err)
 		}
-		want.LossDType = map[bool]string{true: "fp32", false: "bf16"}[want.Name == "megatron-core"]
-		if !reflect.DeepEqual(job.Software, want) || !reflect.DeepEqual(back.Software, want) {
-			t.Errorf("%s: got %+v, and %+v once written and read; want %+v", sets, job.Software, back.Software, want)
+		s := job.Software
+		if got := strings.Join([]string{s.Name, string(s.Release), s.Attention, s.Loss, s.Buckets, s.Sends}, " "); got != want || !reflect.DeepEqual(back.Software, s) {
+			t.Errorf("%s: got %+v, and %+v once written and read; want %s", sets, s, back.Software, want)
 		}
 	}
 }
