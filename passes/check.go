@@ -8,6 +8,7 @@ import (
 	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/internal/model/module"
 	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/estimate"
 	"github.com/pipec-dev/pipec/passes/internal/lower"
 	"github.com/pipec-dev/pipec/passes/internal/plan"
 )
@@ -18,7 +19,7 @@ const maxLayerRuns = 1 << 19
 
 // checkPasses refuses choices that cannot work together, or that have nothing to act on.
 func checkPasses(job *spec.Job) error {
-	return errors.Join(checkSize(job), checkSchedule(job), checkLayout(job), checkModules(job))
+	return errors.Join(checkSize(job), checkSchedule(job), checkLayout(job), plan.Spoiled(job), checkModules(job))
 }
 
 func checkSize(job *spec.Job) error {
@@ -37,7 +38,7 @@ func checkSchedule(job *spec.Job) error {
 	}
 	s := passes.Schedule.Value
 	name := cmp.Or(string(s.Kind), "the order")
-	splits, pairs := plan.Traits(s)
+	splits, pairs := estimate.Traits(s)
 	switch {
 	case splits && passes.SplitBackward.Set && !passes.SplitBackward.Value:
 		return job.Errorf("passes.split_backward", "Set it to true, or use a schedule with whole backwards, such as 1f1b or interleaved.",
@@ -68,12 +69,6 @@ func checkModules(job *spec.Job) error {
 		own := spec.Modules(u.Facts().Modules)
 		recompute, swap := lower.Rule(passes.Recompute.Value, u), lower.Rule(passes.Swap.Value, u)
 		has, recomputed, swapped = has|own, recomputed|recompute, swapped|swap
-		for _, m := range module.Each(swap & own) {
-			if spoilers := recompute & own & spec.Modules(module.Of(m).Spoilers); spoilers != 0 {
-				return job.Errorf("passes.swap", "Leave one of the two out for that layer.",
-					"layer %d recomputes %v, which leaves nothing of %v to swap", u.Rule, spoilers, m)
-			}
-		}
 	}
 	hint := func(allowed uint16) string {
 		return fmt.Sprintf("Leave it out. This model has %v.", has&spec.Modules(allowed))

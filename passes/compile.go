@@ -16,6 +16,7 @@ import (
 
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/estimate"
 	"github.com/pipec-dev/pipec/passes/internal/lower"
 	"github.com/pipec-dev/pipec/passes/internal/plan"
 	"github.com/pipec-dev/pipec/passes/internal/weave"
@@ -47,6 +48,8 @@ type Result struct {
 	// What recompute frees on the fullest rank, and what swap frees after that, as the planner estimates them.
 	RecomputeFrees, SwapFrees int64
 	Routing                   Routing
+	// SkewExcess is the bytes by which a plan that fits would not, if its routing were more uneven by the job's margin.
+	SkewExcess int64
 
 	plan *plan.Plan
 	hw   *hardware.Model
@@ -90,19 +93,13 @@ func (p *Planner) CompileContext(ctx context.Context, job *spec.Job) (*Result, e
 	if job.Cluster.Placement.Order == "auto" {
 		return p.compilePlaced(ctx, job, hw)
 	}
-	plans, others, err := planner.Plans(ctx)
+	j := judge{job: job, hw: hw}
+	best, runners, err := planner.Search(ctx, j.measure, j.record)
 	if err != nil {
 		return nil, err
 	}
-	j := judge{ctx: ctx, job: job, hw: hw}
-	if err := j.weigh(plans, others); err != nil {
-		return nil, err
-	}
-	if err := j.reconsider(planner.Tables()); err != nil {
-		return nil, err
-	}
-	j.best.describe(job, plans)
-	return j.best, nil
+	j.last.describe(job, best, runners)
+	return j.last, nil
 }
 
 // compilePlaced compiles job in the order on the hosts that sends the least across segments and pods.
@@ -118,12 +115,9 @@ func (p *Planner) compilePlaced(ctx context.Context, job *spec.Job, hw *hardware
 	return p.CompileContext(ctx, &placed)
 }
 
-// build runs the passes on a plan, and replays the program.
-func build(job *spec.Job, hw *hardware.Model, p *plan.Plan) (*Result, error) {
-	c := newCompilation(job, hw, p, weave.Effort)
-	if err := c.run("", nil); err != nil {
-		return nil, err
-	}
+// result replays a finished compilation.
+func (c *compilation) result() (*Result, error) {
+	job, hw, p := c.job, c.hw, c.plan
 	timeline, err := replay.Run(c.program)
 	if err != nil {
 		return nil, err
@@ -133,7 +127,7 @@ func build(job *spec.Job, hw *hardware.Model, p *plan.Plan) (*Result, error) {
 		HostMemory: p.HostPeak, Params: make([]int64, len(timeline.Ranks)), Gap: p.Gap, plan: p, hw: hw,
 	}
 	host := int64(job.Cluster.Device.HostMemory)
-	r.Fits = r.Summary.PeakMemory <= plan.Limit(job) && (host == 0 || r.HostMemory <= host)
+	r.Fits = r.Summary.PeakMemory <= estimate.Limit(job) && (host == 0 || r.HostMemory <= host)
 	for _, s := range c.stages {
 		for _, b := range s.buckets {
 			r.Params[s.rank] += b.Params
@@ -146,14 +140,12 @@ func build(job *spec.Job, hw *hardware.Model, p *plan.Plan) (*Result, error) {
 }
 
 // describe adds to the winner what the report says of it.
-func (r *Result) describe(job *spec.Job, plans []*plan.Plan) {
-	p := r.plan
+func (r *Result) describe(job *spec.Job, p *plan.Plan, runners []*plan.Plan) {
+	r.plan, r.SkewExcess = p, p.Cramped
 	r.Job = p.Apply(job)
 	r.ModelFLOPs, r.MFU = utilisation(job, r.hw, &p.Estimate, r.Timeline.Step)
-	for _, other := range plans {
-		if name := other.Name(); name != p.Name() {
-			r.Runners = append(r.Runners, Runner{name, newEstimate(job, r.hw, &other.Estimate)})
-		}
+	for _, other := range runners {
+		r.Runners = append(r.Runners, Runner{other.Name(), newEstimate(job, r.hw, &other.Estimate)})
 	}
 	none := make(spec.Rules, len(p.Recompute))
 	if rank := r.Summary.PeakRank; !slices.Equal(p.Recompute, none) || !slices.Equal(p.Swap, none) {
@@ -162,7 +154,7 @@ func (r *Result) describe(job *spec.Job, plans []*plan.Plan) {
 	}
 }
 
-func utilisation(job *spec.Job, hw *hardware.Model, e *plan.Estimate, step time.Duration) (flops, mfu float64) {
+func utilisation(job *spec.Job, hw *hardware.Model, e *estimate.Estimate, step time.Duration) (flops, mfu float64) {
 	devices := float64(job.Cluster.Devices)
 	flops = e.ModelFLOPs * devices / float64(job.Parallel.PP)
 	return flops, flops / (devices * hw.Peak(2) * step.Seconds())

@@ -8,6 +8,7 @@ import (
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes/internal/plan"
+	"github.com/pipec-dev/pipec/passes/internal/profile"
 	"github.com/pipec-dev/pipec/replay"
 	"github.com/pipec-dev/pipec/replay/hardware"
 	"github.com/pipec-dev/pipec/schedule"
@@ -16,7 +17,7 @@ import (
 
 // measure is how the planner learns what a unit costs: it runs the passes on a stage
 // that holds only copies of that unit, and replays the stage's blocks one at a time.
-func measure(job *spec.Job, hw *hardware.Model, units []layers.Unit, option plan.Option, mode plan.Mode) plan.Sample {
+func measure(job *spec.Job, hw *hardware.Model, units []layers.Unit, option profile.Option, mode profile.Mode) profile.Sample {
 	rules := units[0].Rule + 1
 	p := &plan.Plan{Mode: mode, Recompute: slices.Repeat(spec.Rules{option.Recompute}, rules), Swap: slices.Repeat(spec.Rules{option.Swap}, rules)}
 	c, s := newCompilation(job, hw, p, 0), &stage{in: units[0].In, units: units}
@@ -36,7 +37,7 @@ func measure(job *spec.Job, hw *hardware.Model, units []layers.Unit, option plan
 	if mode.Overlap.FB {
 		run, next := b.forward(), c.addRun(s.graph, 0, 0)
 		b.pause(run)
-		b.segments = append(b.segments, plan.Woven)
+		b.segments = append(b.segments, profile.Woven)
 		b.issue(c.block(blockKey{{s, schedule.Forward}, {s, schedule.Backward}}), next, run)
 		b.mark()
 		b.add(unmeasured, part{s, schedule.Backward}, next)
@@ -64,7 +65,7 @@ type bench struct {
 	*compilation
 	stage    *stage
 	marks    *ir.Graph
-	segments []int // what lies before each mark: an index into plan.Sample.Blocks, or unmeasured
+	segments []int // what lies before each mark: an index into profile.Sample.Blocks, or unmeasured
 }
 
 func newBench(c *compilation, s *stage) *bench {
@@ -107,7 +108,7 @@ func (b *bench) add(segment int, p part, run int32) {
 }
 
 // read replays the bench, and reads each block's figures off the timeline.
-func (b *bench) read() (sample plan.Sample) {
+func (b *bench) read() (sample profile.Sample) {
 	t, err := replay.Run(b.program)
 	if err != nil {
 		panic(err) // one device with no edges has nothing to deadlock on
@@ -116,7 +117,7 @@ func (b *bench) read() (sample plan.Sample) {
 	spans := rank.Lanes[0].Spans
 	moments, usage := rank.MemoryCurve()
 	var from time.Duration
-	var block plan.Block
+	var block profile.Block
 	var held int64
 	segments := b.segments
 	for _, s := range spans {
@@ -135,7 +136,7 @@ func (b *bench) read() (sample plan.Sample) {
 		if block.After = held; segments[0] != unmeasured {
 			sample.Blocks[segments[0]] = block
 		}
-		from, segments, block = s.End, segments[1:], plan.Block{}
+		from, segments, block = s.End, segments[1:], profile.Block{}
 	}
 	for phase, ops := range b.stage.phases {
 		for _, i := range ops {

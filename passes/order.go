@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/pipec-dev/pipec/ir"
-	"github.com/pipec-dev/pipec/passes/internal/plan"
+	"github.com/pipec-dev/pipec/passes/internal/estimate"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
@@ -12,7 +12,7 @@ import (
 func order(c *compilation) {
 	job, sched := c.job, c.plan.Schedule
 	o := orderer{compilation: c, runs: make([]int32, sched.Stages*sched.Microbatches)}
-	c.program = &ir.Program{Name: job.Name, Overlapped: plan.Overlapped(job), Runs: make([]ir.Run, 0, len(o.runs)+len(sched.Ranks))}
+	c.program = &ir.Program{Name: job.Name, Overlapped: estimate.Overlapped(job), Runs: make([]ir.Run, 0, len(o.runs)+len(sched.Ranks))}
 	for rank, actions := range sched.Ranks {
 		for _, a := range actions {
 			if a.Phase == schedule.Forward {

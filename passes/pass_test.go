@@ -12,6 +12,7 @@ import (
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes/internal/optim"
 	"github.com/pipec-dev/pipec/passes/internal/plan"
+	"github.com/pipec-dev/pipec/passes/internal/profile"
 	"github.com/pipec-dev/pipec/replay/hardware"
 	"github.com/pipec-dev/pipec/schedule"
 )
@@ -84,8 +85,8 @@ func TestEachPassOnATinyStage(t *testing.T) {
 			want: "in norm up act_offload act out dx:act_prefetch " + backward},
 		"shard": {sets: []string{"parallel.dp=2", "parallel.zero=3"}, ops: mlp(), passes: []step{deriveBackward, shard},
 			want: "in weight_gather norm up act out dx:receive dx:weight_gather dx:act dx:up dw:up dw:grad_sync dw:up_accumulate dx:norm dx:send"},
-		"hostorder": {plan: plan.Plan{Mode: plan.Mode{HostOrder: true}}, ops: synced, passes: []step{coverSyncs}, want: "in shared sync routed"},
-		"tile": {plan: plan.Plan{Mode: plan.Mode{Overlap: spec.Overlap{TP: true}}}, sets: []string{"parallel.tp=4"}, ops: gathered, passes: []step{tile},
+		"hostorder": {plan: plan.Plan{Mode: profile.Mode{HostOrder: true}}, ops: synced, passes: []step{coverSyncs}, want: "in shared sync routed"},
+		"tile": {plan: plan.Plan{Mode: profile.Mode{Overlap: spec.Overlap{TP: true}}}, sets: []string{"parallel.tp=4"}, ops: gathered, passes: []step{tile},
 			want: "in gather gather up up"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -116,7 +117,7 @@ func TestPriceHandsOverOnOneDevice(t *testing.T) {
 func TestSplitAndWeaveSendBeforeTheDw(t *testing.T) {
 	ops := mlp()
 	ops[0].Group, ops[0].Peer, ops[0].BackBytes, ops[4].Group, ops[4].Peer = ir.Pipeline, 1, 1<<24, ir.Pipeline, 1
-	c, s := tiny(t, plan.Plan{Mode: plan.Mode{Split: true, Overlap: spec.Overlap{P2P: true}}}, ops, "parallel.pp=2")
+	c, s := tiny(t, plan.Plan{Mode: profile.Mode{Split: true, Overlap: spec.Overlap{P2P: true}}}, ops, "parallel.pp=2")
 	deriveBackward(c, s)
 	price(c, s)
 	splitBackward(c, s)

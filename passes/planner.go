@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/estimate"
 	"github.com/pipec-dev/pipec/passes/internal/plan"
+	"github.com/pipec-dev/pipec/passes/internal/profile"
 	"github.com/pipec-dev/pipec/replay/hardware"
 )
 
@@ -16,8 +18,8 @@ import (
 // to use, and is safe for concurrent use.
 type Planner struct {
 	mu     sync.Mutex
-	orders *plan.Orders
-	tables map[string]*plan.Tables // by conditions
+	orders *estimate.Orders
+	tables map[string]*profile.Tables // by conditions
 }
 
 // Fresh returns a planner that shares with p the schedules it has built, and none of its measurements.
@@ -30,16 +32,16 @@ func (p *Planner) Fresh() *Planner {
 
 func (p *Planner) init() {
 	if p.orders == nil {
-		p.orders = new(plan.Orders)
+		p.orders = new(estimate.Orders)
 	}
 	if p.tables == nil {
-		p.tables = map[string]*plan.Tables{}
+		p.tables = map[string]*profile.Tables{}
 	}
 }
 
 // tablesFor returns the tables of the conditions under which job's layers run: everything in the job, but for
 // what the tables' own keys hold or what no layer depends on. So a new key of the job file is safe by default.
-func (p *Planner) tablesFor(job *spec.Job) (*plan.Tables, error) {
+func (p *Planner) tablesFor(job *spec.Job) (*profile.Tables, error) {
 	rest := *job
 	rest.Name, rest.Framework, rest.Inferred, rest.Warnings = "", "", nil, nil
 	rest.Parallel, rest.Passes, rest.Measured = spec.Parallel{}, spec.Passes{}, spec.Measured{}
@@ -53,7 +55,7 @@ func (p *Planner) tablesFor(job *spec.Job) (*plan.Tables, error) {
 	p.init()
 	tables := p.tables[string(conditions)]
 	if tables == nil {
-		tables = plan.NewTables(measure, p.orders)
+		tables = profile.NewTables(measure)
 		p.tables[string(conditions)] = tables
 	}
 	return tables, nil
@@ -74,7 +76,19 @@ func (p *Planner) planner(job *spec.Job) (*plan.Planner, *hardware.Model, error)
 	if err != nil {
 		return nil, nil, err
 	}
-	return plan.New(job, hw, tables), hw, nil
+	planner := plan.New(profile.New(job, hw, tables), p.orders)
+	if r := &job.Training.Routing; job.Model.MoE != nil && job.Parallel.ExpertRanks() > 1 && r.Capacity == 0 && r.Counts == nil && plan.SkewMargin(job) > 1 {
+		planner.Skewed = sync.OnceValue(func() *plan.Planner { return p.skewed(job) })
+	}
+	return planner, hw, nil
+}
+
+// skewed returns the planner of a job at its margin of skew, or nil if routing cannot be so uneven.
+func (p *Planner) skewed(job *spec.Job) *plan.Planner {
+	uneven := *job
+	uneven.Training.Routing.Skew *= plan.SkewMargin(job)
+	planner, _, _ := p.planner(&uneven)
+	return planner
 }
 
 // Estimate is what the planner's fast path says of a job, without the full replay.
@@ -85,7 +99,7 @@ type Estimate struct {
 	MFU        float64
 }
 
-func newEstimate(job *spec.Job, hw *hardware.Model, e *plan.Estimate) Estimate {
+func newEstimate(job *spec.Job, hw *hardware.Model, e *estimate.Estimate) Estimate {
 	_, mfu := utilisation(job, hw, e, e.Time)
 	return Estimate{StepTime: e.Time, PeakMemory: slices.Max(e.Peaks), Fits: e.Excess == 0, MFU: mfu}
 }
@@ -118,5 +132,5 @@ func (p *Planner) Bound(job *spec.Job) (Estimate, error) {
 		return Estimate{}, err
 	}
 	step, peak := planner.Bound()
-	return Estimate{StepTime: step, PeakMemory: peak, Fits: peak <= plan.Limit(job)}, nil
+	return Estimate{StepTime: step, PeakMemory: peak, Fits: peak <= estimate.Limit(job)}, nil
 }

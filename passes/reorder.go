@@ -49,18 +49,25 @@ func (c *compilation) appendNodes(nodes []weave.Node, s *stage, slots []ir.Slot,
 	g := s.graph
 	writers, nodeOf := g.Writers(), make([]int32, len(g.Ops)) // 1 + a node's index
 	t := tether{split: c.plan.Split, units: len(s.units), pace: pace, latest: -1, gate: -1, place: -1, begun: -1}
+	t.read = make([]bool, len(g.Tensors))
+	for i := range g.Ops {
+		for _, x := range g.Ops[i].Reads {
+			t.read[x] = true
+		}
+	}
 	for _, slot := range slots {
 		op := &g.Ops[slot.Op]
 		node := weave.Node{Time: op.Cost.Time, Lane: op.Cost.Lane, Async: slot.Async, Output: op.Kind == ir.Send}
+		free := true // it waits for nothing in the block, or only for weights, which are fetched ahead
 		for _, x := range op.Reads {
 			if w := nodeOf[writers[x]]; w > 0 {
-				node.Deps = append(node.Deps, w-1)
+				node.Deps, free = append(node.Deps, w-1), free && g.Tensors[x].Class == ir.Weights
 			}
 		}
 		if op.Kind == ir.Sync { // the next launch must follow the host's wait too
 			node.Latency, node.Eager = 2*op.Cost.Launch, !c.plan.HostOrder
 		}
-		t.tie(&node, int32(len(nodes)), op)
+		t.tie(&node, int32(len(nodes)), op, free)
 		nodes = append(nodes, node)
 		nodeOf[slot.Op] = int32(len(nodes))
 	}
@@ -78,27 +85,36 @@ type tether struct {
 	pace, begins []int32
 	latest, gate int32 // the path's last node so far, and its last before the present unit
 	place, begun int   // of the present unit, and of the last that the path has entered
-	dws          []pendingDw
+	dws          []pending
+	// Nothing in a block reads a sum of gradients, or the last results of a recomputed module. Left loose, those
+	// would run at its end and hold their inputs until then, so each must end before backward leaves its place.
+	loose []pending
+	read  []bool // for each tensor, whether an op reads it
 }
 
-// pendingDw is a dw that nothing waits for yet.
-type pendingDw struct {
+// pending is an op that nothing waits for yet.
+type pending struct {
 	node  int32
 	place int
 }
 
-func (t *tether) tie(node *weave.Node, n int32, op *ir.Op) {
+func (t *tether) tie(node *weave.Node, n int32, op *ir.Op, free bool) {
 	placed := op.Kind == ir.Prefetch || op.Kind == ir.Offload || op.Cost.Lane == ir.SyncLane
 	if placed { // its pass has put it where it is to start
 		t.gate = t.latest
 	} else if op.Place != t.place && op.Kind != ir.Receive {
 		t.place, t.gate = op.Place, t.latest
 	}
-	if len(node.Deps) == 0 && t.gate >= 0 { // or it would run first, and hold its memory throughout
+	if free && t.gate >= 0 { // or it would run first, and hold its memory throughout
 		node.Deps = append(node.Deps, t.gate)
 	}
 	if op.Phase == ir.Dw && op.Kind.Computes() {
-		node.Filler, t.dws = t.split, append(t.dws, pendingDw{n, op.Place})
+		node.Filler, t.dws = t.split, append(t.dws, pending{n, op.Place})
+	}
+	if op.Phase == ir.Dw && op.Cost.Lane == ir.SyncLane { // a sum of gradients may run beside the next unit
+		t.loose = append(t.loose, pending{n, op.Place - 1})
+	} else if op.Phase == ir.Recompute && !slices.ContainsFunc(op.Writes, func(x ir.TensorID) bool { return t.read[x] }) {
+		t.loose = append(t.loose, pending{n, op.Place})
 	}
 	if placed || op.Phase != ir.Forward && op.Phase != ir.Dx {
 		return
@@ -106,6 +122,12 @@ func (t *tether) tie(node *weave.Node, n int32, op *ir.Op) {
 	for len(t.dws) > 0 && t.waitsForDw(op) {
 		node.Deps, t.dws = append(node.Deps, t.dws[0].node), t.dws[1:]
 	}
+	t.loose = slices.DeleteFunc(t.loose, func(p pending) bool {
+		if p.place > op.Place {
+			node.Deps = append(node.Deps, p.node)
+		}
+		return p.place > op.Place
+	})
 	if t.latest = n; op.Kind != ir.Receive && op.Place != t.begun {
 		// A forward gets at most two units ahead, so its backward frees memory about as fast as it fills it.
 		if k := len(t.begins)*len(t.pace)/max(t.units, 1) - 1; k >= 0 {

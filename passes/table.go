@@ -71,6 +71,8 @@ type compilation struct {
 	config *graph.Config
 	plan   *plan.Plan
 	effort int // of the weave, for each block
+	// unchecked says that the IR is not checked after each pass, as only a winner's need be.
+	unchecked bool
 
 	stages  []*stage // by rank, then by number
 	blocks  map[blockKey]*ir.Block
@@ -125,6 +127,9 @@ func (c *compilation) run(last string, dump io.Writer) error {
 }
 
 func (c *compilation) check() error {
+	if c.unchecked {
+		return nil
+	}
 	if c.program != nil {
 		return c.program.Check()
 	}

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/passes/internal/estimate"
 	"github.com/pipec-dev/pipec/passes/internal/lower"
 	"github.com/pipec-dev/pipec/passes/internal/optim"
-	"github.com/pipec-dev/pipec/passes/internal/plan"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
@@ -28,7 +28,7 @@ func (c *compilation) addUpdates() {
 		if bytes, peer := u.shared(); bytes > 0 {
 			twins[min(rank, peer)] = append(twins[min(rank, peer)], u.add(&u.end, optim.Twin(bytes, peer), false))
 		}
-		if c.job.Cluster.Devices > 1 && !plan.Overlapped(c.job) {
+		if c.job.Cluster.Devices > 1 && !estimate.Overlapped(c.job) {
 			norms = append(norms, u.add(&u.end, optim.GradNorm(), false))
 		}
 		u.step()
@@ -191,7 +191,7 @@ func (u *updater) gatherWeights() {
 	if zero := u.job.Parallel.ZeRO; zero == 0 || zero == 3 {
 		return
 	}
-	block, overlap := &u.end, plan.PrefetchesWeights(u.job, u.plan.Overlap)
+	block, overlap := &u.end, estimate.PrefetchesWeights(u.job, u.plan.Overlap)
 	if overlap {
 		block = &ir.Block{}
 	}

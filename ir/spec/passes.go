@@ -25,6 +25,7 @@ type Passes struct {
 	Recompute     Choice[Rules]    `key:"recompute,always" enum:"@recomputable" doc:"The modules to recompute, none, or a list of rules by layer."`
 	Swap          Choice[Rules]    `key:"swap,always" enum:"@swappable" doc:"The activations to move to the host, none, or a list of rules by layer."`
 	HostOrder     Choice[bool]     `key:"host_order,always" doc:"Queue long kernels before a host sync, to cover it."`
+	SkewMargin    float64          `key:"skew_margin" max:"16" doc:"Auto keeps room for routing this many times as skewed as the job says. At 0 it keeps room for 1.1 times, but only where that costs under 0.3% of the step."`
 }
 
 // Balance is an equal number of layers in each stage, or a layout.

@@ -6,8 +6,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pipec-dev/pipec/internal/base/framework"
 	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/model/layers"
+	"github.com/pipec-dev/pipec/internal/model/module"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/schedule"
 )
@@ -16,7 +17,7 @@ import (
 var (
 	Recompute = pass[spec.Rules]{
 		field: func(p *spec.Passes) *spec.Choice[spec.Rules] { return &p.Recompute }, write: rules,
-		values: func(job *spec.Job) []spec.Rules { return uniform(job, Recomputable) },
+		values: func(job *spec.Job) []spec.Rules { return uniform(job, spec.Modules(module.Recomputable)) },
 		near:   func(plan *spec.Job) []spec.Rules { return uniform(plan, spec.Full) },
 		off:    func(job *spec.Job) spec.Rules { return Everywhere(job, spec.Full) },
 	}.row(Choice{
@@ -26,15 +27,15 @@ var (
 
 	Swap = pass[spec.Rules]{
 		field: func(p *spec.Passes) *spec.Choice[spec.Rules] { return &p.Swap }, write: rules,
-		values: func(job *spec.Job) []spec.Rules { return uniform(job, Swappable) },
+		values: func(job *spec.Job) []spec.Rules { return uniform(job, spec.Modules(module.Swappable)) },
 		near:   func(plan *spec.Job) []spec.Rules { return uniform(plan, 0) },
 		off:    func(job *spec.Job) spec.Rules { return Everywhere(job, 0) },
 	}.row(Choice{Key: "passes.swap", AutoWhy: "Activations then go to the host only where memory is short and the copy hides."})
 
 	Dispatch = pass[string]{
 		field: func(p *spec.Passes) *spec.Choice[string] { return &p.Dispatch }, write: func(s string) string { return s },
-		values: func(*spec.Job) []string { return Dispatchers },
-		off:    func(*spec.Job) string { return Dispatchers[0] },
+		values: func(*spec.Job) []string { return layers.Dispatchers },
+		off:    func(*spec.Job) string { return layers.Dispatchers[0] },
 	}.row(Choice{
 		Key: "passes.dispatch", AutoWhy: "Tokens then reach their experts by the quickest way on these links.", applies: hasExperts,
 		Step: "dispatch", Words: func(plan *spec.Job) string { return plan.Passes.Dispatch.Value },
@@ -87,15 +88,6 @@ var (
 )
 
 var passes = []*Choice{Recompute, Swap, Dispatch, Overlap, Split, Schedule, HostOrder, Balance}
-
-// The modules that can be recomputed, and swapped.
-const (
-	Recomputable = ^spec.Probs
-	Swappable    = spec.Probs | spec.Attention | spec.Activation
-)
-
-// Dispatchers lists the ways to bring tokens to their experts. The first is the plain one.
-var Dispatchers = []string{"alltoall", "allgather", "hierarchical", "deepep"}
 
 // pass is what a row needs to know of a key of spec.Passes.
 type pass[T any] struct {
@@ -151,14 +143,12 @@ func Everywhere(job *spec.Job, m spec.Modules) spec.Rules {
 // uniform lists the rules for no module, and then for each of some that the model has.
 func uniform(job *spec.Job, of spec.Modules) []spec.Rules {
 	var has spec.Modules
-	for layer := range job.Model.Layers {
-		has |= framework.Applicable(&job.Model, layer)
+	for _, u := range job.Model.Units() {
+		has |= spec.Modules(u.Facts().Modules)
 	}
 	list := []spec.Rules{Everywhere(job, 0)}
-	for m := spec.Modules(1); m != 0; m <<= 1 {
-		if has&of&m != 0 {
-			list = append(list, Everywhere(job, m))
-		}
+	for _, m := range module.Each(has & of) {
+		list = append(list, Everywhere(job, m))
 	}
 	return list
 }

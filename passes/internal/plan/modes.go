@@ -4,18 +4,22 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/base/choice"
 	"github.com/pipec-dev/pipec/internal/model/layers"
+	"github.com/pipec-dev/pipec/internal/model/module"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/estimate"
 	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/passes/internal/profile"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
 // mode makes the choices that hold for every stage, for one schedule.
-func (p *Planner) mode(s spec.Schedule) Mode {
+func (p *Planner) mode(s spec.Schedule) profile.Mode {
 	job, passes := p.job, &p.job.Passes
 	stages, splits, pairs := p.outline(s)
-	m := Mode{
+	m := profile.Mode{
 		Dispatch: passes.Dispatch.Value, Overlap: passes.Overlap.Value, HostOrder: passes.HostOrder.Value,
 		Split: passes.SplitBackward.Value || splits, Splits: splits,
 	}
@@ -25,11 +29,11 @@ func (p *Planner) mode(s spec.Schedule) Mode {
 	if !passes.Overlap.Set {
 		split := m.Split
 		for _, m.Overlap = range p.overlaps(pairs) {
-			if m.Split = split; p.permits(s, stages, m.apply) {
+			if m.Split = split; p.permitsMode(s, stages, m) {
 				break
 			}
 			if m.Overlap.FB && !split && !passes.SplitBackward.Set { // MindSpeed weaves only with the split
-				if m.Split = true; p.permits(s, stages, m.apply) {
+				if m.Split = true; p.permitsMode(s, stages, m) {
 					break
 				}
 			}
@@ -37,17 +41,17 @@ func (p *Planner) mode(s spec.Schedule) Mode {
 	}
 	if !passes.HostOrder.Set && job.Model.MoE != nil && job.Training.Routing.Capacity == 0 {
 		m.HostOrder = true
-		m.HostOrder = p.permits(s, stages, m.apply)
+		m.HostOrder = p.permitsMode(s, stages, m)
 	}
 
 	// cheaper takes another mode if a layer is faster under it.
-	cheaper := func(other Mode) {
-		if p.permits(s, stages, other.apply) && p.layerCost(other) < p.layerCost(m) {
+	cheaper := func(other profile.Mode) {
+		if p.permitsMode(s, stages, other) && p.layerCost(other) < p.layerCost(m) {
 			m = other
 		}
 	}
 	if !passes.Dispatch.Set {
-		for _, dispatch := range Dispatchers(job, p.epNodes())[1:] {
+		for _, dispatch := range p.profile.Dispatchers()[1:] {
 			other := m
 			other.Dispatch = dispatch
 			cheaper(other)
@@ -60,35 +64,39 @@ func (p *Planner) mode(s spec.Schedule) Mode {
 	return m
 }
 
+// sensible reports whether a mode goes with t's schedule, and does anything that the plan's own does not.
+func (t *trial) sensible(m profile.Mode, p *Plan) bool {
+	_, pairs := estimate.Traits(t.schedule())
+	switch {
+	case m.Splits && !m.Split, m.Overlap.FB && !pairs:
+		return false
+	case m.Dispatch != p.Dispatch:
+		return slices.Contains(t.Dispatchers(), m.Dispatch)
+	case m.HostOrder != p.HostOrder:
+		return t.Job.Training.Routing.Capacity == 0
+	case m.Split != p.Split:
+		return m.Overlap != spec.Overlap{}
+	}
+	return true
+}
+
 // overlaps lists the sets of overlaps that have something to act on, from all of them down to none.
 // A framework may take one overlap only with another, so they cannot be tried one at a time.
 func (p *Planner) overlaps(pairs bool) []spec.Overlap {
-	par := &p.job.Parallel
-	tp, dp := par.TP > 1 || par.ETP > 1, par.DP*par.CP > 1 || p.job.Model.MoE != nil && par.ExpertDP() > 1
+	can := choice.Hideable(p.job)
 	list := make([]spec.Overlap, 16)
 	for off := range list {
-		list[off] = spec.Overlap{FB: pairs && off&8 == 0, P2P: par.PP > 1 && off&4 == 0, TP: tp && off&2 == 0, DP: dp && off&1 == 0}
+		list[off] = spec.Overlap{FB: pairs && off&8 == 0, P2P: can.P2P && off&4 == 0, TP: can.TP && off&2 == 0, DP: can.DP && off&1 == 0}
 	}
 	return list
 }
 
-// Dispatchers lists those that differ from each other on a job whose EP groups span some nodes.
-func Dispatchers(job *spec.Job, nodes int) []string {
-	ranks := job.Parallel.ExpertRanks()
-	return slices.DeleteFunc(slices.Clone(layers.Dispatchers), func(d string) bool {
-		return d != layers.Dispatchers[0] && (job.Model.MoE == nil || ranks == 1) ||
-			d == "hierarchical" && (nodes == 1 || nodes == ranks) || d == "deepep" && !job.Cluster.Device.DeepEP
-	})
-}
-
-func (p *Planner) epNodes() int { return lower.EPNodes(p.job, p.hw) }
-
 // layerCost is the time of a micro-batch in all the layers.
-func (p *Planner) layerCost(m Mode) (cost time.Duration) {
-	for i := range p.classes {
-		if c := &p.classes[i]; c.unit.Kind == ir.LayerUnit {
-			price := p.price(c, c.fixed, m)
-			cost += time.Duration(c.count) * (price.cost - price.phases[schedule.Backward].lead/leadWeight)
+func (p *Planner) layerCost(m profile.Mode) (cost time.Duration) {
+	for i := range p.profile.Classes {
+		if c := &p.profile.Classes[i]; c.Unit.Kind == ir.LayerUnit {
+			price := p.profile.Price(c, c.Fixed, m)
+			cost += time.Duration(c.Count) * (price.Cost - price.Phases[schedule.Backward].Lead/leadWeight)
 		}
 	}
 	return cost
@@ -96,3 +104,21 @@ func (p *Planner) layerCost(m Mode) (cost time.Duration) {
 
 // leadWeight makes a send that starts early worth a little, so that it settles a tie.
 const leadWeight = 1000
+
+// Spoiled returns an error if some layer of a job recomputes what it is to swap.
+func Spoiled(job *spec.Job) error {
+	for _, u := range job.Model.Units() {
+		swap := lower.Rule(job.Passes.Swap.Value, u)
+		if swap == 0 {
+			continue
+		}
+		own := spec.Modules(u.Facts().Modules)
+		for _, m := range module.Each(swap & own) {
+			if spoilers := lower.Rule(job.Passes.Recompute.Value, u) & own & spec.Modules(module.Of(m).Spoilers); spoilers != 0 {
+				return job.Errorf("passes.swap", "Leave one of the two out for that layer.",
+					"layer %d recomputes %v, which leaves nothing of %v to swap", u.Rule, spoilers, m)
+			}
+		}
+	}
+	return nil
+}

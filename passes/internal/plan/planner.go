@@ -1,143 +1,123 @@
 package plan
 
 import (
+	"errors"
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/model/layers"
-	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/internal/base/framework"
 	"github.com/pipec-dev/pipec/ir/spec"
-	"github.com/pipec-dev/pipec/passes/internal/lower"
-	"github.com/pipec-dev/pipec/passes/internal/optim"
-	"github.com/pipec-dev/pipec/replay/hardware"
+	"github.com/pipec-dev/pipec/passes/internal/estimate"
+	"github.com/pipec-dev/pipec/passes/internal/profile"
+	"github.com/pipec-dev/pipec/schedule"
 )
 
 // Planner makes the choices of one job.
 type Planner struct {
-	job    *spec.Job
-	hw     *hardware.Model
-	tables *Tables
+	// Skewed returns the planner of the job at its margin of skew, or nil. It is nil itself if routing cannot matter.
+	Skewed func() *Planner
 
-	units     []layers.Unit // the embedding, the layers, the MTP layers and the head
-	classOf   []uint16      // for each unit
-	classes   []class
-	workspace int64         // bytes that every device holds
-	cutoff    time.Duration // if not 0, a plan that takes longer is of no interest
-	limit     int64         // bytes of tensors that a device can hold
+	job        *spec.Job
+	profile    *profile.Profile
+	known      *estimate.Orders
+	constraint framework.Constraint
+	cutoff     time.Duration // if not 0, a plan that takes longer is of no interest
+	seeded     bool          // the search has weighed every schedule under the choices that job holds
 }
 
-// class is the units that cost the same, and for which the job has chosen the same.
-type class struct {
-	unit    layers.Unit
-	key     unitKey
-	modules spec.Modules // those that it has
-	count   int
-	fixed   Option
-	weights *weights // filled in on first use
+// ErrTooSlow is returned for a plan that takes longer than its cutoff.
+var ErrTooSlow = errors.New("the plan is slower than the cutoff")
+
+// New returns the planner of a job. Any number of planners may share orders.
+func New(p *profile.Profile, orders *estimate.Orders) *Planner {
+	return &Planner{job: p.Job, profile: p, known: orders, constraint: framework.Constrain(p.Job)}
 }
 
-// weights is what a unit's parameters cost once a step.
-type weights struct {
-	resident, host, twin int64
-	wide                 int64 // gradients in fp32, during the optimizer step
-	reduce, gather, step time.Duration
-	drag                 time.Duration // what compute would lose beside all of reduce and gather
-	largest              int64         // optimizer state that is brought from the host at once
+// Bound returns a step time and a peak below which the job cannot go, whatever auto chooses.
+func (p *Planner) Bound() (step time.Duration, peak int64) { return estimate.Bound(p.profile) }
+
+// holding returns the planner of p's job with more of its passes fixed.
+func (p *Planner) holding(job *spec.Job) *Planner {
+	held := *p
+	held.job, held.profile, held.seeded = job, p.profile.Holding(job), false
+	return &held
 }
 
-// New returns the planner of a job.
-func New(job *spec.Job, hw *hardware.Model, tables *Tables) *Planner {
-	p := &Planner{job: job, hw: hw, tables: tables, limit: Limit(job), units: job.Model.Units()}
-	p.classOf = make([]uint16, len(p.units))
-	for i, u := range p.units {
-		k := p.classify(u)
-		p.classOf[i] = uint16(k)
-		p.classes[k].count++
+// permits reports whether the job's framework can run a schedule with the choices that set makes.
+func (p *Planner) permits(s spec.Schedule, stages int, set func(*spec.Job)) bool {
+	if p.constraint.Free() {
+		return true
 	}
-	p.workspace = tables.workspaces.get(workspaceKey{job.Model.Layers, p.sizes(true)}, func() int64 {
-		return lower.Workspace(lower.Config(job, hw, ""), p.units)
+	job := *p.job
+	job.Passes.Schedule, job.Parallel.VPP = spec.Fixed(s), max(1, stages/job.Parallel.PP)
+	set(&job)
+	return p.constraint.Allows(&job)
+}
+
+func (p *Planner) permitsMode(s spec.Schedule, stages int, m profile.Mode) bool {
+	return p.permits(s, stages, func(job *spec.Job) { m.Apply(&job.Passes) })
+}
+
+// trial is the fast path under one schedule and one mode, with what the search knows of it.
+type trial struct {
+	*estimate.Trial
+	planner *Planner
+	kind    schedule.Kind
+	gap     float64 // see Plan.Gap
+
+	polished            bool // its layouts have been searched
+	relayouts, reorders int  // how often its forebears have had their layouts searched again, and their order
+}
+
+func (p *Planner) newTrial(kind schedule.Kind, long, short *estimate.Order, mode profile.Mode) *trial {
+	t := &trial{Trial: estimate.NewTrial(p.profile, long, short, mode), planner: p, kind: kind}
+	if !p.constraint.Free() {
+		t.PerStage = p.constraint.PerStage()
+		t.Runs = func(c estimate.Cuts, recompute, swap spec.Rules) bool {
+			return t.permits(func(job *spec.Job) {
+				job.Passes.Recompute, job.Passes.Swap = spec.Fixed(recompute), spec.Fixed(swap)
+				job.Passes.Balance = spec.Fixed(spec.Balance{Layout: t.layout(c)})
+			})
+		}
+	}
+	return t
+}
+
+// permits reports whether the job's framework can run t's schedule and mode with the choices that set makes.
+func (t *trial) permits(set func(*spec.Job)) bool {
+	return t.planner.permits(t.schedule(), t.Stages(), func(job *spec.Job) {
+		t.Mode.Apply(&job.Passes)
+		set(job)
 	})
+}
+
+// under returns a trial of t's schedule in another mode, or for a job that fixes more.
+func (t *trial) under(p *Planner, mode profile.Mode) *trial {
+	u := p.newTrial(t.kind, t.Order, t.Shorter, mode)
+	u.gap, u.Margins, u.reorders = t.gap, t.Margins, t.reorders
+	return u
+}
+
+// with returns t with other margins, and with more or less care in choosing options.
+func (t *trial) with(margins []int64, thorough bool) *trial {
+	u := *t
+	u.Trial = t.Trial.With(margins, thorough)
+	return &u
+}
+
+// schedule is t's as a job names it.
+func (t *trial) schedule() spec.Schedule {
+	if t.kind == "" || t.kind == schedule.Auto {
+		return spec.Schedule{Order: t.Order.Schedule}
+	}
+	return spec.Schedule{Kind: t.kind}
+}
+
+// plan writes out an outcome's choices.
+func (t *trial) plan(o *estimate.Outcome) *Plan {
+	p := &Plan{Mode: t.Mode, Layout: t.layout(o.Cuts), Schedule: t.Order.Schedule, Estimate: o.Estimate, Gap: t.gap, trial: t, cuts: o.Cuts}
+	p.Recompute, p.Swap = t.Rules(o)
+	if t.Order.Schedule.Placement == schedule.Mirror { // each rank has chosen for itself, and must do as its twin does
+		p.Estimate = p.Under(p.Recompute, p.Swap)
+	}
 	return p
-}
-
-// Tables returns those that p works from.
-func (p *Planner) Tables() *Tables { return p.tables }
-
-// classify returns the index of u's class, which it adds if that is new.
-func (p *Planner) classify(u layers.Unit) int {
-	passes := &p.job.Passes
-	chosen := Option{lower.Rule(passes.Recompute.Value, u), lower.Rule(passes.Swap.Value, u)}
-	for k := len(p.classes) - 1; k >= 0; k-- {
-		if c := &p.classes[k]; c.unit.Body == u.Body && c.unit.In == u.In && c.fixed == c.limit(chosen) {
-			return k
-		}
-	}
-	c := class{unit: u, modules: spec.Modules(u.Facts().Modules)}
-	c.key, c.fixed = unitKey{u.Body, u.In, p.sizes(c.hasExperts())}, c.limit(chosen)
-	p.classes = append(p.classes, c)
-	return len(p.classes) - 1
-}
-
-func (c *class) hasExperts() bool { return c.modules&spec.Experts != 0 }
-
-// limit is what o does to c's units.
-func (c *class) limit(o Option) Option { return Option{o.Recompute & c.modules, o.Swap & c.modules} }
-
-// sizes leaves out those that make no difference to a unit, so that more jobs share its prices.
-func (p *Planner) sizes(moe bool) sizes {
-	s := sizes{p.job.Parallel, p.job.Training.MicroBatch, p.job.Cluster.Devices}
-	s.VPP = 0
-	if s.ZeRO < 2 && p.hw.Uniform() { // its weights move only in the update
-		s.PP, s.DP, s.ZeRO = 0, 0, 0
-	}
-	if !moe {
-		s.EP, s.ETP, s.TPExtendEP = 0, 0, false
-	}
-	return s
-}
-
-// Limit is the bytes of tensors that one of a job's devices can hold.
-func Limit(job *spec.Job) int64 { return int64(job.Cluster.Device.Memory - job.Cluster.Device.Reserve) }
-
-// update prices the ops that the update runs on buckets.
-func (p *Planner) update(buckets ...optim.Bucket) *weights {
-	w, zero := &weights{}, p.job.Parallel.ZeRO
-	time := func(op ir.Op) time.Duration {
-		cost := p.hw.Price(&op, 0)
-		if cost.Lane == ir.SyncLane {
-			w.drag += time.Duration(cost.Drag * float64(cost.Time))
-		}
-		return cost.Time
-	}
-	for _, b := range buckets {
-		for _, t := range b.Resident(p.job) {
-			if t.Class == ir.HostCopy {
-				w.host, w.largest = w.host+t.Bytes, max(w.largest, t.Bytes)
-			} else {
-				w.resident += t.Bytes
-			}
-		}
-		w.twin += b.TwinBytes(p.job)
-		if op, bytes := b.Widen(p.job); bytes > 0 {
-			w.wide, w.step = w.wide+bytes, w.step+time(op)
-		}
-		for _, op := range b.Step(p.job, &ir.Graph{}) {
-			if !op.Async {
-				w.step += time(op)
-			}
-		}
-		if b.Copies(p.job) > 1 && zero < 2 {
-			w.reduce += time(b.Reduce(p.job))
-		}
-		if b.Copies(p.job) > 1 && (zero == 1 || zero == 2) {
-			w.gather += time(b.Gather())
-		}
-	}
-	return w
-}
-
-func (w *weights) add(x *weights, count int) {
-	n, d := int64(count), time.Duration(count)
-	w.resident, w.host, w.twin = w.resident+n*x.resident, w.host+n*x.host, w.twin+n*x.twin
-	w.reduce, w.gather, w.step = w.reduce+d*x.reduce, w.gather+d*x.gather, w.step+d*x.step
-	w.wide, w.drag, w.largest = w.wide+n*x.wide, w.drag+d*x.drag, max(w.largest, x.largest)
 }

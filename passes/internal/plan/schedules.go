@@ -1,16 +1,10 @@
 package plan
 
 import (
-	"math"
-	"slices"
-	"time"
-
 	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/estimate"
 	"github.com/pipec-dev/pipec/schedule"
 )
-
-// effort is the optimiser's, in a compile that calls it several times.
-const effort = 400
 
 // schedules lists those that go with the job's other choices.
 func (p *Planner) schedules() []spec.Schedule {
@@ -30,7 +24,7 @@ func (p *Planner) schedules() []spec.Schedule {
 		case passes.SplitBackward.Set && !passes.SplitBackward.Value && kind.Splits():
 		case passes.Overlap.Value.FB && !kind.Pairs():
 		case passes.Group != 0 && !kind.Grouped():
-		case p.permits(s, stages, nil):
+		case p.permits(s, stages, func(*spec.Job) {}):
 			list = append(list, s)
 		}
 	}
@@ -63,27 +57,14 @@ func (p *Planner) outline(s spec.Schedule) (stages int, splits, pairs bool) {
 	if s.Order != nil {
 		stages = s.Order.Stages
 	}
-	splits, pairs = Traits(s)
+	splits, pairs = estimate.Traits(s)
 	return stages, splits, pairs
 }
 
-// Traits reports whether a schedule has dw actions, and pairs.
-func Traits(s spec.Schedule) (splits, pairs bool) {
-	if s.Order == nil {
-		return s.Kind.Splits(), s.Kind.Pairs()
-	}
-	for _, actions := range s.Order.Ranks {
-		for _, a := range actions {
-			splits, pairs = splits || a.Phase == schedule.Dw, pairs || a.Paired
-		}
-	}
-	return splits, pairs
-}
-
 // orders returns s ready to be timed or, if it is long and repeats itself, two shorter ones.
-func (p *Planner) orders(s spec.Schedule) (long, short *order, err error) {
+func (p *Planner) orders(s spec.Schedule) (long, short *estimate.Order, err error) {
 	if s.Order != nil {
-		if long, err = newOrder(s.Order); err != nil {
+		if long, err = estimate.NewOrder(s.Order); err != nil {
 			err = p.job.Errorf("passes.schedule", "", "%v", err)
 		}
 		return long, nil, err
@@ -101,113 +82,52 @@ func (p *Planner) orders(s spec.Schedule) (long, short *order, err error) {
 		(shape.Microbatches%period == 0 || !kind.Grouped() && kind != schedule.DualPipe)
 	if repeats && shape.Microbatches > longBatches*period && shape.Microbatches*ranks*shape.Chunks <= schedule.MaxForwards {
 		shape.Microbatches = 2 * period
-		if short, err = p.tables.orders.get(kind, shape); err != nil {
+		if short, err = p.known.Get(kind, shape); err != nil {
 			return nil, nil, p.sizeError(err)
 		}
 		shape.Microbatches = 3 * period
 	}
-	if long, err = p.tables.orders.get(kind, shape); err != nil {
+	if long, err = p.known.Get(kind, shape); err != nil {
 		return nil, nil, p.sizeError(err)
 	}
 	return long, short, nil
 }
 
-// costs is what an outcome's stages take, for the optimiser. Its limits are the bytes left for activations.
-func (t *trial) costs(o *outcome) *schedule.Costs {
-	stages := t.stageTimes(o)
-	n := len(stages)
-	c := &schedule.Costs{
-		Forward: make([]time.Duration, n), Dx: make([]time.Duration, n), Dw: make([]time.Duration, n),
-		Memory: make([]float64, n), Kept: make([]float64, n), Limit: make([]float64, len(o.loads)), Effort: effort,
-	}
-	if Overlapped(t.job) {
-		c.Objective = schedule.Span
-	}
-	if t.mode.Overlap.P2P {
-		for _, s := range t.sends {
-			c.Latency = max(c.Latency, s.time)
-		}
-	}
-	for rank, l := range o.loads {
-		var rise int64
-		for i, s := range l.order.stages {
-			c.Forward[s] = max(1, t.half(rank, schedule.Forward, s, stages).Length)
-			c.Dx[s] = max(1, t.half(rank, schedule.Dx, s, stages).Length)
-			c.Dw[s] = max(1, t.half(rank, schedule.Dw, s, stages).Length)
-			m := &l.memory[i]
-			c.Memory[s] = float64(max(1, m.kept, m.keptForDw))
-			c.Kept[s] = float64(m.keptForDw)
-			rise = max(rise, m.rise[0]-m.kept, m.rise[1])
-		}
-		c.Limit[rank] = math.Max(1, float64(t.limit-l.weights.resident-rise))
-	}
-	return c
-}
-
 // search gives a plan the order of a kind that depends on costs. It follows from the plan's other
 // choices alone, so that a job which names them all gets the same one.
 func (t *trial) search(plan *Plan) error {
-	u := t.under(plan.Recompute, plan.Swap)
-	costs := u.costs(u.try(plan.cuts))
+	costs := t.Costs(t.Fixed(plan.cuts, plan.Recompute, plan.Swap))
 	for s := range costs.Memory { // the kinds' limits count stages, whatever they hold
 		costs.Memory[s], costs.Kept[s] = 1, costs.Kept[s]/costs.Memory[s]
 	}
 	costs.Limit = nil
-	s, err := schedule.Build(t.kind, t.shape, costs)
+	s, err := schedule.Build(t.kind, t.Shape, costs)
+	var found *estimate.Order
 	if err == nil {
-		u.order, err = newOrder(s)
+		found, err = estimate.NewOrder(s)
 	}
 	if err != nil {
-		return t.sizeError(err)
+		return t.planner.sizeError(err)
 	}
-	u.shorter = nil
-	plan.Schedule, plan.Estimate = s, u.try(plan.cuts).Estimate
+	u := estimate.NewTrial(t.Profile, found, nil, t.Mode)
+	plan.Schedule, plan.completed = s, u.Fixed(plan.cuts, plan.Recompute, plan.Swap).Estimate
+	plan.HostPeak = plan.completed.HostPeak
 	return nil
 }
 
-// optimised has the optimiser find an order for each placement, under the real memory
-// limit, on the layout of the best contender that splits its backward in that placement.
-func (p *Planner) optimised(contenders []*contender) (found []*contender) {
-	if p.job.Passes.Schedule.Set || p.job.Passes.Overlap.Value.FB {
+// optimise has the optimiser order the stages of an outcome, in t's placement and under the true limit of
+// memory. It returns nil if no order fits, or the job's framework cannot run the one found.
+func (t *trial) optimise(from *estimate.Outcome) *Plan {
+	result, err := schedule.Optimize(t.Order.Schedule.Placement, t.Shape, t.Costs(from))
+	if err != nil || !t.planner.permitsMode(spec.Schedule{Order: result.Schedule}, t.Stages(), t.Mode) {
 		return nil
 	}
-	for _, placement := range [...]schedule.Placement{schedule.Loop, schedule.V} {
-		i := slices.IndexFunc(contenders, func(c *contender) bool {
-			return c.mode.Splits && !c.kind.Pairs() && c.kind.Placement() == placement
-		})
-		if i < 0 {
-			continue
-		}
-		seed := contenders[i]
-		// Less recompute makes stages faster, but leaves the optimiser room for fewer micro-batches.
-		starts := []*outcome{seed.best[0]}
-		if lean := seed.under(p.job.Passes.Recompute.Value, p.job.Passes.Swap.Value).try(seed.best[0].cuts); lean.Excess != starts[0].Excess {
-			starts = append(starts, lean)
-		}
-		var best *contender
-		for _, o := range starts {
-			if c := seed.optimise(placement, o); c != nil && (best == nil || c.best[0].before(best.best[0])) {
-				best = c
-			}
-		}
-		if best != nil {
-			found = append(found, best)
-		}
-	}
-	return found
-}
-
-// optimise returns nil if no order fits, or the job's framework cannot run the one found.
-func (c *contender) optimise(placement schedule.Placement, from *outcome) *contender {
-	result, err := schedule.Optimize(placement, c.shape, c.costs(from))
-	if err != nil || !c.permits(spec.Schedule{Order: result.Schedule}, len(c.sends), c.mode.apply) {
-		return nil
-	}
-	order, err := newOrder(result.Schedule)
+	order, err := estimate.NewOrder(result.Schedule)
 	if err != nil {
 		return nil
 	}
-	t := c.newTrial(order, c.mode)
-	t.thorough, t.gap = true, float64(result.Time)/float64(result.LowerBound)-1
-	return &contender{trial: t, ranking: ranking{best: []*outcome{t.try(from.cuts)}}}
+	u := t.planner.newTrial(schedule.Auto, order, nil, t.Mode).with(t.Margins, true)
+	u.polished, u.reorders = true, t.reorders+1
+	u.gap = float64(result.Time)/float64(result.LowerBound) - 1
+	return u.plan(u.Try(from.Cuts))
 }

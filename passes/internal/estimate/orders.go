@@ -1,15 +1,17 @@
-package plan
+package estimate
 
 import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/profile"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
 // Orders remembers schedules in the form that the planner times. It is safe for concurrent use.
 type Orders struct {
-	known   memo[orderKey, orderOrError]
+	known   profile.Memo[orderKey, orderOrError]
 	actions atomic.Int64
 }
 
@@ -22,13 +24,13 @@ type orderKey struct {
 }
 
 type orderOrError struct {
-	*order
+	*Order
 	err error
 }
 
-// order is a schedule, ready to be timed and to have its memory counted.
-type order struct {
-	schedule *schedule.Schedule
+// Order is a schedule, ready to be timed and to have its memory counted.
+type Order struct {
+	Schedule *schedule.Schedule
 	timer    *schedule.Timer
 	ranks    []rankOrder
 }
@@ -46,31 +48,31 @@ type moment struct {
 	alive []int32
 }
 
-func (o *Orders) get(kind schedule.Kind, shape schedule.Shape) (*order, error) {
+// Get returns the order of a kind and size.
+func (o *Orders) Get(kind schedule.Kind, shape schedule.Shape) (*Order, error) {
 	if o.actions.Load() > maxRemembered {
-		o.known.mu.Lock()
-		o.known.values = nil
+		o.known.Forget()
 		o.actions.Store(0)
-		o.known.mu.Unlock()
 	}
-	r := o.known.get(orderKey{kind, shape}, func() orderOrError {
+	r := o.known.Get(orderKey{kind, shape}, func() orderOrError {
 		s, err := schedule.Build(kind, shape, &schedule.Costs{Effort: schedule.LowEffort})
 		if err != nil {
 			return orderOrError{err: err}
 		}
 		o.actions.Add(int64(len(s.Ranks) * len(s.Ranks[0])))
-		built, err := newOrder(s)
+		built, err := NewOrder(s)
 		return orderOrError{built, err}
 	})
-	return r.order, r.err
+	return r.Order, r.err
 }
 
-func newOrder(s *schedule.Schedule) (*order, error) {
+// NewOrder prepares s, or says why it is unsound.
+func NewOrder(s *schedule.Schedule) (*Order, error) {
 	timer, err := schedule.NewTimer(s)
 	if err != nil {
 		return nil, err
 	}
-	o := &order{schedule: s, timer: timer, ranks: make([]rankOrder, len(s.Ranks))}
+	o := &Order{Schedule: s, timer: timer, ranks: make([]rankOrder, len(s.Ranks))}
 	local := make([]int, s.Stages)
 	for r, actions := range s.Ranks {
 		o.ranks[r].stages = s.Held(r)
@@ -154,4 +156,17 @@ func between(a, b, c []int32) bool {
 		}
 	}
 	return in*out > 0
+}
+
+// Traits reports whether a schedule has dw actions, and pairs.
+func Traits(s spec.Schedule) (splits, pairs bool) {
+	if s.Order == nil {
+		return s.Kind.Splits(), s.Kind.Pairs()
+	}
+	for _, actions := range s.Order.Ranks {
+		for _, a := range actions {
+			splits, pairs = splits || a.Phase == schedule.Dw, pairs || a.Paired
+		}
+	}
+	return splits, pairs
 }

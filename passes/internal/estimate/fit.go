@@ -1,4 +1,4 @@
-package plan
+package estimate
 
 import (
 	"cmp"
@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sort"
 	"time"
+
+	"github.com/pipec-dev/pipec/passes/internal/profile"
 )
 
 // group is neighbouring units of one class in one stage that have the same option.
@@ -14,14 +16,14 @@ type group struct {
 	first int // the unit at which its run of that class begins
 	class int
 	count int
-	price *price
+	price *profile.Price
 }
 
 // load is what a rank holds, and the options chosen for it.
 type load struct {
 	order   *rankOrder
 	groups  []group // by stage, then in forward order
-	weights weights
+	weights profile.Weights
 	memory  []stageMemory // scratch for peak
 	peak    int64
 	fullest []int32 // the micro-batches alive at the peak
@@ -43,16 +45,16 @@ func (l *load) weigh(woven, splits bool) int64 {
 		}
 		m, p, n := &l.memory[g.stage], g.price, int64(g.count)
 		// Backward reaches earlier units once later ones have freed what they kept.
-		freed := p.kept
+		freed := p.Kept
 		if splits {
-			freed -= p.keptForDw
+			freed -= p.KeptForDw
 		}
-		m.rise[0] = max(m.rise[0], m.kept+(n-1)*p.kept+p.rise[0])
-		m.rise[1] = max(m.rise[1]-n*freed, p.rise[1], p.rise[1]-(n-1)*freed)
-		m.kept, m.keptForDw, m.host = m.kept+n*p.kept, m.keptForDw+n*p.keptForDw, m.host+n*p.hostBytes
-		m.unitRise, m.unitKept = max(m.unitRise, p.rise[0]), max(m.unitKept, p.kept)
+		m.rise[0] = max(m.rise[0], m.kept+(n-1)*p.Kept+p.Rise[0])
+		m.rise[1] = max(m.rise[1]-n*freed, p.Rise[1], p.Rise[1]-(n-1)*freed)
+		m.kept, m.keptForDw, m.host = m.kept+n*p.Kept, m.keptForDw+n*p.KeptForDw, m.host+n*p.HostBytes
+		m.unitRise, m.unitKept = max(m.unitRise, p.Rise[0]), max(m.unitKept, p.Kept)
 	}
-	l.peak, l.host = 2*l.weights.largest+l.weights.wide, 0
+	l.peak, l.host = 2*l.weights.Largest+l.weights.Wide, 0
 	for _, at := range l.order.moments {
 		var held, host int64
 		for i := range l.memory {
@@ -68,8 +70,8 @@ func (l *load) weigh(woven, splits bool) int64 {
 		}
 		l.host = max(l.host, host)
 	}
-	l.peak += l.weights.resident
-	l.host += l.weights.host
+	l.peak += l.weights.Resident
+	l.host += l.weights.Host
 	return l.peak
 }
 
@@ -88,35 +90,30 @@ func (l *load) rise(at moment, woven bool) int64 {
 }
 
 // fit chooses the cheapest options under which l is within limit, or else those that need the least memory.
-func (t *trial) fit(l *load, limit int64) {
-	if t.weigh(l) <= limit || t.job.Passes.Recompute.Set && t.job.Passes.Swap.Set {
+func (t *Trial) fit(l *load, limit int64) {
+	if t.weigh(l) <= limit || !t.FreeOptions() {
 		return
 	}
 	given := slices.Clone(l.groups)
 	for _, swaps := range [...]bool{true, false} {
 		l.groups = append(l.groups[:0], given...)
 		t.climb(l, limit, swaps)
-		for t.thorough && l.peak > limit && t.shrink(l, swaps) {
+		for t.Thorough && l.peak > limit && t.shrink(l, swaps) {
 		}
-		if t.thorough && l.peak <= limit {
+		if t.Thorough && l.peak <= limit {
 			for budget := exchanges; budget > 0 && t.cheapen(l, limit, swaps, &budget); {
 			}
 		}
-		if t.weigh(l); !t.overHost(l) {
+		if t.weigh(l); OverHost(t.Job, l.host) == 0 {
 			return
 		}
 	}
 }
 
-func (t *trial) weigh(l *load) int64 { return l.weigh(t.mode.Overlap.FB, t.mode.Splits) }
-
-func (t *trial) overHost(l *load) bool {
-	host := int64(t.job.Cluster.Device.HostMemory)
-	return host > 0 && l.host > host
-}
+func (t *Trial) weigh(l *load) int64 { return l.weigh(t.Mode.Overlap.FB, t.Mode.Splits) }
 
 // climb moves groups along their menus' hulls, always where a byte costs least, until l fits.
-func (t *trial) climb(l *load, limit int64, swaps bool) {
+func (t *Trial) climb(l *load, limit int64, swaps bool) {
 	alive := make([]int32, len(l.memory))
 	for _, at := range l.order.moments {
 		for i := range alive {
@@ -126,11 +123,11 @@ func (t *trial) climb(l *load, limit int64, swaps bool) {
 	steps := make([]int, len(l.groups))
 	least, leastPeak := slices.Clone(l.groups), t.weigh(l)
 	for {
-		best, bestRate, next := -1, math.Inf(1), (*price)(nil)
+		best, bestRate, next := -1, math.Inf(1), (*profile.Price)(nil)
 		for i, g := range l.groups {
-			if m := t.menuOf(g.class, swaps); steps[i]+1 < len(m.hull) {
-				to := m.prices[m.hull[steps[i]+1]]
-				if r := rate(g.price, to) / float64(alive[g.stage]); r < bestRate {
+			if m := t.menuOf(g.class, swaps); steps[i]+1 < len(m.Hull) {
+				to := m.Prices[m.Hull[steps[i]+1]]
+				if r := profile.Rate(g.price, to) / float64(alive[g.stage]); r < bestRate {
 					best, bestRate, next = i, r, to
 				}
 			}
@@ -160,11 +157,11 @@ func (t *trial) climb(l *load, limit int64, swaps bool) {
 
 // shrink makes the change of one unit's option that lowers the peak most. The option that keeps
 // least need not be best for every unit: what backward rebuilds at once counts too.
-func (t *trial) shrink(l *load, swaps bool) bool {
+func (t *Trial) shrink(l *load, swaps bool) bool {
 	before, best, peak := l.groups, l.groups, l.peak
 	least := peak
 	for i, g := range before {
-		for _, to := range t.menuOf(g.class, swaps).prices {
+		for _, to := range t.menuOf(g.class, swaps).Prices {
 			if l.groups = tidy(change{group: i, to: to}.apply(slices.Clone(before))); t.weigh(l) < least {
 				best, least = l.groups, l.peak
 			}
@@ -180,19 +177,19 @@ const exchanges = 300
 // change gives one unit of a group another option.
 type change struct {
 	group int
-	to    *price
+	to    *profile.Price
 	gain  time.Duration
 	grows int64 // the peak, at least
 }
 
 // cheapen makes the best change, of one unit's option or of two units', that saves time and still fits.
-func (t *trial) cheapen(l *load, limit int64, swaps bool, budget *int) bool {
+func (t *Trial) cheapen(l *load, limit int64, swaps bool, budget *int) bool {
 	room := limit - t.weigh(l)
 	changes := []change{{group: -1}}
 	for i, g := range l.groups {
-		for _, to := range t.menuOf(g.class, swaps).prices {
+		for _, to := range t.menuOf(g.class, swaps).Prices {
 			if to != g.price {
-				changes = append(changes, change{i, to, g.price.cost - to.cost, l.leastGrowth(g, to)})
+				changes = append(changes, change{i, to, g.price.Cost - to.Cost, l.leastGrowth(g, to)})
 			}
 		}
 	}
@@ -221,13 +218,13 @@ func (t *trial) cheapen(l *load, limit int64, swaps bool, budget *int) bool {
 }
 
 // leastGrowth is what giving a unit of g another option adds at the moment that is now fullest.
-func (l *load) leastGrowth(g group, to *price) int64 {
+func (l *load) leastGrowth(g group, to *profile.Price) int64 {
 	if l.fullest == nil {
 		return 0
 	}
 	from, alive, waiting := g.price, int64(l.fullest[g.stage]), int64(l.fullest[len(l.memory)+g.stage])
-	kept := to.kept - from.kept
-	return alive*kept + waiting*(to.keptForDw-from.keptForDw) + min(0, kept, to.rise[0]-from.rise[0], to.rise[1]-from.rise[1])
+	kept := to.Kept - from.Kept
+	return alive*kept + waiting*(to.KeptForDw-from.KeptForDw) + min(0, kept, to.Rise[0]-from.Rise[0], to.Rise[1]-from.Rise[1])
 }
 
 func (c change) apply(groups []group) []group {
@@ -244,7 +241,7 @@ func (c change) apply(groups []group) []group {
 // least come first: backward rebuilds theirs last, when the stage holds least.
 func tidy(groups []group) []group {
 	slices.SortFunc(groups, func(a, b group) int {
-		return cmp.Or(a.stage-b.stage, a.first-b.first, cmp.Compare(a.price.kept, b.price.kept))
+		return cmp.Or(a.stage-b.stage, a.first-b.first, cmp.Compare(a.price.Kept, b.price.Kept))
 	})
 	merged := groups[:0]
 	for _, g := range groups {

@@ -1,23 +1,20 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 	"sort"
 	"time"
 
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/estimate"
 )
 
-// cuts is a layout: stage s holds the units from cuts[s] up to cuts[s+1].
-type cuts []int
-
-func (p *Planner) layout(c cuts) spec.Layout {
+func (t *trial) layout(c estimate.Cuts) spec.Layout {
 	layout := make(spec.Layout, len(c)-1)
 	layout[0].Embedding, layout[len(layout)-1].Head = true, true
 	for s := range layout {
-		for _, u := range p.units[c[s]:c[s+1]] {
+		for _, u := range t.Units[c[s]:c[s+1]] {
 			switch u.Kind {
 			case ir.LayerUnit:
 				layout[s].Layers++
@@ -31,19 +28,19 @@ func (p *Planner) layout(c cuts) spec.Layout {
 
 // canCut reports whether a stage may start at a unit: the embedding is in the first
 // stage, the head in the last, and the MTP layers stay together, as Megatron keeps them.
-func (p *Planner) canCut(at int) bool {
-	return at >= 1 && at < len(p.units) && (p.units[at].Kind != ir.MTPUnit || p.units[at-1].Kind != ir.MTPUnit)
+func (t *trial) canCut(at int) bool {
+	return at >= 1 && at < len(t.Units) && (t.Units[at].Kind != ir.MTPUnit || t.Units[at-1].Kind != ir.MTPUnit)
 }
 
 // even returns the layout whose slowest stage is fastest, and whose others are as even as that allows.
-func (t *trial) even() cuts {
-	stages, n := len(t.sends), len(t.units)
+func (t *trial) even() estimate.Cuts {
+	stages, n := t.Stages(), len(t.Units)
 	sums := make([]time.Duration, n+1)
-	for i, class := range t.classOf {
-		sums[i+1] = sums[i] + max(1, t.base[class].cost)
+	for i, class := range t.ClassOf {
+		sums[i+1] = sums[i] + max(1, t.Base[class].Cost)
 	}
 	// earliest[s] is the first unit at which stage s can start, if no stage from it on is to pass the bound.
-	earliest := make(cuts, stages+1)
+	earliest := make(estimate.Cuts, stages+1)
 	feasible := func(bound time.Duration) bool {
 		earliest[stages] = n
 		for s := stages - 1; s > 0; s-- {
@@ -62,7 +59,7 @@ func (t *trial) even() cuts {
 	bound := unit * time.Duration(sort.Search(grain, func(k int) bool { return feasible(unit * time.Duration(k)) }))
 	feasible(bound)
 
-	c := make(cuts, stages+1)
+	c := make(estimate.Cuts, stages+1)
 	c[stages] = n
 	for s := 1; s < stages; s++ {
 		// A head that fills a stage alone is no reason for the others to take more.
@@ -80,41 +77,41 @@ func (t *trial) even() cuts {
 }
 
 // slotted gives every stage the same number of slots and fills them in order, as --noop-layers at the end does.
-func (t *trial) slotted() cuts {
-	stages, layers := len(t.sends), t.job.Model.Layers
-	c := make(cuts, stages+1)
+func (t *trial) slotted() estimate.Cuts {
+	stages, layers := t.Stages(), t.Job.Model.Layers
+	c := make(estimate.Cuts, stages+1)
 	for s := 1; s < stages; s++ {
 		c[s] = 1 + min(layers, s*((layers+stages-1)/stages))
 	}
-	c[stages] = len(t.units)
+	c[stages] = len(t.Units)
 	return c
 }
 
 // spread deals the layers evenly, whatever else a stage holds. It leaves no stage without one
 // if it can help it, which some frameworks need; the last, which has the head, gets fewest.
-func (t *trial) spread() cuts {
-	stages, layers := len(t.sends), t.job.Model.Layers
-	c := make(cuts, stages+1)
+func (t *trial) spread() estimate.Cuts {
+	stages, layers := t.Stages(), t.Job.Model.Layers
+	c := make(estimate.Cuts, stages+1)
 	for s := 1; s < stages; s++ {
 		c[s] = 1 + s*(layers/stages) + min(s, layers%stages)
 	}
-	c[stages] = len(t.units)
+	c[stages] = len(t.Units)
 	return c
 }
 
 // ranking is the best few outcomes so far.
 type ranking struct {
-	best  []*outcome
+	best  []*estimate.Outcome
 	size  int
 	tried int
-	allow func(*outcome) bool
+	allow func(estimate.Cuts) bool
 }
 
 // offer reports whether o is the best yet.
-func (r *ranking) offer(o *outcome) bool {
+func (r *ranking) offer(o *estimate.Outcome) bool {
 	r.tried++
-	at := sort.Search(len(r.best), func(i int) bool { return o.before(r.best[i]) })
-	if at >= r.size || slices.ContainsFunc(r.best, func(x *outcome) bool { return slices.Equal(x.cuts, o.cuts) }) || !r.allow(o) {
+	at := sort.Search(len(r.best), func(i int) bool { return o.Beats(r.best[i]) })
+	if at >= r.size || slices.ContainsFunc(r.best, func(x *estimate.Outcome) bool { return slices.Equal(x.Cuts, o.Cuts) }) || !r.allow(o.Cuts) {
 		return false
 	}
 	r.best = slices.Insert(r.best, at, o)
@@ -124,20 +121,20 @@ func (r *ranking) offer(o *outcome) bool {
 
 // layouts counts the ways to place the units, up to a limit.
 func (t *trial) layouts(limit int) int {
-	items, count := t.job.Model.Layers+min(t.job.Model.MTPLayers, 1), 1
-	for s := 1; s < len(t.sends) && count <= limit; s++ {
+	items, count := t.Job.Model.Layers+min(t.Job.Model.MTPLayers, 1), 1
+	for s := 1; s < t.Stages() && count <= limit; s++ {
 		count = count * (items + s) / s
 	}
 	return count
 }
 
 // everyLayout offers r each way of placing the stages from s on.
-func (t *trial) everyLayout(r *ranking, c cuts, s int) {
+func (t *trial) everyLayout(r *ranking, c estimate.Cuts, s int) {
 	if s == len(c)-1 {
-		r.offer(t.try(slices.Clone(c)))
+		r.offer(t.Try(slices.Clone(c)))
 		return
 	}
-	for c[s] = max(c[s-1], 1); c[s] < len(t.units); c[s]++ {
+	for c[s] = max(c[s-1], 1); c[s] < len(t.Units); c[s]++ {
 		if t.canCut(c[s]) {
 			t.everyLayout(r, c, s+1)
 		}
@@ -150,12 +147,12 @@ func (t *trial) improve(r *ranking, budget int) {
 	for improved := len(r.best) > 0; improved; {
 		improved = false
 		from := r.best[0]
-		heavy := t.byBurden(from)
+		heavy := t.ByBurden(from)
 		for _, pair := range pairsInwards(len(heavy)) {
 			if r.tried >= budget {
 				return
 			}
-			if c := t.move(from.cuts, heavy[pair[0]], heavy[pair[1]]); c != nil && r.offer(t.try(c)) {
+			if c := t.move(from.Cuts, heavy[pair[0]], heavy[pair[1]]); c != nil && r.offer(t.Try(c)) {
 				improved = true
 				break
 			}
@@ -177,31 +174,8 @@ func pairsInwards(n int) [][2]int {
 	return pairs
 }
 
-// byBurden lists the stages, from the one that would best lose a layer to the one that could best take it.
-func (t *trial) byBurden(o *outcome) []int {
-	burden, stages := make([]float64, len(t.sends)), make([]int, len(t.sends))
-	for rank, l := range o.loads {
-		held, total := t.order.ranks[rank].stages, 0.0
-		for _, g := range l.groups {
-			work := float64(g.count) * float64(g.price.cost)
-			burden[held[g.stage]] += work
-			total += work
-		}
-		for _, stage := range held {
-			if burden[stage] += total; o.Excess > 0 {
-				burden[stage] = float64(o.Peaks[rank])
-			}
-		}
-	}
-	for s := range stages {
-		stages[s] = s
-	}
-	slices.SortStableFunc(stages, func(a, b int) int { return cmp.Compare(burden[b], burden[a]) })
-	return stages
-}
-
 // move returns c with one unit fewer in stage from and one more in stage to, or nil if that is no layout.
-func (t *trial) move(c cuts, from, to int) cuts {
+func (t *trial) move(c estimate.Cuts, from, to int) estimate.Cuts {
 	step, first, last := -1, from+1, to
 	if to < from {
 		step, first, last = 1, to+1, from
@@ -209,7 +183,7 @@ func (t *trial) move(c cuts, from, to int) cuts {
 	c = slices.Clone(c)
 	for s := first; s <= last; s++ {
 		for c[s] += step; !t.canCut(c[s]); c[s] += step {
-			if c[s] < 1 || c[s] >= len(t.units) {
+			if c[s] < 1 || c[s] >= len(t.Units) {
 				return nil
 			}
 		}

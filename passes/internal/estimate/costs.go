@@ -1,0 +1,57 @@
+package estimate
+
+import (
+	"math"
+	"time"
+
+	"github.com/pipec-dev/pipec/schedule"
+)
+
+// effort is the optimiser's, in a compile that calls it several times. A small order needs less.
+func effort(shape schedule.Shape) int {
+	return min(400, 30+shape.Ranks*shape.Chunks*shape.Microbatches)
+}
+
+// Costs is what an outcome's stages take, for the optimiser. Its limits are the bytes left for activations.
+func (t *Trial) Costs(o *Outcome) *schedule.Costs {
+	stages := t.stageTimes(o)
+	n := len(stages)
+	c := &schedule.Costs{
+		Forward: make([]time.Duration, n), Dx: make([]time.Duration, n), Dw: make([]time.Duration, n),
+		Memory: make([]float64, n), Kept: make([]float64, n), Limit: make([]float64, len(o.loads)), Effort: effort(t.Shape),
+	}
+	if Overlapped(t.Job) {
+		c.Objective = schedule.Span
+	}
+	if t.Mode.Overlap.P2P {
+		for _, s := range t.sends {
+			c.Latency = max(c.Latency, s.time)
+		}
+	}
+	for rank, l := range o.loads {
+		var rise int64
+		for i, s := range l.order.stages {
+			c.Forward[s] = max(1, t.half(rank, schedule.Forward, s, stages).Length)
+			c.Dx[s] = max(1, t.half(rank, schedule.Dx, s, stages).Length)
+			c.Dw[s] = max(1, t.half(rank, schedule.Dw, s, stages).Length)
+			m := &l.memory[i]
+			c.Memory[s] = float64(max(1, m.kept, m.keptForDw))
+			c.Kept[s] = float64(m.keptForDw)
+			rise = max(rise, m.rise[0]-m.kept, m.rise[1])
+		}
+		c.Limit[rank] = math.Max(1, float64(t.Limit-t.Margin(rank)-l.weights.Resident-rise))
+	}
+	return c
+}
+
+// BusiestRank is a time that no order of an outcome's stages beats: the work of its busiest rank.
+func (t *Trial) BusiestRank(o *Outcome) (busiest time.Duration) {
+	for _, l := range o.loads {
+		var work time.Duration
+		for _, g := range l.groups {
+			work += time.Duration(g.count) * g.price.Cost
+		}
+		busiest = max(busiest, work)
+	}
+	return busiest * time.Duration(t.Shape.Microbatches)
+}

@@ -1,0 +1,225 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/pipec-dev/pipec/internal/base/choice"
+	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/estimate"
+	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/passes/internal/profile"
+	"github.com/pipec-dev/pipec/schedule"
+)
+
+// How many searches of layouts there may be.
+const (
+	surePolishes = 4
+	polishWork   = 150_000 // actions timed in them, after which there are no more than those
+)
+
+// open lists the passes that a job leaves to the planner, where they have something to act on.
+func (*search) open(job *spec.Job) []*choice.Choice {
+	return slices.DeleteFunc(choice.For(job), func(c *choice.Choice) bool { return !c.Auto(job) })
+}
+
+// seed adds leads for each schedule that a planner's job allows, other than that of from.
+func (s *search) seed(p *Planner, from *candidate) error {
+	contenders, err := p.contenders(func(kind schedule.Kind) bool { return from == nil || kind != from.trial.kind })
+	for _, c := range contenders {
+		first := c.plan(c.best[0])
+		s.runners = append(s.runners, first)
+		s.pursue(c, nil, true)
+	}
+	return err
+}
+
+// pursue adds the leads of a contender that has been tried on its first layout.
+func (s *search) pursue(c *contender, from *candidate, root bool) {
+	first := c.best[0]
+	if !c.canImprove() {
+		s.arrive(c, from, root)
+		return
+	}
+	const gain = 0.02 // that a search of layouts usually finds
+	s.later(less(first.Time, gain), less(c.Bare(first.Cuts).Time, gain), from, func() {
+		if s.polishes < surePolishes || s.polishWork < polishWork || from != nil && from == s.found[0] {
+			c.polish()
+			s.polishes, s.polishWork = s.polishes+1, s.polishWork+c.tried*c.actions()
+		}
+		s.arrive(c, from, root)
+	})
+}
+
+// arrive adds leads for a contender's best layouts, and for what may come of them without a replay.
+func (s *search) arrive(c *contender, from *candidate, root bool) {
+	best := c.plan(c.best[0])
+	s.offer(best, doubt, from)
+	for _, o := range c.best[1:] {
+		s.offer(c.plan(o), layoutDoubt, from)
+	}
+	if !root {
+		return
+	}
+	s.runners = append(s.runners, best)
+	s.reorder(best, nil)
+	if best.Excess > 0 && best.Excess < s.limit/4 { // a leaner mode may fit
+		s.later(best.Time, c.Bare(best.cuts).Time, nil, func() { s.vary(best, nil) })
+	}
+}
+
+// expand adds leads for the neighbours of a plan that has been replayed.
+func (s *search) expand(c *candidate) {
+	t := c.trial
+	margins := make([]int64, len(c.Verdict.Peaks))
+	for rank, peak := range c.Verdict.Peaks {
+		margins[rank] = t.Margin(rank) + peak - c.Plan.Peaks[rank]
+		if c.excess > 0 { // the weave changes with the options, and the peaks with it
+			margins[rank] += int64(c.misses) * s.limit / 200
+		}
+	}
+	roomy, tight := t.Bare(c.cuts).Time, c.excess > 0 || c.Time > t.Bare(c.cuts).Time
+	if tight {
+		s.offer(c.refit(margins), layoutDoubt, c)
+	}
+	if c.cramped > 0 {
+		wider := slices.Clone(margins)
+		for rank, more := range c.growth {
+			wider[rank] += more + int64(c.rooms)*s.limit/200
+		}
+		p := c.refit(wider)
+		p.roomy, p.rooms = true, c.rooms+1
+		s.offer(p, layoutDoubt, c)
+	}
+	guess := c.Time
+	if c.excess > 0 {
+		guess = less(guess, -doubt)
+	}
+	s.later(less(guess, 2*worthwhile), min(roomy, less(guess, doubt/2)), c, func() {
+		if c.excess == 0 && !s.spare() && c != s.found[0] {
+			return
+		}
+		s.shift(c, margins, tight)
+		s.reorder(c.Plan, c)
+		if c.excess > 0 || s.spare() {
+			s.vary(c.Plan, c)
+		}
+		if c == s.found[0] && c.trial.planner != s.Planner && !c.trial.planner.seeded && s.spare() {
+			c.trial.planner.seeded = true  // what has paid under one schedule may pay more under another
+			_ = s.seed(c.trial.planner, c) // it fails only if no other schedule goes with those choices
+		}
+	})
+}
+
+// shift adds leads for other layouts: the even one, those a layer away, and the best under the true peaks.
+func (s *search) shift(c *candidate, margins []int64, tight bool) {
+	if s.job.Passes.Balance.Set || len(c.Layout) == 1 {
+		return
+	}
+	t := c.trial.with(margins, len(c.Layout) <= fewStages)
+	near := ranking{size: 2 * alternates, allow: t.allowsLayout}
+	for stage := range min(len(c.Layout)-1, 2*fewStages) {
+		if stage >= fewStages { // a long pipeline differs at its ends
+			stage = len(c.Layout) - 2 - (stage - fewStages)
+		}
+		for _, cuts := range [...]estimate.Cuts{t.move(c.cuts, stage, stage+1), t.move(c.cuts, stage+1, stage)} {
+			if cuts != nil {
+				near.offer(t.Try(cuts))
+			}
+		}
+	}
+	for _, o := range near.best {
+		s.offer(t.plan(o), layoutDoubt, c)
+	}
+	for _, cuts := range [...]estimate.Cuts{lower.Cuts(spec.EvenLayout(&s.job.Model, len(c.Layout))), t.spread()} {
+		if o := t.Try(cuts); t.allowsLayout(cuts) {
+			s.offer(t.plan(o), doubt, c)
+		}
+	}
+	if (tight || !c.trial.polished) && c.trial.relayouts < 2 && (c.excess > 0 || s.spare()) {
+		t.relayouts++
+		s.pursue(t.contender(c.cuts), c, false)
+	}
+}
+
+// fewStages or fewer have every boundary moved, and their options chosen with care.
+const fewStages = 8
+
+// vary adds a lead for each neighbour of p in the table of choices. The choice is held from then on.
+func (s *search) vary(p *Plan, from *candidate) {
+	resolved := p.resolved()
+	for _, row := range s.open(s.job) {
+		if row == choice.Schedule || row == choice.Balance { // seed and shift cover more than their neighbours
+			continue
+		}
+		for _, change := range row.Neighbours(resolved) {
+			held, trial := *p.trial.Job, *resolved
+			change.Apply(&held)
+			change.Apply(&trial)
+			choice.Recompute.Copy(&trial, &held)
+			choice.Swap.Copy(&trial, &held)
+			mode := profile.ModeOf(&trial.Passes, p.Splits)
+			if !p.trial.sensible(mode, p) || !s.constraint.Allows(&trial) || Spoiled(&held) != nil {
+				continue
+			}
+			key := planKey{Mode: mode, kind: p.trial.kind, layers: choice.Recompute.Value(&held) + " " + choice.Swap.Value(&held)}
+			if s.seen[key] {
+				continue
+			}
+			s.seen[key] = true
+			// The replay has shown the error under other choices, which says little of these.
+			t := p.trial.under(p.trial.planner.holding(&held), mode).with(nil, true)
+			guess := t.Bare(p.cuts).Time
+			hope := guess
+			if mode != p.Mode {
+				guess = t.Fixed(p.cuts, p.Recompute, p.Swap).Time
+			} else {
+				guess = max(guess, p.Time)
+			}
+			s.later(guess, hope, from, func() {
+				if s.variants++; s.variants > mostVariants {
+					return
+				}
+				c := t.contender(p.cuts)
+				if mode == p.Mode || c.best[0].Excess > 0 {
+					s.pursue(c, from, false)
+				} else {
+					s.arrive(c, from, false)
+				}
+			})
+		}
+	}
+}
+
+// reorder adds a lead for the optimiser's order on p's stages, under the true limit of memory.
+func (s *search) reorder(p *Plan, from *candidate) {
+	t := p.trial
+	if s.job.Passes.Schedule.Set || !t.Mode.Splits || t.kind.Pairs() || t.Mode.Overlap.FB || t.reorders >= 2 {
+		return
+	}
+	// Less recompute makes stages faster, but leaves the optimiser room for fewer micro-batches.
+	starts := []*estimate.Outcome{t.Fixed(p.cuts, p.Recompute, p.Swap)}
+	if bare := t.Bare(p.cuts); bare.Time != starts[0].Time {
+		starts = append(starts, bare)
+	}
+	for _, o := range starts {
+		key := planKey{Mode: t.Mode, kind: schedule.Kind(t.Order.Schedule.Placement.String()), layers: t.plan(o).layers()}
+		if s.seen[key] {
+			continue
+		}
+		s.seen[key] = true
+		least := t.BusiestRank(o)
+		s.later(max(least, less(min(o.Time, p.Time), doubt)), least, from, func() {
+			if s.optimised >= mostOptimised || s.optimised >= mostOptimised/2 && !s.spare() {
+				return
+			}
+			s.optimised++
+			if found := t.optimise(o); found != nil {
+				s.runners = append(s.runners, found)
+				s.offer(found, doubt, nil)
+			}
+		})
+	}
+}
+
+// mostOptimised bounds the calls of the optimiser.
+const mostOptimised = 8

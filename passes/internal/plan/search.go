@@ -1,0 +1,345 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/pipec-dev/pipec/passes/internal/estimate"
+	"github.com/pipec-dev/pipec/passes/internal/profile"
+	"github.com/pipec-dev/pipec/schedule"
+)
+
+// The search's budget. All are counts, so that results repeat.
+const (
+	replayWork   = 1_500_000 // of the judge's, after which only a candidate that promises a gain is replayed
+	mostReplays  = 48
+	sureReplays  = 8  // up to which a candidate that promises a gain, or a fit, is replayed whatever the work
+	mostVariants = 40 // sets of choices under which options are chosen afresh
+)
+
+// How far the fast path is trusted, as shares of a step. TestFastPathError measures what they rest on.
+const (
+	doubt       = 0.025 // between two schedules, or two modes
+	layoutDoubt = 0.012 // between two layouts, or two sets of options, under one schedule and mode
+	worthwhile  = 0.003 // the least gain that a candidate must promise once the work is spent
+	// level is the gain for which a plan does not start to swap, nor give up its room for uneven routing.
+	level = 0.003
+)
+
+// Verdict is what the replay found for a plan.
+type Verdict struct {
+	Step        time.Duration
+	Peaks       []int64       // for each rank
+	Recomputing time.Duration // on the rank that does most of it
+	Work        int           // that it took, in ops replayed
+}
+
+// Judge replays a plan under an order: its own, or one of the same kind with fewer micro-batches.
+type Judge func(p *Plan, order *schedule.Schedule) (Verdict, error)
+
+// candidate is a plan that has been replayed.
+type candidate struct {
+	*Plan
+	Verdict
+	excess  int64   // by how much the tightest rank is over its limit; 0 if it fits
+	cramped int64   // the same, with the room for uneven routing
+	growth  []int64 // of each rank's peak under uneven routing; nil if there is surely room
+	exact   bool    // it was replayed at its full length
+	misses  int     // how many of its forebears in a row did not fit
+}
+
+// lead is a plan that may beat the best, or the work that would find some.
+type lead struct {
+	plan   *Plan
+	follow func()        // if there is no plan yet
+	guess  time.Duration // its step by the fast path
+	hope   time.Duration // the least that the fast path may turn out to have meant
+	from   *candidate    // the nearest plan that has been replayed, or nil
+}
+
+// search is a best-first local search. The fast path ranks the neighbours of the plans that have
+// been replayed, and the replay judges those that its error leaves in doubt.
+type search struct {
+	*Planner
+	judge Judge
+	ctx   context.Context
+	limit int64 // bytes of tensors that a device can hold
+	leads []lead
+	slack int64 // how far over its limit a plan may look, and still be replayed: the fast path's worst error so far
+	seen  map[planKey]bool
+
+	found                             []*candidate // best first
+	work, replays, variants, polishes int
+	polishWork, optimised             int
+	runners                           []*Plan // the best estimate under each schedule
+	err                               error
+}
+
+// Search returns the best plan that it finds, with the replay's figures, and the best under each other schedule, best
+// first. If record is not nil, its last call is for that plan in full. The job's passes must have been checked.
+func (p *Planner) Search(ctx context.Context, judge, record Judge) (best *Plan, runners []*Plan, err error) {
+	limit := estimate.Limit(p.job)
+	s := &search{Planner: p, ctx: ctx, limit: limit, slack: limit / 33, judge: judge, seen: map[planKey]bool{}}
+	if err := s.seed(p, nil); err != nil {
+		return nil, nil, err
+	}
+	confirm := judge
+	if record != nil {
+		confirm = record
+	}
+	if s.settled() {
+		s.judge, record = confirm, nil
+	}
+	for s.explore(); s.err == nil; s.explore() {
+		c := s.found[0]
+		if c.exact && record != nil {
+			_, s.err = record(c.Plan, c.Schedule)
+		}
+		if c.exact {
+			best, runners = s.finish(c.Plan)
+			return best, runners, s.err
+		}
+		// Its steady state was cut short. It stays the winner if it fits at full length too.
+		s.found = s.found[1:]
+		whole := s.replay(c.Plan, confirm, true, c.misses)
+		if s.err == nil && (whole.excess == 0 || whole == s.found[0] && c.excess > 0) {
+			best, runners = s.finish(c.Plan)
+			return best, runners, nil
+		}
+	}
+	return nil, nil, s.err
+}
+
+// finish gives the winner and the runners-up the replay's figures, where it has any.
+func (s *search) finish(best *Plan) (*Plan, []*Plan) {
+	var runners []*Plan
+	names := map[string]bool{best.Name(): true}
+	add := func(p *Plan) {
+		if !names[p.Name()] {
+			names[p.Name()], runners = true, append(runners, p)
+		}
+	}
+	for _, c := range s.found {
+		judged := *c.Plan
+		judged.Time, judged.Peaks, judged.Excess = c.Step, c.Verdict.Peaks, c.excess
+		if c.Plan == best {
+			best = &judged
+			best.Cramped, best.Recomputing = c.cramped, c.Verdict.Recomputing
+		}
+		add(&judged)
+	}
+	slices.SortStableFunc(s.runners, byEstimate)
+	for _, p := range s.runners {
+		add(p)
+	}
+	slices.SortStableFunc(runners, byEstimate)
+	return best, runners
+}
+
+func byEstimate(a, b *Plan) int { return compare(&a.Estimate, &b.Estimate) }
+
+// settled reports whether the job leaves no choice at all.
+func (s *search) settled() bool { return len(s.open(s.job)) == 0 }
+
+func (s *search) explore() {
+	for s.err == nil {
+		s.err = s.ctx.Err()
+		i := s.next()
+		if i < 0 || s.err != nil {
+			return
+		}
+		l := s.leads[i]
+		s.leads = slices.Delete(s.leads, i, i+1)
+		if l.plan == nil {
+			l.follow()
+			continue
+		}
+		misses := 0
+		if l.from != nil && l.from.excess > 0 {
+			misses = l.from.misses + 1
+		}
+		s.replay(l.plan, s.judge, s.settled(), misses)
+	}
+}
+
+// next returns the index of the likeliest lead that the budget allows, or -1.
+func (s *search) next() int {
+	best, bestExcess, bestTime := -1, int64(0), 0.0
+	for i := range s.leads {
+		l := &s.leads[i]
+		expected, hoped := s.expect(l)
+		if !s.admits(l, expected, hoped) {
+			continue
+		}
+		excess, time := int64(0), (expected+hoped)/2
+		if l.plan != nil {
+			excess = l.plan.Excess
+		}
+		if len(s.found) > 0 && s.found[0].excess == 0 && excess > 0 { // it will likely need more recompute
+			excess, time = 0, time*(1+doubt)
+		}
+		if best < 0 || excess < bestExcess || excess == bestExcess && time < bestTime {
+			best, bestExcess, bestTime = i, excess, time
+		}
+	}
+	return best
+}
+
+// expect corrects a lead's times by the error that the replay has found nearest to it. The
+// error may be that plan's alone, so a lead under another schedule or mode keeps its own hope.
+func (s *search) expect(l *lead) (expected, hoped float64) {
+	near := l.from
+	if near == nil && len(s.found) > 0 {
+		near = s.found[0]
+	}
+	if near == nil {
+		return float64(l.guess), float64(l.hope)
+	}
+	ratio := float64(near.Step) / float64(near.Time)
+	if l.plan != nil && l.plan.Mode == near.Mode && l.plan.Name() == near.Name() {
+		return ratio * float64(l.guess), (ratio + min(ratio, 1)) / 2 * float64(l.hope)
+	}
+	return ratio * float64(l.guess), min(ratio, 1) * float64(l.hope)
+}
+
+func (s *search) admits(l *lead, expected, hoped float64) bool {
+	if len(s.found) == 0 {
+		return true
+	}
+	best, spare := s.found[0], s.spare()
+	switch {
+	case s.replays >= mostReplays:
+		return false
+	case best.excess > s.limit/2: // no choice is likely to make it fit
+		return l.plan == nil && s.replays < 3 || l.plan != nil && s.replays < sureReplays && l.plan.Excess < best.excess*9/10
+	case l.plan == nil && best.excess > 0:
+		return true
+	case best.excess > 0:
+		return spare && l.plan.Excess < best.excess+s.slack || l.plan.Excess < best.excess && s.replays < 2*sureReplays
+	case l.plan != nil && l.plan.Excess > 0:
+		return spare && l.plan.Excess < s.slack && expected < (1-worthwhile)*s.score(best)
+	case s.strict() && best.cramped > 0 && l.plan != nil && l.plan.roomy:
+		return s.replays < 2*sureReplays
+	}
+	return spare && hoped < s.score(best) || s.replays < sureReplays && expected < (1-worthwhile)*s.score(best)
+}
+
+// spare reports whether the budget has room for another replay like those so far.
+func (s *search) spare() bool { return s.replays == 0 || s.work+s.work/s.replays <= replayWork }
+
+// score is a candidate's step in nanoseconds, with a little added for each way in which it is frail.
+func (s *search) score(c *candidate) float64 {
+	score := 1.0
+	if !s.job.Passes.Swap.Set && slices.Max(c.Swap) != 0 {
+		score += level
+	}
+	if c.cramped > 0 {
+		score += level
+	}
+	return score * float64(c.Step)
+}
+
+// strict reports whether room for uneven routing comes before speed.
+func (s *search) strict() bool { return s.job.Passes.SkewMargin > 1 }
+
+func (s *search) compare(a, b *candidate) int {
+	if s.strict() && a.excess == 0 && b.excess == 0 && (a.cramped > 0) != (b.cramped > 0) {
+		return cmp.Compare(a.cramped, b.cramped)
+	}
+	return cmp.Or(cmp.Compare(a.excess, b.excess), cmp.Compare(s.score(a), s.score(b)))
+}
+
+// planKey is equal for plans that make the same choices.
+type planKey struct {
+	profile.Mode
+	kind   schedule.Kind
+	order  *estimate.Order // only if the optimiser found it
+	layers string
+}
+
+// offer adds a lead for a plan, unless it has had one.
+func (s *search) offer(p *Plan, doubt float64, from *candidate) {
+	key := planKey{Mode: p.Mode, kind: p.trial.kind, layers: p.layers()}
+	if key.kind == schedule.Auto {
+		key.order = p.trial.Order
+	}
+	if s.seen[key] {
+		return
+	}
+	s.seen[key] = true
+	s.leads = append(s.leads, lead{plan: p, guess: p.Time, hope: less(p.Time, doubt), from: from})
+}
+
+// layers encodes p's layout and rules.
+func (p *Plan) layers() string {
+	var key []byte
+	for _, at := range p.cuts {
+		key = binary.AppendUvarint(key, uint64(at))
+	}
+	for _, m := range slices.Concat(p.Recompute, p.Swap) {
+		key = binary.AppendUvarint(key, uint64(m))
+	}
+	return string(key)
+}
+
+func less(t time.Duration, share float64) time.Duration {
+	return time.Duration(float64(t) * (1 - share))
+}
+
+// later adds a lead for work that may find a plan with a step of about guess, and of hope at the least.
+func (s *search) later(guess, hope time.Duration, from *candidate, follow func()) {
+	s.leads = append(s.leads, lead{follow: follow, guess: guess, hope: less(min(guess, hope), doubt), from: from})
+}
+
+// replay has a plan judged, ranks it, and adds leads for its neighbours.
+func (s *search) replay(p *Plan, judge Judge, exact bool, misses int) *candidate {
+	c := &candidate{Plan: p, misses: misses}
+	if c.Verdict, c.exact, s.err = p.verdict(judge, exact); s.err != nil {
+		return nil
+	}
+	s.work, s.replays = s.work+c.Work, s.replays+1
+	c.excess = max(0, slices.Max(c.Verdict.Peaks)-s.limit, estimate.OverHost(s.job, p.HostPeak))
+	for rank, peak := range c.Verdict.Peaks {
+		s.slack = max(s.slack, p.Peaks[rank]-peak)
+	}
+	if c.excess == 0 {
+		c.growth = p.skewGrowth(c.Verdict.Peaks)
+	}
+	for rank, more := range c.growth {
+		c.cramped = max(c.cramped, c.Verdict.Peaks[rank]+more-s.limit)
+	}
+	at := slices.IndexFunc(s.found, func(other *candidate) bool { return s.compare(c, other) < 0 })
+	if at < 0 {
+		at = len(s.found)
+	}
+	s.found = slices.Insert(s.found, at, c)
+	if !s.settled() && (!exact || c.excess > 0) {
+		s.expand(c)
+	}
+	return c
+}
+
+// longRun is how many times the micro-batches of its two stand-ins a plan must have for those to be replayed in its place.
+const longRun = 2
+
+// verdict replays p. Unless it must be exact, a long steady state is replayed only for
+// two short lengths, and the time of the other micro-batches follows from those.
+func (p *Plan) verdict(judge Judge, exact bool) (v Verdict, whole bool, err error) {
+	t := p.trial
+	if exact || t.Shorter == nil || t.kind.Searches() || t.Shape.Microbatches < longRun*(t.Order.Schedule.Microbatches+t.Shorter.Schedule.Microbatches) {
+		if err := p.Complete(); err != nil {
+			return v, false, err
+		}
+		v, err = judge(p, p.Schedule)
+		return v, true, err
+	}
+	short, err := judge(p, t.Shorter.Schedule)
+	if err == nil {
+		v, err = judge(p, t.Order.Schedule)
+	}
+	v.Step, v.Work = v.Step+time.Duration(float64(v.Step-short.Step)*p.PeriodsLeft), v.Work+short.Work
+	return v, false, err
+}

@@ -1,0 +1,108 @@
+package profile
+
+import (
+	"time"
+
+	"github.com/pipec-dev/pipec/internal/model/layers"
+	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/optim"
+	"github.com/pipec-dev/pipec/schedule"
+)
+
+// Span is what a unit adds to the length of a block.
+type Span struct {
+	Each        time.Duration // for every unit
+	Edge        time.Duration // once more for a stage: what its neighbours would have hidden
+	Host        time.Duration // to launch it
+	Inter, Sync time.Duration // as in Block
+	Lead        time.Duration // how long before the block's end its output is ready
+}
+
+// Price is what a unit costs under an option.
+type Price struct {
+	Option
+	Phases  [Woven]Span
+	Compute [2]time.Duration // the kernels of its forward, and of its backward
+	Saved   [2]time.Duration // what a weave hides of each
+	Lead    [2]time.Duration // as in span, for each half of a weave
+	Cost    time.Duration    // of a micro-batch, all told
+
+	Kept, KeptForDw int64    // from its forward until its backward, and from its dx until its dw
+	Rise            [2]int64 // above what was alive when its forward began, and its backward
+	HostBytes       int64
+	ModelFLOPs      float64
+	buckets         []optim.Bucket
+}
+
+// SteadyShare is about the share of a pairing schedule's work that is in pairs. It only ranks options.
+const SteadyShare = 0.75
+
+// Price is what a unit of a class costs under an option and a mode.
+func (p *Profile) Price(c *Class, option Option, mode Mode) *Price {
+	option = c.Limit(option)
+	if !c.hasExperts() {
+		mode.Dispatch, mode.HostOrder = "", false
+	}
+	if c.key.ZeRO < 2 && !mode.Split { // nothing then moves beside a unit's own ops
+		mode.Overlap.DP = false
+	}
+	return p.tables.prices.Get(priceKey{c.key, option, mode}, func() *Price {
+		one := p.tables.measure(p.Job, p.HW, []layers.Unit{c.Unit}, option, mode)
+		interacts := c.hasExperts() || mode.Overlap.FB || mode.Overlap.TP || option.Swap != 0 || mode.Overlap.DP && p.Job.Parallel.ZeRO >= 2 ||
+			mode.Split && mode.Overlap != (spec.Overlap{})
+		if interacts && c.Unit.Kind == ir.LayerUnit {
+			two := p.tables.measure(p.Job, p.HW, []layers.Unit{c.Unit, c.Unit}, option, mode)
+			return newPrice(option, mode, &one, &two)
+		}
+		return newPrice(option, mode, &one, nil)
+	})
+}
+
+// newPrice reads a price off the sample of a unit alone and, where neighbours hide
+// Each other's transfers, that of two: the second costs what a unit does in a long stage.
+func newPrice(option Option, mode Mode, one, two *Sample) *Price {
+	f, b := &one.Blocks[schedule.Forward], &one.Blocks[schedule.Backward]
+	p := &Price{
+		Option: option, Compute: [2]time.Duration{f.Compute, b.Compute},
+		Kept: f.After, KeptForDw: one.Blocks[schedule.Dx].After, HostBytes: one.HostBytes,
+		Rise:       [2]int64{f.Peak, max(b.Peak, one.Blocks[schedule.Dx].Peak) - f.After},
+		ModelFLOPs: one.ModelFLOPs, buckets: one.Buckets,
+	}
+	var spans [Woven + 1]Span
+	last, units := one, 1
+	for i := range spans {
+		spans[i] = Span{Each: one.Blocks[i].Length, Host: one.Blocks[i].Host, Inter: one.Blocks[i].Inter, Sync: one.Blocks[i].Sync}
+		if two != nil {
+			spans[i].Each = two.Blocks[i].Length - one.Blocks[i].Length
+			spans[i].Edge, last, units = one.Blocks[i].Length-spans[i].Each, two, 2
+		}
+	}
+	if two != nil {
+		p.Rise[0] = max(p.Rise[0], two.Blocks[schedule.Forward].Peak-p.Kept)
+		p.Rise[1] = max(p.Rise[1], two.Blocks[schedule.Backward].Peak-2*p.Kept)
+	}
+	if back := &last.Blocks[schedule.Backward]; mode.Split && mode.Overlap.P2P {
+		spans[schedule.Backward].Lead = back.Length - back.Output[1]
+	}
+	copy(p.Phases[:], spans[:])
+	p.Cost = spans[schedule.Forward].Each + spans[schedule.Backward].Each
+	if mode.Splits {
+		p.Cost = spans[schedule.Forward].Each + spans[schedule.Dx].Each + spans[schedule.Dw].Each
+	}
+	if mode.Overlap.FB {
+		p.weave(last, units)
+	}
+	return p
+}
+
+// weave shares out what the weave of a sample of some units saves, between the two halves' exposed transfers.
+func (p *Price) weave(s *Sample, units int) {
+	f, b, woven := &s.Blocks[schedule.Forward], &s.Blocks[schedule.Backward], &s.Blocks[Woven]
+	saved := float64(max(0, f.Length+b.Length-woven.Length)) / float64(units)
+	exposedF, exposedB := float64(f.Length-f.Compute), float64(b.Length-b.Compute)
+	share := (exposedF + 1) / (exposedF + exposedB + 2)
+	p.Saved = [2]time.Duration{time.Duration(saved * share), time.Duration(saved * (1 - share))}
+	p.Lead = [2]time.Duration{woven.Length - woven.Output[0], woven.Length - woven.Output[1]}
+	p.Cost -= time.Duration(SteadyShare * saved)
+}
