@@ -34,7 +34,7 @@ type field struct {
 
 // namedEnums are the choices whose home is a table elsewhere.
 var namedEnums = map[string][]string{
-	"@recomputable": module.Names(module.Recomputable), "@swappable": module.Names(module.Swappable), "@dispatchers": append(slices.Clip(layers.Dispatchers), "hybridep"),
+	"@recomputable": module.Names(module.Recomputable), "@swappable": module.Names(module.Swappable), "@dispatchers": layers.Dispatchers,
 }
 
 var fieldCache sync.Map // reflect.Type to []*field

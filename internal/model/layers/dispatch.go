@@ -9,7 +9,7 @@ import (
 )
 
 // Dispatchers lists the ways of taking tokens to their experts.
-var Dispatchers = []string{"alltoall", "allgather", "hierarchical", "deepep"}
+var Dispatchers = []string{"alltoall", "allgather", "hierarchical", "deepep", "hybridep"}
 
 // dispatcher takes a MoE's tokens to their experts, and brings the results back.
 type dispatcher struct {

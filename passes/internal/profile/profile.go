@@ -170,6 +170,6 @@ func (p *Profile) Dispatchers() []string {
 	ranks := job.Parallel.ExpertRanks()
 	return slices.DeleteFunc(slices.Clone(layers.Dispatchers), func(d string) bool {
 		return d != layers.Dispatchers[0] && (job.Model.MoE == nil || ranks == 1) ||
-			d == "hierarchical" && (nodes == 1 || nodes == ranks) || d == "deepep" && !job.Cluster.Device.DeepEP
+			d == "hierarchical" && (nodes == 1 || nodes == ranks) || !job.Cluster.Device.Offers(d)
 	})
 }
