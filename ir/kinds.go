@@ -37,6 +37,8 @@ const (
 
 	Receive // takes no time: it marks where a Send's tensors arrive
 	Sync    // the host waits for the tensors it reads, as it must for an all-to-allv's sizes
+
+	HostAdam // the optimizer's step on the host's processor, for Shape.N parameters
 )
 
 // kinds has a row for each kind. The launches are assumed. They sum to about 70 for a dense layer's forward and
@@ -70,6 +72,7 @@ var kinds = [...]info.Info{
 	Send:          {Name: "send", Class: info.Transfer, Price: info.Wire, Launches: 2, Backward: info.Received},
 	Offload:       {Name: "offload", Class: info.Transfer, Price: info.Wire, Launches: 1, Backward: info.None},
 	Prefetch:      {Name: "prefetch", Class: info.Transfer, Price: info.Wire, Launches: 1, Backward: info.None},
+	HostAdam:      {Name: "host_adam", Class: info.Transfer, Price: info.Host, Backward: info.None},
 
 	Receive: {Name: "receive", Class: info.Marker, Price: info.Free, Backward: info.Sent},
 	Sync:    {Name: "sync", Class: info.Marker, Price: info.Wait, Backward: info.None},

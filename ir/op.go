@@ -51,7 +51,21 @@ type Weight struct {
 	Group             Group // who holds copies of them: DP or ExpertDP
 	Vocabulary        bool  // the embedding's table, or the head's
 	Frozen            bool  // they have no gradient
+	Split             Split // how the TP ranks share each matrix
 }
+
+// Split is the side of a matrix that is cut among the TP ranks.
+type Split uint8
+
+// The sides.
+const (
+	Whole        Split = iota
+	SplitOutputs       // a column-parallel matmul's
+	SplitInputs        // a row-parallel matmul's
+)
+
+// Trains reports whether the op uses weights that have a gradient.
+func (o *Op) Trains() bool { return !o.Weight.Frozen && (o.Params > 0 || o.Weight.Count > 0) }
 
 // Size is the number of elements in w's matrices.
 func (w Weight) Size() int64 { return int64(w.Count) * int64(w.Rows) * int64(w.Cols) }
@@ -109,11 +123,12 @@ const (
 	Pipeline       // this device and its like on rank Peer: a pipeline send
 	Twin           // the same two, summing gradients of weights that both hold
 	World          // every device
+	Replicas       // under HSDP, hold the same shard; DP and ExpertDP are then the devices that share one copy
 )
 
 func (g Group) String() string {
 	return [...]string{
-		"", "tp", "cp", "ep", "ep_inner", "ep_outer", "etp", "dp", "expert_dp", "pipeline", "twin", "world",
+		"", "tp", "cp", "ep", "ep_inner", "ep_outer", "etp", "dp", "expert_dp", "pipeline", "twin", "world", "replicas",
 	}[g]
 }
 

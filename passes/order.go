@@ -81,7 +81,10 @@ func asyncBlock(ops []int32) *ir.Block {
 }
 
 // ports are the ops by which a stage meets its neighbours: in and out, forward and then backward.
-type ports struct{ in, out [2]int32 }
+type ports struct {
+	in, out [2]int32
+	returns bool // it sends a gradient back, as it does unless all before it is frozen
+}
 
 func portsOf(g *ir.Graph) (p ports) {
 	for i := range g.Ops {
@@ -90,7 +93,7 @@ func portsOf(g *ir.Graph) (p ports) {
 			if len(op.Reads) == 0 {
 				p.in[direction] = int32(i)
 			} else {
-				p.out[direction] = int32(i)
+				p.out[direction], p.returns = int32(i), direction == 1
 			}
 		}
 	}
@@ -107,8 +110,9 @@ func (o *orderer) joinStages() {
 	for i, after := range o.runs[microbatches:] {
 		before := o.runs[i]
 		a, b := all[p.Runs[before].Graph], all[p.Runs[after].Graph]
-		p.Edges = append(p.Edges,
-			ir.Edge{From: ir.Ref{Run: before, Op: a.out[0]}, To: ir.Ref{Run: after, Op: b.in[0]}},
-			ir.Edge{From: ir.Ref{Run: after, Op: b.out[1]}, To: ir.Ref{Run: before, Op: a.in[1]}})
+		p.Edges = append(p.Edges, ir.Edge{From: ir.Ref{Run: before, Op: a.out[0]}, To: ir.Ref{Run: after, Op: b.in[0]}})
+		if b.returns {
+			p.Edges = append(p.Edges, ir.Edge{From: ir.Ref{Run: after, Op: b.out[1]}, To: ir.Ref{Run: before, Op: a.in[1]}})
+		}
 	}
 }

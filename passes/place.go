@@ -13,7 +13,7 @@ import (
 
 // place gives each rank its stages, and each stage its units.
 func place(c *compilation) {
-	order, units, cuts := c.plan.Schedule, c.job.Model.Units(), lower.Cuts(c.plan.Layout)
+	order, units, cuts := c.plan.Schedule, lower.Units(c.job), lower.Cuts(c.plan.Layout)
 	for rank, actions := range order.Ranks {
 		for _, index := range order.Held(rank) {
 			// Where two ranks hold a stage, its neighbours depend on the micro-batch.
@@ -45,7 +45,7 @@ func lowerStage(c *compilation, s *stage) {
 	shares := m.TiedEmbeddings && c.holds(s.rank, ir.EmbeddingUnit)
 	s.buckets = optim.Buckets(s.graph)
 	if n := len(s.units); m.TiedPositions && !shares && n > 0 && s.units[n-1].Kind == ir.HeadUnit {
-		s.buckets[len(s.buckets)-1].Params += int64(m.Positions) * int64(m.Hidden) // DeepSpeed ties the whole embedding
+		s.buckets[len(s.buckets)-1].Add(int64(m.Positions)*int64(m.Hidden), c.config.Tuning.FrozenTable) // DeepSpeed ties the whole embedding
 	}
 }
 

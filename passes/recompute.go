@@ -22,13 +22,16 @@ func recompute(c *compilation, s *stage) {
 		op := &g.Ops[i]
 		if i == r.forward || op.Place != g.Ops[i-1].Place {
 			r.chosen, replayed = s.modules(c.plan.Recompute, op.Place), 0
+			r.byOp = r.chosen&(spec.ByOp|spec.Full) == spec.ByOp
 		}
 		// A dw's inputs are rebuilt before its dx, so that a gather can run beside that.
 		r.before = i
 		if op.Phase == ir.Dw && op.MultipliesByWeight() {
-			for r.before--; g.Ops[r.before].Kind != op.Kind; {
-				r.before--
-			}
+			r.before = dxOf(g, i)
+		}
+		if r.byOp && replayed == 0 && spec.Modules(op.Modules)&spec.Full != 0 {
+			r.chosen, replayed = 0, spec.ByOp
+			r.replayByOp(op.Place, c.job.Software.Compile)
 		}
 		if due := spec.Modules(op.Modules) & r.chosen & checkpointed &^ replayed; due != 0 {
 			r.replay(op.Place, due)
@@ -39,11 +42,24 @@ func recompute(c *compilation, s *stage) {
 	insert(g, r.added)
 }
 
+// dxOf is the index of the dx of the dw at i, or i if its input needs no gradient.
+func dxOf(g *ir.Graph, i int) int {
+	k := i - 1
+	for !g.Ops[k].MultipliesByWeight() && k > 0 {
+		k--
+	}
+	if g.Ops[k].Phase == ir.Dx && g.Ops[k].Name == g.Ops[i].Name {
+		return k
+	}
+	return i
+}
+
 type rebuilder struct {
 	g       *ir.Graph
 	forward int
 	writers []int32
 	chosen  spec.Modules  // for the unit that backward has reached
+	byOp    bool          // that unit is checkpointed by op
 	before  int           // the backward op that the next copies precede
 	done    []bool        // for each forward op, whether it has been copied
 	copies  []ir.TensorID // of the tensors that those write
@@ -71,6 +87,8 @@ func (r *rebuilder) rebuildInputs(reader *ir.Op) {
 		case writer.Place != reader.Place:
 		case writer.Kind == ir.AllGather && writer.Group == ir.TP && reader.Kind == ir.Matmul && reader.Phase == ir.Dw:
 			redirect(reader, t, r.clone(w, ir.Dw)[0]) // its own, even if the layer has just been run again
+		case r.byOp && r.done[w] && int(t) < len(r.copies):
+			redirect(reader, t, r.copies[t])
 		case modules&^checkpointed != 0, modules&spec.Modules(reader.Modules) != 0:
 			r.copy(w)
 			redirect(reader, t, r.copies[t])

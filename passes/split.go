@@ -42,11 +42,5 @@ func splitBackward(_ *compilation, s *stage) {
 // shrinks reports whether op reads much more than it writes, as a gated activation does, or a
 // norm whose weights ZeRO 3 gathers with the rest of its layer's.
 func shrinks(g *ir.Graph, op *ir.Op) bool {
-	bytes := func(tensors []ir.TensorID) (sum int64) {
-		for _, t := range tensors {
-			sum += g.Tensors[t].Bytes
-		}
-		return sum
-	}
-	return bytes(op.Reads) > bytes(op.Writes)*9/8
+	return bytesOf(g, op.Reads) > bytesOf(g, op.Writes)*9/8
 }

@@ -23,6 +23,7 @@ func (c *compilation) addUpdates() {
 				u.held = append(u.held, s)
 			}
 		}
+		u.deal()
 		u.reserve(workspace)
 		u.reduceGradients()
 		if bytes, peer := u.shared(); bytes > 0 {
@@ -73,6 +74,17 @@ func (u *updater) add(to *ir.Block, op ir.Op, async bool) ir.Ref {
 	return ref
 }
 
+// deal shares out the matrices that the optimizer steps whole.
+func (u *updater) deal() {
+	var buckets []*optim.Bucket
+	for _, s := range u.held {
+		for i := range s.buckets {
+			buckets = append(buckets, &s.buckets[i])
+		}
+	}
+	optim.Deal(u.job, buckets)
+}
+
 func (u *updater) reserve(workspace int64) {
 	u.device.Resident = []ir.Resident{{Name: "workspace", Stage: -1, Tensor: ir.Tensor{Bytes: workspace, Class: ir.Workspace}}}
 	for _, s := range u.held {
@@ -99,9 +111,6 @@ func (u *updater) work(i int, s *stage, phases ...schedule.Phase) (int32, bool) 
 // with its last backward, and each starts when that has made the bucket's gradients; or
 // they follow that backward, where the software makes one bucket of the stage.
 func (u *updater) reduceGradients() {
-	if u.job.Parallel.ZeRO >= 2 {
-		return // they were summed for each micro-batch
-	}
 	overlap := u.plan.Overlap.DP
 	for _, s := range u.held {
 		block, at, last := &u.end, len(u.device.Instances), int32(0)
@@ -111,24 +120,31 @@ func (u *updater) reduceGradients() {
 			block = &ir.Block{}
 		}
 		for _, b := range slices.Backward(s.buckets) {
-			if b.Copies(u.job) == 1 {
-				continue
-			}
-			op := b.Reduce(u.job)
-			op.Writes = []ir.TensorID{u.g.NewTensor(ir.Tensor{})}
-			sum := u.add(block, op, overlap)
-			for i := range s.graph.Ops {
-				if x := &s.graph.Ops[i]; overlap && b.Holds(x) && makesWeightGradient(x) {
-					u.program.Edges = append(u.program.Edges, ir.Edge{From: ir.Ref{Run: last, Op: int32(i)}, To: sum})
+			for _, op := range b.Sums(u.job) {
+				op.Writes = []ir.TensorID{u.g.NewTensor(ir.Tensor{})}
+				sum := u.add(block, op, overlap)
+				if overlap {
+					u.follow(sum, b, last)
 				}
+				u.summed = append(u.summed, op.Writes...)
 			}
-			u.summed = append(u.summed, op.Writes...)
 		}
-		if overlap {
-			if u.job.Software.OneBucket(s.index) {
+		if overlap && len(block.Slots) > 0 {
+			// Sums of shards share a lane with the backward's own scatters, and must queue behind those.
+			if u.job.Software.OneBucket(s.index) || lower.ShardLevel(u.job) >= 2 {
 				at++
 			}
 			u.device.Instances = slices.Insert(u.device.Instances, at, u.instance(block))
+		}
+	}
+}
+
+// follow makes sum wait for the ops of a run that make b's gradients.
+func (u *updater) follow(sum ir.Ref, b optim.Bucket, run int32) {
+	g := u.program.Runs[run].Graph
+	for i := range g.Ops {
+		if op := &g.Ops[i]; b.Holds(op) && makesWeightGradient(op) {
+			u.program.Edges = append(u.program.Edges, ir.Edge{From: ir.Ref{Run: run, Op: int32(i)}, To: sum})
 		}
 	}
 }
@@ -188,9 +204,6 @@ func (u *updater) step() {
 // gatherWeights makes whole the weights that each device has stepped a shard of. With dp
 // overlap the gathers open the step, and each unit's first forward waits for its own.
 func (u *updater) gatherWeights() {
-	if zero := u.job.Parallel.ZeRO; zero == 0 || zero == 3 {
-		return
-	}
 	block, overlap := &u.end, estimate.PrefetchesWeights(u.job, u.plan.Overlap)
 	if overlap {
 		block = &ir.Block{}
@@ -211,19 +224,20 @@ func (u *updater) gatherWeights() {
 	slices.SortFunc(uses, func(a, b use) int { return int(a.at - b.at) })
 	for _, first := range uses {
 		for _, b := range first.stage.buckets {
-			if b.Copies(u.job) == 1 {
+			op, ok := b.Regather(u.job)
+			if !ok {
 				continue
 			}
-			gather := u.add(block, b.Gather(), overlap)
+			gather := u.add(block, op, overlap)
 			for i := 0; overlap; i++ {
-				if b.Holds(&first.stage.graph.Ops[i]) {
+				if b.Holds(&u.program.Runs[first.run].Graph.Ops[i]) {
 					u.program.Edges = append(u.program.Edges, ir.Edge{From: gather, To: ir.Ref{Run: first.run, Op: int32(i)}})
 					break
 				}
 			}
 		}
 	}
-	if overlap {
+	if overlap && len(block.Slots) > 0 {
 		u.device.Instances = slices.Insert(u.device.Instances, 0, u.instance(block))
 	}
 }

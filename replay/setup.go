@@ -134,7 +134,7 @@ func (e *engine) template(g *ir.Graph) *template {
 		*o = op{
 			kind: src.Kind, lane: src.Cost.Lane, index: int32(i), watch: none, port: none,
 			time: src.Cost.Time, launch: src.Cost.Launch, cost: &src.Cost, weight: e.fabric.admit(src.Cost.Load),
-			drains: src.Kind == ir.Offload || src.Phase == ir.Dw && src.Cost.Lane == ir.SyncLane,
+			drains: src.Kind == ir.Offload || src.Phase == ir.Dw && src.Cost.Lane == ir.SyncLane && src.Group != ir.Replicas,
 		}
 		if e.out != nil {
 			o.info = e.describe(opInfo(src, g.Stage))

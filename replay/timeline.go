@@ -22,7 +22,7 @@ var (
 	groupTraffic = [...]traces.Traffic{
 		ir.TP: traces.TP, ir.ETP: traces.TP, ir.CP: traces.CP,
 		ir.EP: traces.EP, ir.EPInner: traces.EP, ir.EPOuter: traces.EP,
-		ir.Pipeline: traces.PP, ir.DP: traces.DP, ir.ExpertDP: traces.DP, ir.Twin: traces.DP, ir.World: traces.DP,
+		ir.Pipeline: traces.PP, ir.DP: traces.DP, ir.ExpertDP: traces.DP, ir.Twin: traces.DP, ir.World: traces.DP, ir.Replicas: traces.DP,
 	}
 )
 
@@ -37,7 +37,7 @@ func opInfo(o *ir.Op, stage int) traces.Op {
 		Traffic: groupTraffic[o.Group], Stage: int32(stage), FLOPs: o.FLOPs, Bytes: o.Bytes,
 		IntraNodeBytes: o.Cost.IntraNodeBytes, InterNodeBytes: o.Cost.InterNodeBytes,
 	}
-	if o.Kind == ir.Offload || o.Kind == ir.Prefetch {
+	if o.Kind == ir.Offload || o.Kind == ir.Prefetch || o.Kind == ir.HostAdam {
 		info.Traffic = traces.Swap
 	}
 	return info

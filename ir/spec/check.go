@@ -56,6 +56,8 @@ func (r *reporter) check() {
 	}
 	r.checkExperts(sound)
 	r.checkRouting()
+	r.checkSharding(sound)
+	r.checkTuning(units)
 	r.checkNumerics()
 	r.checkStages()
 	r.checkCluster()
@@ -232,7 +234,7 @@ func (r *reporter) checkRouting() {
 	e, routing := r.job.Model.MoE, &r.job.Training.Routing
 	switch counts := routing.Counts; {
 	case e == nil:
-		if routing.Skew > 1 || counts != nil || routing.Capacity > 0 {
+		if routing.Skew > 1 || counts != nil || routing.Capacity > 0 || strings.HasSuffix(routing.LossScope, "_group") {
 			r.noEffect("training.routing", ": the model has no experts")
 		}
 	case len(counts) == 0:

@@ -81,6 +81,9 @@ func (h *Hours) encode(*field) *tree.Node {
 	return tree.Plain(strconv.FormatFloat(float64(*h), 'f', -1, 64) + "h")
 }
 
+// MarshalText writes h as a job file does, since JSON has no infinity.
+func (h Hours) MarshalText() ([]byte, error) { return []byte(h.encode(nil).Text), nil }
+
 func (*Hours) schema(*field) object {
 	return object{"type": "string", "pattern": `^(auto$|never$|[0-9.])`}
 }

@@ -124,6 +124,7 @@ func withChanges(root *tree.Node, path []string, now, then reflect.Value) *tree.
 // clone copies a job deeply enough that a change to a field of one leaves the other alone.
 func (j *Job) clone() *Job {
 	c := *j
+	c.Training.cloneTuning()
 	c.Failures = copyOf(j.Failures)
 	c.Model.MLA, c.Model.MoE, c.Costs = copyOf(j.Model.MLA), copyOf(j.Model.MoE), copyOf(j.Costs)
 	c.Launch = copyOf(j.Launch)

@@ -13,6 +13,8 @@ type Parallel struct {
 	DP               int    `key:"dp,inferred" min:"1" max:"4M" doc:"Data-parallel size. Devices are tp × pp × cp × dp: give dp, cluster.devices or both."`
 	SequenceParallel bool   `key:"sequence_parallel,always" default:"true" doc:"Split the sequence over the tp devices outside attention and the MLP. It is off where tp is 1."`
 	ZeRO             int    `key:"zero,always" default:"1" max:"3" doc:"Shard the optimizer state (1), also the gradients (2), also the weights (3)."`
+	Shard            int    `key:"shard,inferred" min:"1" max:"4M" doc:"HSDP: the data-parallel ranks that share one copy of what zero shards. The default is all."`
+	Reshard          string `key:"reshard,inferred" enum:"always,never" doc:"Whether zero 3 frees gathered weights after the forward. The default is always, but never in a pipeline under PyTorch."`
 }
 
 // ExpertRanks is the number of devices over which a layer's experts are dealt.

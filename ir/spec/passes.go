@@ -72,4 +72,5 @@ const (
 	Experts    Modules = module.Experts // moe in a job file
 	Full       Modules = module.Full
 	Probs      Modules = module.Probs
+	ByOp       Modules = module.ByOp
 )

@@ -36,6 +36,7 @@ func (d *decoder) resolve() {
 		j.Cluster.resolve(&d.reporter)
 	}
 	d.resolveSoftware()
+	d.resolveOptimizer()
 	d.resolveFailures()
 	if recipe := j.Recipe(); recipe != "" && j.Training.Recipe == "" {
 		d.inferf("training.recipe", recipe, "the usual one")

@@ -13,18 +13,25 @@ type Training struct {
 	FlashAttention  bool      `key:"flash_attention,always" default:"true" doc:"Attention never stores its score matrix."`
 	FusedKernels    bool      `key:"fused_kernels,always" default:"true" doc:"Fused permute, unpermute and gradient accumulation."`
 	Dropout         bool      `key:"dropout,always" doc:"Dropout, with the masks that it stores."`
-	Optimizer       Optimizer `key:"optimizer,always" doc:"adam, or a mapping."`
+	Optimizer       Optimizer `key:"optimizer,always" doc:"adam, muon, or a mapping."`
 	OptimizerSync   string    `key:"optimizer_sync,always" enum:"barrier,post-validate" default:"barrier" doc:"With post-validate a rank starts its next step without waiting for the others."`
 	Tokens          float64   `key:"tokens" max:"1e18" doc:"Tokens in the whole run, such as 13T. The report then adds days and device-hours."`
+	LoRA            *LoRA     `key:"lora" doc:"Freeze the model and train adapters: their rank, or a mapping."`
+	Freeze          Words     `key:"freeze" enum:"embedding,language" doc:"The parts of the model that are not trained."`
 	Routing         Routing   `key:"routing" doc:"How unevenly tokens reach experts."`
 }
 
-// Optimizer is Adam with an fp32 master copy of the weights.
+// Optimizer is Adam or Muon, with its state.
 type Optimizer struct {
-	Kind       string `key:"kind,short,always" enum:"adam" default:"adam" doc:"Adam or AdamW, with an fp32 master copy of the weights."`
+	Kind       string `key:"kind,short,always" enum:"adam,muon" default:"adam" doc:"Adam or AdamW; or Muon for the matrices, with Adam for the vocabulary and the rest."`
 	Master     string `key:"master" enum:"fp32,remainder,none" default:"fp32" doc:"The optimizer's copy of a weight: whole, only the 16 bits that bf16 lacks, or none."`
 	StateDType string `key:"state_dtype" enum:"fp32,bf16,fp16,fp8" default:"fp32" doc:"Precision of the two moments."`
-	Offload    bool   `key:"offload" doc:"The state lives on the host between steps."`
+	Offload    bool   `key:"offload" doc:"Adam's state lives on the host."`
+
+	OffloadShare float64 `key:"offload_share" default:"1" max:"1" doc:"The share of the parameters whose state is offloaded. Giving it turns offload on."`
+	StepOn       string  `key:"step_on,inferred" enum:"cpu,device" doc:"Where offloaded state is stepped. The default is cpu, but device under MindSpeed and MindFormers."`
+	CPURate      float64 `key:"cpu_rate" min:"1e6" max:"1e12" doc:"Parameters that the host steps in a second for each device. The default is 650M."`
+	MuonTP       string  `key:"muon_tp" enum:"blockwise,duplicated,distributed" default:"blockwise" doc:"Under tp, Muon works on each device's block, on a gathered copy, or on the blocks with a shared Gram matrix."`
 }
 
 // Routing says how unevenly tokens reach experts.
@@ -33,4 +40,5 @@ type Routing struct {
 	Counts    []float64 `key:"counts" max:"1e18" doc:"Measured tokens for each expert, instead of skew."`
 	Capacity  float64   `key:"capacity" max:"64k" doc:"Drop and pad at this multiple of the mean; 0 is dropless."`
 	Placement string    `key:"placement" enum:"contiguous,balanced" default:"contiguous" doc:"With balanced, experts are dealt so as to even out the devices."`
+	LossScope string    `key:"loss_scope" enum:"sequence,micro_batch,ep_group,dp_group" default:"micro_batch" doc:"The tokens that the balancing loss is taken over. A group sums its counts in every MoE layer."`
 }

@@ -30,10 +30,10 @@ type mapping struct {
 	stripe     int
 	domain     int // devices that scale-up links join
 
-	axes    [ir.World + 1][2]axis
-	aligned bool                 // every group of a kind lies alike on the domains
-	spreads [ir.World + 1]spread // if aligned
-	walked  sync.Map             // from groupKey to spread, where they had to be counted
+	axes    [ir.Replicas + 1][2]axis
+	aligned bool                    // every group of a kind lies alike on the domains
+	spreads [ir.Replicas + 1]spread // if aligned
+	walked  sync.Map                // from groupKey to spread, where they had to be counted
 }
 
 // axis is a run of size places, stride apart.
@@ -83,6 +83,11 @@ func newMapping(p *spec.Parallel, order string, domain int) *mapping {
 		case "pp": // both divisions must agree on which devices make a pipeline
 			m.stripe = dense / gcd(dense, expert) * expert
 		}
+	}
+	if n := p.Replicas(); n > 1 { // neighbours share a copy
+		m.axes[ir.DP][0].size /= n
+		m.axes[ir.ExpertDP][0].size = max(m.axes[ir.ExpertDP][0].size/n, 1)
+		m.axes[ir.Replicas][0] = axis{m.axes[ir.DP][0].stride * m.axes[ir.DP][0].size, n}
 	}
 	m.axes[ir.DP] = joined(m.axes[ir.DP][0], m.axes[ir.CP][0])
 	m.align()
@@ -139,7 +144,7 @@ func (m *mapping) align() {
 	default:
 		return
 	}
-	for _, g := range [...]ir.Group{ir.TP, ir.CP, ir.EP, ir.ETP, ir.DP, ir.ExpertDP} {
+	for _, g := range [...]ir.Group{ir.TP, ir.CP, ir.EP, ir.ETP, ir.DP, ir.ExpertDP, ir.Replicas} {
 		size, run := 1, 1
 		for _, a := range m.axes[g] {
 			extent := a.stride * a.size

@@ -20,11 +20,12 @@ const syncRoundTrip = 20 * time.Microsecond
 
 // Model prices ops for one job. It is safe to use from several goroutines.
 type Model struct {
-	device  spec.Device
-	c       constants
-	nic     float64 // bytes a second
-	mesh    bool
-	mapping *mapping
+	device   spec.Device
+	c        constants
+	nic      float64 // bytes a second
+	hostAdam float64 // parameters a second
+	mesh     bool
+	mapping  *mapping
 	*network
 	slowdowns map[int]float64 // by pipeline rank
 	rules     []rule
@@ -52,7 +53,7 @@ func New(job *spec.Job) (*Model, error) {
 		return nil, err
 	}
 	m.findSlowRanks(cluster.Faults)
-	m.model = &job.Model
+	m.model, m.hostAdam = &job.Model, job.Training.Optimizer.HostRate()
 	if m.rules, err = rulesOf(job); err != nil {
 		return nil, err
 	}
@@ -74,6 +75,8 @@ func (m *Model) Price(op *ir.Op, rank int) ir.Cost {
 		return ir.Cost{}
 	case op.Kind.Info().Price == opinfo.Wait:
 		return ir.Cost{Launch: syncRoundTrip}
+	case op.Kind.Info().Price == opinfo.Host: // the copies back to the device wait for it
+		return ir.Cost{Lane: ir.PrefetchLane, Time: duration(float64(op.Shape.N) / m.hostAdam)}
 	case op.Kind.Computes():
 		seconds, r := m.kernel(op, pieces), m.ruleFor(op, "")
 		if r != nil {

@@ -84,10 +84,12 @@ func (m *Model) handOff(t *transfer, bytes float64) {
 }
 
 func laneOf(op *ir.Op, s spread) ir.Lane {
+	// A layer's own sum over the data-parallel ranks does not queue behind those of the weights.
+	ofLayer := op.Kind == ir.AllReduce && op.Modules != 0
 	switch {
 	case op.Kind == ir.Send:
 		return ir.SendLane
-	case op.Group == ir.DP || op.Group == ir.ExpertDP || op.Group == ir.Twin || op.Group == ir.World:
+	case !ofLayer && (op.Group == ir.DP || op.Group == ir.ExpertDP || op.Group == ir.Twin || op.Group == ir.World || op.Group == ir.Replicas):
 		return ir.SyncLane
 	case s.nodes > 1:
 		return ir.InterLane

@@ -13,12 +13,13 @@ type deriver struct {
 	g *ir.Graph
 	// The parts of each forward tensor's gradient so far, one from each op that reads it.
 	parts     [][]ir.TensorID
+	none      []bool        // the forward tensors that need no gradient
 	quantized []ir.TensorID // gradients that were cast on their way, and need no cast for their matmul
 }
 
 // Backward appends to g, which holds forward ops only, the ops that compute its gradients.
 func Backward(c *Config, g *ir.Graph) {
-	d := deriver{Config: c, g: g, parts: make([][]ir.TensorID, len(g.Tensors))}
+	d := deriver{Config: c, g: g, parts: make([][]ir.TensorID, len(g.Tensors)), none: withoutGradient(c, g)}
 	for i := len(g.Ops) - 1; i >= 0; i-- {
 		op := g.Ops[i]
 		d.derive(&op)
@@ -28,7 +29,9 @@ func Backward(c *Config, g *ir.Graph) {
 func (d *deriver) derive(op *ir.Op) {
 	rule := op.Kind.Info().Backward
 	if rule == opinfo.Received {
-		d.emit(op, ir.Receive, "pipeline/receive", nil, d.inputGradients(op)).Bytes = 0
+		if dx := d.inputGradients(op); dx != nil { // nothing comes back to a stage that has no trained weight in it or before it
+			d.emit(op, ir.Receive, "pipeline/receive", nil, dx).Bytes = 0
+		}
 		return
 	}
 	var dy []ir.TensorID
@@ -42,9 +45,7 @@ func (d *deriver) derive(op *ir.Op) {
 	case opinfo.Sent:
 		d.emit(op, ir.Send, "pipeline/send", dy, nil).Bytes = op.BackBytes
 	case opinfo.Through:
-		for _, t := range op.Reads {
-			d.parts[t] = append(d.parts[t], dy...)
-		}
+		d.passThrough(op.Reads, dy)
 	case opinfo.Weighted:
 		d.matmul(op, dy)
 	case opinfo.Product:
@@ -61,6 +62,14 @@ func (d *deriver) derive(op *ir.Op) {
 		d.transfer(op, op.Kind, dy)
 	case opinfo.Kernel:
 		d.kernel(op, dy)
+	}
+}
+
+func (d *deriver) passThrough(inputs, dy []ir.TensorID) {
+	for _, t := range inputs {
+		if !d.none[t] {
+			d.parts[t] = append(d.parts[t], dy...)
+		}
 	}
 }
 
@@ -115,7 +124,7 @@ func (d *deriver) gradient(op *ir.Op, t ir.TensorID) []ir.TensorID {
 func (d *deriver) inputGradients(op *ir.Op) []ir.TensorID {
 	var dx []ir.TensorID
 	for _, t := range op.Reads {
-		if !d.g.Tensors[t].Constant {
+		if !d.none[t] {
 			dx = append(dx, d.part(t, d.gradientBytes(op, t)))
 		}
 	}
@@ -138,7 +147,7 @@ func (d *deriver) part(of ir.TensorID, bytes int64) ir.TensorID {
 
 // sumOver adds up the input gradient of op across its Group, if it has one.
 func (d *deriver) sumOver(op *ir.Op) {
-	if op.Group == ir.NoGroup {
+	if op.Group == ir.NoGroup || d.none[op.Reads[0]] {
 		return
 	}
 	parts := d.parts[op.Reads[0]]
@@ -151,12 +160,21 @@ func (d *deriver) sumOver(op *ir.Op) {
 
 func (d *deriver) matmul(op *ir.Op, dy []ir.TensorID) {
 	s, x := op.Shape, op.Reads[0]
+	d.passThrough(op.Reads[1:], dy) // an adapter's result is added to the product
+	if d.none[x] && op.Weight.Frozen {
+		return
+	}
 	if op.Bits < Half && !slices.Contains(d.quantized, dy[0]) {
 		dy = d.cast(op, dy)
 	}
-	grad := d.part(x, d.gradientBytes(op, x))
-	d.emit(op, op.Kind, op.Name, dy, []ir.TensorID{grad}).Shape = ir.Shape{Batch: s.Batch, M: s.M, N: s.K, K: s.N}
-	d.sumOver(op)
+	if !d.none[x] {
+		grad := d.part(x, d.gradientBytes(op, x))
+		d.emit(op, op.Kind, op.Name, dy, []ir.TensorID{grad}).Shape = ir.Shape{Batch: s.Batch, M: s.M, N: s.K, K: s.N}
+		d.sumOver(op)
+	}
+	if op.Weight.Frozen {
+		return
+	}
 
 	// Fused, the product is added straight to the sum over micro-batches, which is read and written.
 	productBytes, sumBytes := Bytes(op.Weight.Size(), Half), Bytes(op.Weight.Size(), 2*d.GradBits)
@@ -188,6 +206,9 @@ func (d *deriver) batchMatmul(op *ir.Op, dy []ir.TensorID) {
 	s := op.Shape
 	shapes := [2]ir.Shape{{Batch: s.Batch, M: s.M, N: s.K, K: s.N}, {Batch: s.Batch, M: s.K, N: s.N, K: s.M}}
 	for i, t := range op.Reads {
+		if d.none[t] {
+			continue
+		}
 		grad := d.part(t, d.g.Tensors[t].Bytes)
 		d.emit(op, op.Kind, op.Name, append(dy[:len(dy):len(dy)], op.Reads[1-i]), []ir.TensorID{grad}).Shape = shapes[i]
 	}

@@ -43,6 +43,9 @@ type Config struct {
 	Load       float64 // the rows that the busiest device's experts work on, over the mean
 	FixedSizes bool    // the host need not learn how many rows each expert gets
 
+	Tuning    Tuning
+	LossScope ir.Group // over which the balancing loss sums the tokens of each expert, if any
+
 	Quantized        Numerics
 	GradBits         int
 	Flash, Fused     bool
@@ -79,6 +82,7 @@ type Builder struct {
 	unit    string
 	place   int
 	modules uint16
+	frozen  bool
 
 	ids []ir.TensorID // the block from which ops' lists are cut
 }
@@ -97,6 +101,7 @@ func New(c *Config, stage, room int) *Builder {
 // Begin makes the next ops those of a unit, at a place among the stage's.
 func (b *Builder) Begin(unit ir.UnitID, place int) {
 	b.Owner, b.unit, b.place = unit, unit.String(), place
+	b.frozen = b.Tuning.Freezes(unit.Kind)
 }
 
 // In makes the next ops part of modules too, until the function it returns is called.
@@ -142,6 +147,7 @@ func (b *Builder) Bytes(vs ...Value) (n int64) {
 func (b *Builder) Emit(op ir.Op, reads []Value, writes ...Value) *ir.Op {
 	op.Unit, op.Owner, op.Place, op.Modules = b.unit, b.Owner, b.place, b.modules
 	op.Reads, op.Writes = b.list(reads), b.list(writes)
+	op.Weight.Frozen = b.frozen || op.Weight.Vocabulary && b.Tuning.FrozenTable
 	op.Weight.Group = cmp.Or(op.Weight.Group, ir.DP)
 	SetBits(&op, cmp.Or(int(op.Bits), Half))
 	b.Graph.Ops = append(b.Graph.Ops, op)

@@ -16,6 +16,8 @@ type Linear struct {
 	Experts    int     // local ones, in a grouped matmul
 	Vocabulary bool    // the head's
 	Waste      float64 // the work done over the model's own, where it is copied or padded
+	split      ir.Split
+	adapter    bool // one of LoRA's own
 }
 
 // Cast makes the quantized copy of a matmul's input, which is then what backward keeps.
@@ -62,13 +64,15 @@ func (b *Builder) Matmul(l Linear, x Value, outs ...Value) {
 	if x.Bits < Half && b.Quantized.CastsWeights {
 		b.Emit(ir.Op{Kind: ir.Cast, Name: l.Name + "_weight_cast", Shape: ir.Shape{M: s.Batch * s.N, N: s.K}, Bytes: b.Quantized.CastBytes(w.Size())}, nil)
 	}
-	b.Emit(op, []Value{x}, outs...)
+	op.Weight.Split = l.split
+	b.Emit(op, b.withAdapter(l, x, s.N), outs...)
 }
 
 // Column is a column-parallel matmul: x enters the TP region, and each device computes its own columns.
 // Its backward is Megatron's, which no flag orders otherwise: the gather of x runs beside the dx, and
 // the sum of the dx beside the dw.
 func (b *Builder) Column(l Linear, x Value, outs ...Value) {
+	l.split = ir.SplitOutputs
 	if b.SequenceParallel && b.TP > 1 {
 		x = b.Collective(ir.AllGather, l.Name+"_gather", ir.TP, x, b.Tokens)
 		b.Last().Async = true
@@ -81,6 +85,7 @@ func (b *Builder) Column(l Linear, x Value, outs ...Value) {
 
 // Row is a row-parallel matmul to so many columns, after which x leaves the TP region.
 func (b *Builder) Row(l Linear, x Value, cols int) Value {
+	l.split = ir.SplitInputs
 	y := b.Value(x.Rows, cols)
 	x = b.Cast(l.Name, x)
 	b.Matmul(l, x, y)

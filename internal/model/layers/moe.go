@@ -52,6 +52,9 @@ func (m MoE) route(b *builder, x value) routing {
 	op := b.Vector(ir.Route, "moe/route", []value{logits}, r.probs, r.counts)
 	op.Shape.N = m.Experts
 	op.FLOPs = ir.Route.Info().Work * int64(x.Rows) * int64(m.Experts)
+	if b.LossScope != ir.NoGroup { // the forward waits for the sum
+		b.Collective(ir.AllReduce, "moe/loss_counts", b.LossScope, r.counts, 1)
+	}
 	return r
 }
 

@@ -34,6 +34,7 @@ type Limit struct {
 type Stream struct {
 	Tensors, Width int
 	Embeddings     bool // no MTP layer has run yet
+	Untrained      bool // no trained weight lies before it, so it needs no gradient
 }
 
 // live is how many of the stream's tensors exist.
@@ -96,5 +97,6 @@ func Stage(c *graph.Config, stage int, in Stream, units []Unit, prev, next int) 
 func (s Stream) fill(b *builder, stream []value) {
 	for i := range stream {
 		stream[i] = b.Value(b.Shard, s.Width)
+		b.Graph.Tensors[stream[i].ID].Constant = s.Untrained
 	}
 }

@@ -16,6 +16,7 @@ const (
 	Experts
 	Full
 	Probs
+	ByOp // every layer has it, and no op is marked with it
 )
 
 // Method is how a module is recomputed.
@@ -26,6 +27,7 @@ const (
 	Never      Method = iota
 	Checkpoint        // it runs again whole, from its saved inputs, when backward reaches it
 	Rebuild           // it drops its outputs, and each is made again just before it is read
+	Selective         // it runs again but for the results of some of its ops, which are kept
 )
 
 // Info is all that is known of a module.
@@ -40,16 +42,17 @@ type Info struct {
 
 // Table has a row for each module, in the order of their bits.
 var Table = []Info{
-	{Name: "attention", Recompute: Checkpoint, Spoilers: Full | MLAQKV},
+	{Name: "attention", Recompute: Checkpoint, Spoilers: Full | ByOp | MLAQKV},
 	{Name: "mla_kv", Recompute: Rebuild},
 	{Name: "mla_qkv", Recompute: Rebuild, Covers: MLAKV},
 	{Name: "norm", Recompute: Rebuild},
-	{Name: "activation", Recompute: Rebuild, Spoilers: Full | MLP | Experts},
+	{Name: "activation", Recompute: Rebuild, Spoilers: Full | ByOp | MLP | Experts},
 	{Name: "permute", Recompute: Rebuild},
 	{Name: "mlp", Recompute: Checkpoint, Covers: Activation | Permute},
 	{Name: "moe", Recompute: Checkpoint, Covers: Activation | Permute},
 	{Name: "full", Recompute: Checkpoint, Covers: ^uint16(Full)},
-	{Name: "probs", Spoilers: Full | MLP | Experts},
+	{Name: "probs", Spoilers: Full | ByOp | MLP | Experts},
+	{Name: "by_op", Recompute: Selective, Covers: ^uint16(Full | ByOp)},
 }
 
 // The sets of modules that the table implies.

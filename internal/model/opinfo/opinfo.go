@@ -43,6 +43,7 @@ const (
 	Scatter                  // rows moved by an index
 	Wire                     // bytes over links
 	Wait                     // the host's round trip
+	Host                     // work on the host's processor
 )
 
 // Backward names the rule in internal/model/graph that derives an op's gradient.

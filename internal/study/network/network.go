@@ -59,7 +59,7 @@ var kinds = []struct {
 	{"cp", []ir.Group{ir.CP}},
 	{"ep", []ir.Group{ir.EP, ir.EPInner, ir.EPOuter}},
 	{"pp", []ir.Group{ir.Pipeline}},
-	{"dp", []ir.Group{ir.DP, ir.ExpertDP, ir.Twin, ir.World}},
+	{"dp", []ir.Group{ir.DP, ir.ExpertDP, ir.Twin, ir.World, ir.Replicas}},
 }
 
 // Summarize follows the transfers of a job's compiled program through its fabric.

@@ -5,6 +5,7 @@ import (
 	"github.com/pipec-dev/pipec/internal/model/graph"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/passes/internal/lower"
 )
 
 // Bytes in a number.
@@ -17,16 +18,50 @@ func gradBytes(job *spec.Job) int64 { return graph.Bytes(1, graph.BitsOf(job.Tra
 
 // Bucket is the weights of one unit, on one device, that the same devices have copies of.
 type Bucket struct {
-	Unit      ir.UnitID
-	Place     int
-	Group     ir.Group // DP or ExpertDP
-	Params    int64
-	Quantized int64 // of them, those that are multiplied in a narrower type
+	Unit                    ir.UnitID
+	Place                   int
+	Group                   ir.Group // DP or ExpertDP
+	Params                  int64
+	Quantized               int64 // of them, those that are multiplied in a narrower type
+	Frozen, FrozenQuantized int64 // of each, those that are not trained
+
+	matrices []matrices
+	padding  float64 // once Muon's matrices are dealt, the fullest device's share of them over the mean
+}
+
+// Trained is the parameters of b that have a gradient.
+func (b Bucket) Trained() int64 { return b.Params - b.Frozen }
+
+// Add gives b more parameters.
+func (b *Bucket) Add(params int64, frozen bool) {
+	b.Params += params
+	if frozen {
+		b.Frozen += params
+	}
+}
+
+func (b *Bucket) addOp(op *ir.Op) {
+	w := op.Weight
+	b.Add(op.Params, w.Frozen)
+	if !op.MultipliesByWeight() {
+		return
+	}
+	if op.Bits < graph.Half {
+		b.Quantized += w.Size()
+	}
+	if op.Bits < graph.Half && w.Frozen {
+		b.FrozenQuantized += w.Size()
+	}
+	if !w.Frozen && !w.Vocabulary {
+		b.matrices = append(b.matrices, matrices{Weight: w})
+	}
 }
 
 // Table is the bucket of an embedding table alone.
 func Table(job *spec.Job) Bucket {
-	return Bucket{Group: ir.DP, Params: int64(job.PaddedVocab()/job.Parallel.TP) * int64(job.Model.Hidden)}
+	b := Bucket{Group: ir.DP}
+	b.Add(int64(job.PaddedVocab()/job.Parallel.TP)*int64(job.Model.Hidden), job.Tuning().Freezes(ir.EmbeddingUnit))
+	return b
 }
 
 // Name is the module path of b's weights.
@@ -58,29 +93,27 @@ func Buckets(g *ir.Graph) []Bucket {
 			k = len(buckets)
 			buckets = append(buckets, Bucket{Unit: op.Owner, Place: op.Place, Group: op.Weight.Group})
 		}
-		buckets[k].Params += op.Params
-		if op.MultipliesByWeight() && op.Bits < graph.Half {
-			buckets[k].Quantized += op.Weight.Size()
-		}
+		buckets[k].addOp(op)
 	}
 	return buckets
 }
 
-// Copies is how many devices of a pipeline rank hold b.
+// Copies is how many devices of a pipeline rank share one copy of what ZeRO shards of b. Without HSDP that is all that hold it.
 func (b Bucket) Copies(job *spec.Job) int {
+	p := &job.Parallel
 	if b.Group == ir.ExpertDP {
-		return job.Parallel.ExpertDP()
+		return p.ExpertDP() / p.Replicas()
 	}
-	return job.Parallel.DP * job.Parallel.CP
+	return p.DP * p.CP / p.Replicas()
 }
 
-// share is the parameters of b that a device keeps of something that ZeRO shards from the given level on.
-func (b Bucket) share(job *spec.Job, level int) int64 {
-	if job.Parallel.ZeRO < level {
-		return b.Params
+// share is how many of some parameters of b a device keeps, of something that ZeRO shards from the given level on.
+func (b Bucket) share(job *spec.Job, params int64, level int) int64 {
+	if lower.ShardLevel(job) < level {
+		return params
 	}
 	n := int64(b.Copies(job))
-	return (b.Params + n - 1) / n
+	return (params + n - 1) / n
 }
 
 func (b Bucket) op(kind ir.Kind, name string, bytes int64) ir.Op {
@@ -93,23 +126,59 @@ func (b Bucket) op(kind ir.Kind, name string, bytes int64) ir.Op {
 
 // Reduce is the transfer that sums b's gradients over its copies.
 func (b Bucket) Reduce(job *spec.Job) ir.Op {
-	op := b.op(ir.ReduceScatter, "grad_sync", b.Params*gradBytes(job))
-	if op.Group = b.Group; job.Parallel.ZeRO == 0 {
-		op.Kind = ir.AllReduce
+	params, scatters := b.padded(job)
+	op := b.op(ir.AllReduce, "grad_sync", params*gradBytes(job))
+	op.Group = b.Group
+	if scatters {
+		op.Kind = ir.ReduceScatter
 	}
 	return op
 }
 
+// Sums is the transfers that sum b's gradients once a step: over its copies, unless every
+// micro-batch has done that, and then under HSDP over the replicas.
+func (b Bucket) Sums(job *spec.Job) (ops []ir.Op) {
+	if b.Trained() > 0 && b.Copies(job) > 1 && lower.ShardLevel(job) < 2 {
+		ops = append(ops, b.Reduce(job))
+	}
+	if op, ok := b.SumShards(job); ok && !b.SumsShardsAtOnce(job) {
+		ops = append(ops, op)
+	}
+	return ops
+}
+
+// SumShards is HSDP's sum of a shard of b's gradients over the devices that hold the same one, if there is such a sum.
+func (b Bucket) SumShards(job *spec.Job) (ir.Op, bool) {
+	op := b.op(ir.AllReduce, "replica_grad_sync", b.TwinBytes(job))
+	op.Group = ir.Replicas
+	return op, b.Trained() > 0 && job.Parallel.Replicas() > 1
+}
+
+// SumsShardsAtOnce reports whether that sum follows every micro-batch's scatter, as in PyTorch. Megatron makes it once a step.
+func (b Bucket) SumsShardsAtOnce(job *spec.Job) bool {
+	return lower.ShardLevel(job) >= 2 && b.Copies(job) > 1 && job.Software.Framework() == "torch"
+}
+
+// Regather is the transfer that makes b's new weights whole once a step, if there is one.
+func (b Bucket) Regather(job *spec.Job) (ir.Op, bool) {
+	level := lower.ShardLevel(job)
+	if job.Parallel.ZeRO < 3 { // frozen weights are whole all along
+		b.Params, _ = b.padded(job)
+		b.Quantized -= b.FrozenQuantized
+	}
+	return b.Gather(job), b.Params > 0 && b.Copies(job) > 1 && (level == 1 || level == 2)
+}
+
 // Gather is the transfer that makes b's weights whole from their shards.
-func (b Bucket) Gather() ir.Op {
-	op := b.op(ir.AllGather, "weight_gather", b.Params*half)
+func (b Bucket) Gather(job *spec.Job) ir.Op {
+	op := b.op(ir.AllGather, "weight_gather", b.GatherBytes(job))
 	op.Group = b.Group
 	return op
 }
 
 // TwinBytes is the size of b's gradients once they have been summed over its copies.
 func (b Bucket) TwinBytes(job *spec.Job) int64 {
-	return b.share(job, 1) * gradBytes(job)
+	return b.share(job, b.Trained(), 1) * gradBytes(job)
 }
 
 // GradNorm is the all-reduce in which every device waits for every other before it steps.

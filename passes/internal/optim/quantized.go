@@ -12,8 +12,8 @@ func (b Bucket) WeightBytes(job *spec.Job) int64 {
 	q := lower.Numerics(job)
 	wide, copies := b.Params*half, q.Copies*q.Size(b.Quantized)
 	switch {
-	case job.Parallel.ZeRO == 3: // a shard of what is gathered
-		return (b.GatherBytes(job)*b.share(job, 3) + b.Params - 1) / b.Params
+	case lower.ShardLevel(job) == 3: // a shard of what is gathered
+		return (b.GatherBytes(job)*b.share(job, b.Params, 3) + b.Params - 1) / b.Params
 	case job.Training.QuantizedParams:
 		return wide - b.Quantized*half + copies
 	case q.CastsWeights:
@@ -34,7 +34,8 @@ func (b Bucket) GatherBytes(job *spec.Job) int64 {
 // quantize is the cast that makes the copies of b's new weights, if it is made once a step.
 func (b Bucket) quantize(job *spec.Job) []ir.Op {
 	q := lower.Numerics(job)
-	if b.Quantized == 0 || q.CastsWeights || job.Parallel.ZeRO == 3 {
+	b.Quantized -= b.FrozenQuantized // those were cast once, when they were loaded
+	if b.Quantized == 0 || q.CastsWeights || lower.ShardLevel(job) == 3 {
 		return nil
 	}
 	op := b.op(ir.Cast, "weight_cast", q.CastBytes(b.Quantized))
@@ -44,6 +45,9 @@ func (b Bucket) quantize(job *spec.Job) []ir.Op {
 
 // masterBytes is the size of the optimizer's own copy of a weight.
 func masterBytes(job *spec.Job) int64 {
+	if job.Training.Optimizer.Offload && job.StepsOnCPU() { // PyTorch's Adam for the CPU has no other
+		return single
+	}
 	switch job.Training.Optimizer.Master {
 	case "none":
 		return 0

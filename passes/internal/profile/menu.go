@@ -64,6 +64,9 @@ func (p *Profile) Menu(c *Class, mode Mode, swaps bool) *Menu {
 
 // singles lists the options of one module each, among some, that the job leaves to the planner.
 func (p *Profile) singles(modules spec.Modules, swaps bool) (list []Option) {
+	if p.Job.Software.Framework() != "torch" { // no other software has it
+		modules &^= spec.ByOp
+	}
 	for _, m := range module.Each(modules & spec.Modules(module.Recomputable)) {
 		if !p.Job.Passes.Recompute.Set {
 			list = append(list, Option{Recompute: m})

@@ -50,7 +50,7 @@ type Weights struct {
 
 // New returns the profile of a job.
 func New(job *spec.Job, hw *hardware.Model, tables *Tables) *Profile {
-	p := &Profile{Job: job, HW: hw, tables: tables, Units: job.Model.Units()}
+	p := &Profile{Job: job, HW: hw, tables: tables, Units: lower.Units(job)}
 	p.ClassOf = make([]uint16, len(p.Units))
 	for i, u := range p.Units {
 		k := p.classify(u)
@@ -110,7 +110,7 @@ func (c *Class) Limit(o Option) Option { return Option{o.Recompute & c.modules, 
 func (p *Profile) sizes(moe bool) sizes {
 	s := sizes{p.Job.Parallel, p.Job.Training.MicroBatch, p.Job.Cluster.Devices}
 	s.VPP = 0
-	if s.ZeRO < 2 && p.HW.Uniform() { // its weights move only in the update
+	if s.ZeRO < 2 && p.HW.Uniform() && p.Job.Training.Routing.LossScope != "dp_group" { // its weights move only in the update
 		s.PP, s.DP, s.ZeRO = 0, 0, 0
 	}
 	if !moe {
@@ -121,7 +121,7 @@ func (p *Profile) sizes(moe bool) sizes {
 
 // Update prices the ops that the update runs on buckets.
 func (p *Profile) Update(buckets ...optim.Bucket) *Weights {
-	w, zero := &Weights{}, p.Job.Parallel.ZeRO
+	w := &Weights{}
 	time := func(op ir.Op) time.Duration {
 		cost := p.HW.Price(&op, 0)
 		if cost.Lane == ir.SyncLane {
@@ -132,7 +132,7 @@ func (p *Profile) Update(buckets ...optim.Bucket) *Weights {
 	for _, b := range buckets {
 		for _, t := range b.Resident(p.Job) {
 			if t.Class == ir.HostCopy {
-				w.Host, w.Largest = w.Host+t.Bytes, max(w.Largest, t.Bytes)
+				w.Host, w.Largest = w.Host+t.Bytes, max(w.Largest, b.Staged(p.Job))
 			} else {
 				w.Resident += t.Bytes
 			}
@@ -146,11 +146,11 @@ func (p *Profile) Update(buckets ...optim.Bucket) *Weights {
 				w.Step += time(op)
 			}
 		}
-		if b.Copies(p.Job) > 1 && zero < 2 {
-			w.Reduce += time(b.Reduce(p.Job))
+		for _, op := range b.Sums(p.Job) {
+			w.Reduce += time(op)
 		}
-		if b.Copies(p.Job) > 1 && (zero == 1 || zero == 2) {
-			w.Gather += time(b.Gather())
+		if op, ok := b.Regather(p.Job); ok {
+			w.Gather += time(op)
 		}
 	}
 	return w
