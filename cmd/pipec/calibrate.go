@@ -58,7 +58,7 @@ hccl_test, or a job with measured.step_time. JOB must describe the run that was 
 				return err
 			}
 			c.warn(result.Warnings...)
-			if err := output.File(*file, func(w io.Writer) error { _, err := w.Write(result.File()); return err }); err != nil {
+			if err := c.writeNamed(*file, func(w io.Writer) error { _, err := w.Write(result.File()); return err }); err != nil {
 				return err
 			}
 			if *asJSON {

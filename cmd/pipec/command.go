@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/show/output"
 )
 
 // command is one row of the command table.
@@ -195,6 +196,18 @@ func jsonFile(v any) func(io.Writer) error {
 		enc.SetIndent("", "  ")
 		return enc.Encode(v)
 	}
+}
+
+// writeNamed writes the file that a flag names. The command's arguments count as inputs.
+func (c *call) writeNamed(path string, write func(io.Writer) error) error {
+	note, err := output.Named(path, c.args, write)
+	if errors.Is(err, output.ErrInput) {
+		return usageError{err}
+	}
+	if note != "" {
+		c.warn(note)
+	}
+	return err
 }
 
 func (c *call) printJSON(v any) error { return jsonFile(v)(c.stdout) }

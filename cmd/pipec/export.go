@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/spf13/pflag"
@@ -82,11 +80,12 @@ func (f exportFlags) run(c *call) error {
 		Step: export.Seconds(plan.Result), JobStep: export.Seconds(plan.Asked),
 		Warnings: append(append([]string{}, job.Warnings...), plan.Warnings()...),
 	}
-	csv := filepath.Join(*f.dir, torchCSV)
-	out, err := drivers.Named(to).Export(launch.Plan{Job: plan.Job, Order: plan.Schedule, CSV: csv})
-	if err == nil && to == "torch" {
-		r.CSV, err = csv, f.writeOrder(c, plan, csv)
+	if to == "torch" {
+		if r.CSV, err = f.writeOrder(c, plan); err != nil {
+			return err
+		}
 	}
+	out, err := drivers.Named(to).Export(launch.Plan{Job: plan.Job, Order: plan.Schedule, CSV: r.CSV})
 	if err != nil {
 		return err
 	}
@@ -104,16 +103,13 @@ func (f exportFlags) run(c *call) error {
 	return err
 }
 
-func (f exportFlags) writeOrder(c *call, plan *export.Plan, csv string) error {
-	if output.Same(csv, plan.Asked.Job.Files()...) {
-		return fmt.Errorf("%s is one of the job's inputs; choose another folder with -o", text.Printable(csv))
+// writeOrder returns the path of the CSV.
+func (f exportFlags) writeOrder(c *call, plan *export.Plan) (string, error) {
+	written, err := output.Add(c.ctx, *f.dir, plan.Asked.Job.Files(), output.NewKind(torchCSV, "", plan.Schedule.WriteCSV))
+	if err != nil {
+		return "", err
 	}
-	if err := os.MkdirAll(*f.dir, 0o777); err != nil {
-		return fmt.Errorf("cannot make the output folder: %w; name another with -o", err)
-	}
-	if err := output.File(csv, plan.Schedule.WriteCSV); err != nil {
-		return err
-	}
-	fmt.Fprintln(c.stderr, "wrote the order to", text.Printable(csv))
-	return nil
+	c.warn(written.Notes...)
+	fmt.Fprintln(c.stderr, "wrote the order to", text.Printable(written.Files[0].Path))
+	return written.Files[0].Path, nil
 }

@@ -203,7 +203,7 @@ func (f *scheduleFlags) write(c *call, st *abstract.Study, emit []output.Kind) (
 		}
 	}
 	if f.csv != "" {
-		if err := output.File(f.csv, contents.CSV); err != nil {
+		if err := c.writeNamed(f.csv, contents.CSV); err != nil {
 			return err
 		}
 		if info, err := os.Stat(f.csv); err == nil && info.Mode().IsRegular() {

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pipec-dev/pipec/internal/measure/validate"
-	"github.com/pipec-dev/pipec/internal/show/output"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
@@ -33,7 +32,7 @@ batch on the same devices, it also counts the pairs that are predicted in the ri
 				return err
 			}
 			if *plot != "" {
-				if err := output.File(*plot, result.Plot); err != nil {
+				if err := c.writeNamed(*plot, result.Plot); err != nil {
 					return err
 				}
 			}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/pipec-dev/pipec/cmd/pipec/internal/whatif"
 	"github.com/pipec-dev/pipec/internal/base/text"
-	"github.com/pipec-dev/pipec/internal/show/output"
 	"github.com/pipec-dev/pipec/internal/study/input"
 	"github.com/pipec-dev/pipec/tui"
 )
@@ -53,7 +52,7 @@ Without a terminal it prints the still timeline or, given --keys or --size, the 
 			viewer.Keys = *keys
 			switch {
 			case *svg != "":
-				return output.File(*svg, func(w io.Writer) error { return viewer.WriteSVG(w, width, height) })
+				return c.writeNamed(*svg, func(w io.Writer) error { return viewer.WriteSVG(w, width, height) })
 			case tui.Interactive(os.Stdin, c.stdout) && !fs.Changed("size"):
 				return viewer.Run(c.ctx, os.Stdin, c.stdout)
 			case *keys != "" || fs.Changed("size"):

@@ -11,12 +11,58 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/pipec-dev/pipec/internal/base/text"
 )
 
 // File replaces the file at path with what write writes. If anything fails, what was there stays.
 // A link is followed, and a device or a pipe is written to as it is.
 func File(path string, write func(io.Writer) error) error {
 	return explain(path, replace(path, write))
+}
+
+// Named is File for a path that the user gave on the command line. It refuses to replace an input, or a file in a folder
+// that is one. Any other file that pipec did not write is kept under a name that note gives.
+func Named(path string, inputs []string, write func(io.Writer) error) (note string, err error) {
+	s, _ := readSums(filepath.Dir(path))
+	info, err := os.Stat(path)
+	switch {
+	case err != nil || !info.Mode().IsRegular():
+		return "", File(path, write)
+	case Same(path, inputs...), !s.mayReplace(path) && within(path, inputs):
+		return "", fmt.Errorf("%s %w", text.Printable(path), ErrInput)
+	case s.mayReplace(path) || holds(path, write):
+		return "", File(path, write)
+	}
+	old := s.spareName(path, inputs)
+	if err := File(old, func(w io.Writer) error { return copyFile(w, path) }); err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("what %s held is kept as %s", path, old), File(path, write)
+}
+
+// ErrInput is wrapped by the error of Named for a path that is an input.
+var ErrInput = errors.New("is an input, and writing there would replace it; name another file")
+
+// within reports whether one of the folders holds path, at any depth.
+func within(path string, folders []string) bool {
+	dir, err := filepath.Abs(path)
+	for ; err == nil && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if Same(dir, folders...) {
+			return true
+		}
+	}
+	return false
+}
+
+func copyFile(w io.Writer, path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	_, err = io.Copy(w, f)
+	return err
 }
 
 func replace(path string, write func(io.Writer) error) error {

@@ -30,18 +30,27 @@ type Written struct {
 	Open  string // how to open it
 }
 
-// Write writes the files into dir. They are drafted side by side, and take their places only once
-// all are whole: after an error or an interrupt the folder is as it was. A file that would replace
-// an input is written beside it instead. Files left by a compile with another result gain ".old".
+// Write writes a result's files into dir, as Add does. Files that an earlier, different result left there gain ".old".
 func Write(ctx context.Context, dir string, kinds []Kind, c Contents) (*Result, error) {
+	for _, k := range kinds {
+		if write, ofJob := map[string]func(io.Writer) error{"report": c.Report, "job": c.Job, "csv": c.CSV}[k.Name]; ofJob && write == nil {
+			return nil, fmt.Errorf("--emit %s needs a job; of a trace there are chrome, perfetto, pprof, svg and html", k.Name)
+		}
+	}
+	return (&folder{dir: dir, contents: &c, whole: true}).fill(ctx, kinds)
+}
+
+// Add writes files into dir. They are drafted side by side, and take their places only once all are whole: after an error
+// or an interrupt the folder is as it was. A file that would replace an input, or one that pipec did not write, is written beside it.
+func Add(ctx context.Context, dir string, inputs []string, kinds ...Kind) (*Result, error) {
+	return (&folder{dir: dir, contents: &Contents{Inputs: inputs}}).fill(ctx, kinds)
+}
+
+func (f *folder) fill(ctx context.Context, kinds []Kind) (*Result, error) {
 	if len(kinds) == 0 {
 		return &Result{}, nil
 	}
-	for _, k := range kinds {
-		if write, ofJob := map[string]func(io.Writer) error{"report": c.Report, "job": c.Job, "csv": c.CSV}[k.Name]; ofJob && write == nil {
-			return nil, fmt.Errorf("--emit %s needs a job; of a trace there are chrome, perfetto, pprof and svg", k.Name)
-		}
-	}
+	dir := f.dir
 	_, absent := os.Stat(dir)
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, explain(dir, err)
@@ -50,7 +59,7 @@ func Write(ctx context.Context, dir string, kinds []Kind, c Contents) (*Result, 
 	if err != nil {
 		return nil, explain(filepath.Join(dir, kinds[0].File), err)
 	}
-	f := &folder{dir: dir, stage: stage, contents: &c}
+	f.stage = stage
 	err = f.write(ctx, kinds)
 	if !f.keepStage {
 		discard(stage)
@@ -78,6 +87,9 @@ type folder struct {
 	Result
 	dir, stage string
 	contents   *Contents
+	whole      bool // the files are a whole result, beside which those of another are stale
+	sums       sums
+	unlisted   bool        // it holds outputs, but no SumFile: releases before that file wrote none
 	moves      [][2]string // the renames that put the drafts in place
 	keepStage  bool        // it holds an earlier result that could not be put back
 }
@@ -96,12 +108,25 @@ func (f *folder) write(ctx context.Context, kinds []Kind) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
+	var ownSums bool
+	f.sums, ownSums = readSums(f.dir)
+	f.unlisted = len(f.sums) == 0 && f.heldOutputs()
+	listed := f.sums.String()
 	for i := range kinds {
 		if err := f.place(&kinds[i], notes[i]); err != nil {
 			return err
 		}
 	}
-	f.setAsideStale()
+	if f.whole {
+		f.setAsideStale()
+	}
+	if now := f.sums.String(); ownSums && now != listed {
+		draft := filepath.Join(f.stage, SumFile)
+		if err := os.WriteFile(draft, []byte(now), 0o666); err != nil {
+			return explain(f.path(SumFile), err)
+		}
+		f.move(draft, f.path(SumFile))
+	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -110,7 +135,7 @@ func (f *folder) write(ctx context.Context, kinds []Kind) error {
 
 func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
 
-// Beside returns the name under which a file is written when its own is taken by an input.
+// Beside returns the name under which a file is written when its own is taken by an input, or by a file of the user's.
 func Beside(name string) string { return strings.Replace(name, ".", ".resolved.", 1) }
 
 // place plans where a draft goes.
@@ -120,24 +145,56 @@ func (f *folder) place(k *Kind, note string) error {
 	if err != nil {
 		return explain(path, err)
 	}
-	if f.isInput(path) && !sameBytes(draft, path) {
-		input := path
-		path = f.path(Beside(k.File))
-		f.Notes = append(f.Notes, fmt.Sprintf("%s is an input, so it is kept, and the new one is %s", input, path))
-	}
-	switch old, err := os.Stat(path); {
-	case err == nil && old.IsDir():
+	if old, err := os.Stat(path); err == nil && old.IsDir() {
 		return explain(path, errFolder)
-	case !f.isInput(path):
-		f.move(draft, path)
-	case !sameBytes(draft, path):
-		return explain(path, errors.New("it is an input"))
+	}
+	why := f.whyKept(path, draft)
+	if _, err := os.Stat(f.path(Beside(k.File))); why != "" && f.unlisted && err != nil && !f.isInput(path) {
+		f.Notes = append(f.Notes, fmt.Sprintf("%s may have been edited, so it is kept as %s", path, f.setAside(path)))
+		f.moves = append(f.moves, [2]string{draft, path})
+	} else {
+		if why != "" {
+			kept := path
+			path = f.path(Beside(k.File))
+			if why := f.whyKept(path, draft); why != "" {
+				return explain(path, errors.New("it "+why))
+			}
+			f.Notes = append(f.Notes, fmt.Sprintf("%s %s, so it is kept, and the new one is %s", kept, why, path))
+		}
+		if !f.isInput(path) {
+			f.move(draft, path)
+		}
+	}
+	if !isMarked(draft) {
+		f.sums[filepath.Base(path)] = checksum(draft)
 	}
 	if note != "" {
 		f.Notes = append(f.Notes, path+": "+note)
 	}
 	f.Files = append(f.Files, Written{path, info.Size(), k.opener(path)})
 	return nil
+}
+
+// whyKept says why the draft may not replace the file at path, or returns "".
+func (f *folder) whyKept(path, draft string) string {
+	switch input := f.isInput(path); {
+	case !input && f.sums.mayReplace(path), sameBytes(draft, path):
+		return ""
+	case input:
+		return "is an input"
+	}
+	return "is not as pipec wrote it"
+}
+
+// setAside plans to add .old to a file's name, and returns the new path.
+func (f *folder) setAside(path string) string {
+	old := f.sums.spareName(path, f.contents.Inputs)
+	f.move(path, old)
+	if sum, listed := f.sums[filepath.Base(path)]; listed {
+		f.sums[filepath.Base(old)] = sum
+		delete(f.sums, filepath.Base(path))
+	}
+	return old
 }
 
 // move plans a rename. What it would replace goes into the stage first, from where it can be put back.
@@ -148,29 +205,23 @@ func (f *folder) move(from, to string) {
 	f.moves = append(f.moves, [2]string{from, to})
 }
 
-// setAsideStale plans to rename what an earlier compile wrote and this one does not,
-// unless their reports are the same. In a folder with no sign of one, nothing is touched.
+// setAsideStale plans to rename what an earlier compile wrote and this one does not, unless their reports are the same.
 func (f *folder) setAsideStale() {
-	if !f.heldOutputs() {
-		f.noteOtherJob()
-		return
-	}
 	same := holds(f.path(ReportFile), f.contents.Report)
 	var stale []string
 	for _, k := range Kinds {
 		for _, name := range [...]string{k.File, Beside(k.File)} {
 			path := f.path(name)
 			info, err := os.Stat(path)
-			written := slices.ContainsFunc(f.Files, func(w Written) bool { return w.Path == path })
-			if err != nil || !info.Mode().IsRegular() || written || f.isInput(path) || same {
+			if err != nil || !info.Mode().IsRegular() || f.wrote(name) || f.isInput(path) || same && (name == k.File || !f.wrote(k.File)) {
 				continue
 			}
-			if old, err := os.Stat(path + ".old"); err == nil && (old.IsDir() || f.isInput(path+".old")) {
-				f.Notes = append(f.Notes, path+" is from an earlier compile")
-				continue
+			if f.sums.mayReplace(path) {
+				f.setAside(path)
+				stale = append(stale, name)
+			} else if f.unlisted || name == JobFile && !f.wrote(Beside(JobFile)) && !holds(path, f.contents.Job) {
+				f.Notes = append(f.Notes, path+" is not of this result, and commands that are given the folder may read it")
 			}
-			f.move(path, path+".old")
-			stale = append(stale, name)
 		}
 	}
 	if len(stale) > 0 {
@@ -178,36 +229,12 @@ func (f *folder) setAsideStale() {
 	}
 }
 
-// noteOtherJob names a job file that would pass for this compile's. It may be the user's own, so it stays.
-func (f *folder) noteOtherJob() {
-	path := f.path(JobFile)
-	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() || f.isInput(path) || slices.ContainsFunc(f.Files, func(w Written) bool { return w.Path == path }) {
-		return
-	}
-	if !holds(path, f.contents.Job) {
-		f.Notes = append(f.Notes, path+" is not this compile's job, and commands that are given the folder will read it")
-	}
+func (f *folder) wrote(name string) bool {
+	return slices.ContainsFunc(f.Files, func(w Written) bool { return w.Path == f.path(name) })
 }
 
-// heldOutputs reports whether the folder holds a file that only pipec would have written.
 func (f *folder) heldOutputs() bool {
-	marks := map[string]string{ReportFile: `"schema"`, TraceFile: `{"pipec":`, "timeline.svg": `class="pipec"`, "trace.pftrace": "", "profile.pb.gz": ""}
-	for name, mark := range marks {
-		if info, err := os.Stat(f.path(name)); err != nil || !info.Mode().IsRegular() {
-			continue
-		}
-		file, err := os.Open(f.path(name))
-		if err != nil {
-			continue
-		}
-		head, _ := io.ReadAll(io.LimitReader(file, 100)) // what cannot be read has no mark
-		_ = file.Close()
-		if bytes.Contains(head, []byte(mark)) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc([]string{ReportFile, TraceFile, "search.json"}, func(name string) bool { return isMarked(f.path(name)) })
 }
 
 // holds reports whether the file at path is what write, which may be nil, writes.

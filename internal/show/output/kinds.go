@@ -41,6 +41,11 @@ type Kind struct {
 	write      func(io.Writer, *Contents) (note string, err error)
 }
 
+// NewKind returns a file for Add. In open, which says how to open it, %s is its path.
+func NewKind(file, open string, write func(io.Writer) error) Kind {
+	return Kind{File: file, open: open, write: func(w io.Writer, _ *Contents) (string, error) { return "", write(w) }}
+}
+
 // Kinds lists what --emit takes.
 var Kinds = []Kind{
 	{"report", ReportFile, "the report as JSON", func(w io.Writer, c *Contents) (string, error) { return "", c.Report(w) }},

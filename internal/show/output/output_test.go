@@ -31,7 +31,7 @@ func diskFull(w io.Writer) error {
 }
 
 func contents(run string) Contents {
-	return Contents{Timeline: &traces.Timeline{Name: run}, Report: says(`{"schema": 1} ` + run), Job: says("job " + run), CSV: says("csv " + run)}
+	return Contents{Timeline: &traces.Timeline{Name: run, Ranks: make([]traces.Rank, 1)}, Report: says("{\n  \"schema\": 1,\n" + run), Job: says("job " + run), CSV: says("csv " + run)}
 }
 
 func emit(t *testing.T, dir, list string, c Contents) *Result {
@@ -64,7 +64,9 @@ func snapshot(t *testing.T, dir string) map[string]string {
 }
 
 func names(t *testing.T, dir string) string {
-	return strings.Join(slices.Sorted(maps.Keys(snapshot(t, dir))), " ")
+	files := snapshot(t, dir)
+	delete(files, SumFile)
+	return strings.Join(slices.Sorted(maps.Keys(files)), " ")
 }
 
 func TestEmitLists(t *testing.T) {
@@ -85,12 +87,61 @@ func TestEmitLists(t *testing.T) {
 	}
 }
 
-func TestAJobOfAnotherCompileIsNamed(t *testing.T) {
-	for second, want := range map[string]int{"first": 0, "second": 1} {
-		dir := t.TempDir()
-		emit(t, dir, "job", contents("first"))
-		if notes := emit(t, dir, "report", contents(second)).Notes; len(notes) != want || names(t, dir) != "job.yaml report.json" {
-			t.Errorf("%s notes %q, and leaves %s", second, notes, names(t, dir))
+func TestAUsersFilesAreNeverLost(t *testing.T) {
+	dir := t.TempDir()
+	for _, k := range Kinds {
+		must(t, os.WriteFile(filepath.Join(dir, k.File), []byte(`{"schema": "mine"}`), 0o600))
+	}
+	for _, run := range []string{"first", "second"} {
+		notes := emit(t, dir, "all", contents(run)).Notes
+		files := snapshot(t, dir)
+		for _, k := range Kinds {
+			if files[k.File] != `{"schema": "mine"}` || files[Beside(k.File)] == "" {
+				t.Errorf("%s: %s holds %q", run, k.File, files[k.File])
+			}
+		}
+		if len(notes) != len(Kinds) || files[Beside(JobFile)] != "job "+run || len(files) != 2*len(Kinds)+1 {
+			t.Errorf("%s: notes %q, files %s", run, notes, names(t, dir))
+		}
+	}
+}
+
+func TestOwnFilesAreReplacedAndEditedOnesKept(t *testing.T) {
+	dir := t.TempDir()
+	emit(t, dir, "csv", contents("first"))
+	if notes := emit(t, dir, "csv,job,report", contents("second")).Notes; notes != nil || snapshot(t, dir)["schedule.csv"] != "csv second" {
+		t.Errorf("notes %q, files %s", notes, names(t, dir))
+	}
+	must(t, os.WriteFile(filepath.Join(dir, JobFile), []byte("edited"), 0o600))
+	emit(t, dir, "csv,job,report", contents("third"))
+	if files := snapshot(t, dir); files[JobFile] != "edited" || files[Beside(JobFile)] != "job third" || files["schedule.csv"] != "csv third" {
+		t.Errorf("files %q", files)
+	}
+}
+
+func TestAFolderWithoutChecksumsKeepsItsNames(t *testing.T) {
+	dir := t.TempDir()
+	emit(t, dir, "report,job", contents("first"))
+	must(t, os.Remove(filepath.Join(dir, SumFile)))
+	must(t, os.WriteFile(filepath.Join(dir, JobFile+".old"), []byte("mine"), 0o600))
+	emit(t, dir, "report,job", contents("second"))
+	if files := snapshot(t, dir); files[JobFile] != "job second" || files[JobFile+".old"] != "mine" || files[JobFile+".old2"] != "job first" {
+		t.Errorf("files %q", files)
+	}
+}
+
+func TestNamed(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "rank0.json")
+	must(t, os.WriteFile(path, []byte("mine"), 0o600))
+	if _, err := Named(path, []string{dir}, says("costs")); !errors.Is(err, ErrInput) {
+		t.Errorf("in an input folder: %v", err)
+	}
+	for _, run := range []string{"first", "second"} {
+		note, err := Named(path, nil, says("# Written by pipec "+run))
+		want := map[string]string{"rank0.json": "# Written by pipec " + run, "rank0.json.old": "mine"}
+		if err != nil || (note != "") != (run == "first") || !maps.Equal(snapshot(t, dir), want) {
+			t.Errorf("%s: %q, %v, %q", run, note, err, snapshot(t, dir))
 		}
 	}
 }
@@ -145,7 +196,7 @@ func TestAnInputIsKept(t *testing.T) {
 	emit(t, dir, DefaultEmit, contents("first"))
 	c := contents("first")
 	c.Inputs = []string{dir + "/./" + JobFile}
-	if result := emit(t, dir, DefaultEmit, c); len(result.Notes) > 0 || len(snapshot(t, dir)) != 5 {
+	if result := emit(t, dir, DefaultEmit, c); len(result.Notes) > 0 || len(snapshot(t, dir)) != 6 {
 		t.Errorf("the same job again gives the notes %q and the files %s", result.Notes, names(t, dir))
 	}
 	must(t, os.WriteFile(c.Inputs[0], []byte("edited"), 0o600))
@@ -170,8 +221,8 @@ func TestStaleFilesAreSetAside(t *testing.T) {
 	if emit(t, dir, "svg", contents("first")); names(t, dir) != "report.json schedule.csv timeline.svg" {
 		t.Errorf("with the same result: %s", names(t, dir))
 	}
-	result := emit(t, dir, "report,csv", contents("second"))
-	if names(t, dir) != "report.json schedule.csv timeline.svg.old" || len(result.Notes) != 1 {
+	result := emit(t, dir, "report", contents("second"))
+	if names(t, dir) != "report.json schedule.csv timeline.svg.old" || len(result.Notes) != 2 {
 		t.Errorf("with another result: %s, and the notes %q", names(t, dir), result.Notes)
 	}
 }

@@ -75,7 +75,7 @@ func (s *Scatter) WriteSVG(w io.Writer) error {
 }
 
 func (s *Scatter) frame(b io.Writer) {
-	fmt.Fprintf(b, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %[1]d %[2]d" width="%[1]d" height="%[2]d" font-family="sans-serif" font-size="12" fill="#24292f">
+	fmt.Fprintf(b, `<svg xmlns="http://www.w3.org/2000/svg" class="pipec" viewBox="0 0 %[1]d %[2]d" width="%[1]d" height="%[2]d" font-family="sans-serif" font-size="12" fill="#24292f">
 <rect width="%[1]d" height="%[2]d" fill="#fff"/><text x="%[3]d" y="24" font-size="15">%[4]s</text>
 <text x="%[5]d" y="%[6]d" text-anchor="middle">%[7]s</text><text transform="translate(18 %[8]d) rotate(-90)" text-anchor="middle">%[9]s</text>
 `, width, height, left, escape(s.Title), (left+right)/2, height-12, escape(s.X.label), (top+bottom)/2, escape(s.Y.label))

@@ -57,6 +57,9 @@ func Open(ctx context.Context, paths, sets []string) (*Input, error) {
 		err = in.readMeasured(ctx, paths)
 	case isOutputFolder(path):
 		err = in.readFolder(path, sets)
+		if err == nil && in.Timeline.Measured { // analyze may have written beside the traces themselves, which say more
+			err = in.readMeasured(ctx, paths)
+		}
 	case isOwnTrace(path) && filepath.Base(path) == output.TraceFile:
 		err = in.readFolder(filepath.Dir(path), sets)
 	case isOwnTrace(path):

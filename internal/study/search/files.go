@@ -1,6 +1,7 @@
 package search
 
 import (
+	"context"
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
@@ -43,42 +44,31 @@ func ParseEmit(list string) (chosen []File, err error) {
 	return chosen, nil
 }
 
-// Write writes each file into dir, whole or not at all, and never over an input. A shard's files
+// Write writes each file into dir, whole or not at all, and never over an input or a user's file. A shard's files
 // have its number in their names, and those of an interrupted search say that they are partial.
 func (r *Result) Write(dir string, chosen []File, inputs []string) (*output.Result, error) {
-	suffix, written := "", &output.Result{}
+	suffix := ""
 	if s := r.search.Shard; s.Count > 0 {
 		suffix = fmt.Sprintf("-%d-of-%d", s.Index, s.Count)
 	}
 	if r.Interrupted {
 		suffix += "-partial"
 	}
+	var kinds []output.Kind
 	for _, f := range chosen {
 		name := f.base + suffix + f.ext
-		path := filepath.Join(dir, name)
-		if f.name == "job" && len(r.Results) == 0 {
-			continue
+		if (f.name != "job" || len(r.Results) > 0) && !slices.ContainsFunc(kinds, func(k output.Kind) bool { return k.File == name }) {
+			kinds = append(kinds, output.NewKind(name, f.open, func(w io.Writer) error { return f.write(r, w) }))
 		}
-		if output.Same(path, inputs...) {
-			written.Notes = append(written.Notes, path+" is an input, and is kept")
-			path = filepath.Join(dir, output.Beside(name))
-		}
-		if err := os.MkdirAll(dir, 0o777); err != nil {
-			return nil, fmt.Errorf("cannot make the output folder: %w; name another with -o, or use --emit none", err)
-		}
-		if err := output.File(path, func(w io.Writer) error { return f.write(r, w) }); err != nil {
-			return nil, err
-		}
-		file := output.Written{Path: path, Open: strings.Replace(f.open, "%s", shellWord(path), 1)}
-		if info, err := os.Stat(path); err == nil {
-			file.Bytes = info.Size()
-		}
-		written.Files = append(written.Files, file)
+	}
+	written, err := output.Add(context.Background(), dir, inputs, kinds...) // an interrupted search writes what it has
+	if err != nil {
+		return nil, err
 	}
 	var stale []string
 	for _, f := range files {
 		path := filepath.Join(dir, f.base+suffix+f.ext)
-		fresh := slices.ContainsFunc(written.Files, func(w output.Written) bool { return w.Path == path })
+		fresh := slices.ContainsFunc(kinds, func(k output.Kind) bool { return k.File == filepath.Base(path) })
 		if _, err := os.Stat(path); err == nil && len(chosen) > 0 && !fresh && !output.Same(path, inputs...) {
 			stale = append(stale, f.base+suffix+f.ext)
 		}

@@ -22,7 +22,7 @@ func (c Canvas) SVG(t *Theme) string {
 			x += n
 		}
 	}
-	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d">
+	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" class="pipec" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d">
 <style>text{white-space:pre}</style>
 <rect width="100%%" height="100%%" rx="8" fill="%s"/>
 <g shape-rendering="crispEdges">
