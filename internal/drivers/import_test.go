@@ -130,7 +130,7 @@ func TestFlagsAreNotDroppedInSilence(t *testing.T) {
 		{"--micro-batch-size -1", "!it is -1, and must be at least 1"},
 		{"--recompute-granularity ful", "?depends on it: --recompute-granularity ful"},
 		{"--schedules-method zero_bubble", "?--schedules-method zero_bubble"},
-		{"--exp-avg-dtype fp8 --main-params-dtype fp16", "?--exp-avg-dtype fp8, --main-params-dtype fp16"},
+		{"--exp-avg-dtype fp8 --main-params-dtype fp16", "training.optimizer.state_dtype=fp8; ?depends on it: --main-params-dtype fp16"},
 		{"--num-query-groups 2", "model.kv_heads=null; ?--num-query-groups does nothing without --group-query-attention"},
 		{"--expert-model-parallel-size 8", "?does nothing without --num-experts"},
 		{"--num-key-value-heads 2 --num-experts [1]", "model.kv_heads=2; model.moe=null"},
@@ -302,7 +302,7 @@ func BenchmarkImportLog(b *testing.B) {
 }
 
 func FuzzImport(f *testing.F) {
-	names := []string{"train.log", "pretrain.sh", "config.yaml"}
+	names := []string{"train.log", "pretrain.sh", "config.yaml", "run_config.yaml", "mindformers.yaml", "swift.sh", "verl.sh", "torchtitan.json"}
 	for i, name := range names {
 		data, _ := os.ReadFile(filepath.Join("testdata", name))
 		f.Add(uint8(i), string(data))

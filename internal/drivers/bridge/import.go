@@ -28,8 +28,8 @@ func detect(l *launch.Launch) bool {
 		return slices.ContainsFunc([]string{"train", "dataset", "ddp", "comm_overlap", "mixed_precision"}, func(key string) bool { return l.Doc.Get(key) != nil }) ||
 			l.Doc.Get("model", "seq_length") != nil || l.Doc.Get("model", "tensor_model_parallel_size") != nil
 	}
-	for name := range l.Args {
-		if strings.HasPrefix(name, "model.") || strings.HasPrefix(name, "train.") {
+	for _, a := range l.Args {
+		if strings.HasPrefix(a.Flag, "model.") || strings.HasPrefix(a.Flag, "train.") {
 			return true
 		}
 	}
@@ -52,6 +52,7 @@ func translate(l *launch.Launch) {
 	}
 	l.DropNulls()
 	l.Rename("nodes=nnodes gpus_per_node=nproc_per_node dataset.sequence_length=dataset.seq_length tokenizer.vocab_size=vocab_size tokenizer.tokenizer_model=tokenizer_model")
+	l.Ignore(regexp.MustCompile(`^dataset\.`))
 	l.Lift("model.transformer.") // where the newer model configs keep Megatron Core's fields
 	l.Lift(sections...)
 	precision(l)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/base/finding"
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/tree"
 	"github.com/pipec-dev/pipec/internal/base/units"
@@ -55,6 +56,9 @@ func (l *Launch) SetMeasured() {
 		l.Set("measured.peak_memory", tree.Plain(fmt.Sprintf("%.0fMiB", max(m.peakMiB, m.firstMiB))))
 	} else if m.firstMiB > 0 {
 		l.Warnf("the log's %.0f MiB follows the first iteration, when the optimizer's state was not yet held beside the activations, so it is no peak and is left out", m.firstMiB)
+	}
+	if m.reservedMiB > 0 {
+		l.Set("measured.reserved_memory", tree.Plain(fmt.Sprintf("%.0fMiB", m.reservedMiB)))
 	}
 	if l.Job.Get("measured") != nil {
 		l.Set("measured.source", filepath.Base(m.from))
@@ -151,7 +155,9 @@ func (l *Launch) Load(sets []string) (*spec.Job, error) {
 		if l.countFrom != "" {
 			cause = "the device count depends on " + text.Printable(shell.Shown(l.countFrom))
 		}
-		job.Warnings = append(job.Warnings, fmt.Sprintf("%s, so the least that works, %d, is assumed; --set cluster.devices=N gives it", cause, job.Cluster.Devices))
+		var found finding.List
+		found.Addf("assumed-devices", "%s, so the least that works, %d, is assumed; --set cluster.devices=N gives it", cause, job.Cluster.Devices).About("cluster.devices")
+		job.Warn(found...)
 	}
 	return job, nil
 }

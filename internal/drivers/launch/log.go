@@ -17,10 +17,11 @@ import (
 
 // measured is what a run reported about itself.
 type measured struct {
-	stepsMS  []float64 // after warm-up
-	peakMiB  float64
-	firstMiB float64 // the most allocated in the first step, which ends by making the optimizer's state
-	from     string
+	stepsMS     []float64 // after warm-up
+	peakMiB     float64
+	reservedMiB float64
+	firstMiB    float64 // the most allocated in the first step, which ends by making the optimizer's state
+	from        string
 }
 
 func (m *measured) medianMS() float64 {
@@ -43,7 +44,7 @@ var (
 	dumpedSize = regexp.MustCompile(`(?i)hidden_size \.{3,} `)
 	stepTime   = regexp.MustCompile(stepField + ` \((m?s)\): *([0-9.]+)`)
 	skipped    = regexp.MustCompile(`number of skipped iterations: *[1-9]`)
-	allocated  = regexp.MustCompile(`(\(after 1 iterations\)[^|]*\|[^|]*)?\| max allocated: *([0-9.]+)`)
+	allocated  = regexp.MustCompile(`(\(after 1 iterations\)[^|]*\|[^|]*)?\| max allocated: *([0-9.]+)(?:[^[]*?max reserved: *([0-9.]+))?`)
 	vocabulary = regexp.MustCompile(`padded vocab \(size: (\d+)\) with \d+ dummy tokens \(new size: (\d+)\)`)
 )
 
@@ -117,6 +118,8 @@ func (l *Launch) logLine(s *logState, line []byte, n int) {
 				l.measured.firstMiB = max(l.measured.firstMiB, mib)
 			} else {
 				l.measured.peakMiB = max(l.measured.peakMiB, mib)
+				reserved, _ := strconv.ParseFloat(string(m[3]), 64) // 0 if the line has none
+				l.measured.reservedMiB = max(l.measured.reservedMiB, reserved)
 			}
 		}
 	case has("padded vocab"):

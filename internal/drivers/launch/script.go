@@ -45,6 +45,11 @@ func (l *Launch) readScript() error {
 	}
 	// A script may also convert a checkpoint or prepare data, with fewer flags.
 	chosen := slices.MaxFunc(commands, func(a, b shell.Command) int { return cmp.Compare(len(a.Words), len(b.Words)) })
+	if bare := slices.IndexFunc(commands, func(c shell.Command) bool { return strings.HasPrefix(c.Words[0], "--") }); bare > 0 && entryOf(commands[bare-1].Words) >= 0 {
+		flag := commands[bare].Words[0]
+		return l.locate(&Arg{Flag: flag}).Errorf(flag, "A line of the launch before it lacks the backslash at its end, or a comment or a space follows one.",
+			"%s begins a command of its own, so it and the flags after it never reach the program", shell.Plain(flag))
+	}
 	l.Env = chosen.Env
 	l.putCommand(chosen.Words)
 	if devices := option(ray, "--num-gpus"); devices != "" && !l.Has(slices.Concat(worldSize, nodeSize)...) {

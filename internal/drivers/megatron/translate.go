@@ -83,12 +83,18 @@ func (t *translation) refuseOtherRuns() {
 		t.Fail(onlyDecoders, "this launch trains an encoder and a decoder, as T5 has")
 	case strings.Contains(program, "bert") || strings.HasPrefix(tokenizer, "bert") || t.Has("bert_no_binary_head") || tokenizer == "" && strings.HasSuffix(t.Args["vocab_file"].Text(), "vocab.txt"):
 		t.Fail(onlyDecoders, "this launch trains BERT, an encoder")
+	case strings.Contains(program, "fsdp2"):
+		t.Fail("Write a job with the model's config.json, parallel.zero: 3 and software: pytorch.", "this launch uses MindSpeed's FSDP2 trainer, whose config is not read")
 	case !t.Has(slices.Concat(layerCount, []string{"hidden_size"})...) && t.Given["model"] == "" && len(t.Unread) == 0:
 		t.Fail("Import the script or the log that has flags such as --num-layers and --hidden-size.", "the launch has none of Megatron's model sizes")
 	}
 }
 
 func (t *translation) training() {
+	if t.Has("img_h") && t.Has("decoder_seq_length") { // --seq-length is then the vision encoder's
+		t.Rename("decoder_seq_length=seq_length")
+		t.Warnf("only the language model is modelled: the vision encoder's weights and time are left out")
+	}
 	seq := t.Copy("training.seq", 0, "seq_length", "encoder_seq_length")
 	micro, replica := t.Size(1, "micro_batch_size"), t.tp*t.pp*t.Size(1, "context_parallel_size")
 	if steps := t.List("step_batch_size_schedule"); len(steps) > 0 && !t.Has("global_batch_size") { // 0:768 250B:1536
@@ -107,13 +113,7 @@ func (t *translation) training() {
 		t.Warnf("the launch fuses only one of permute and gradient accumulation; fused_kernels covers both, and follows permute")
 	}
 	t.Set("training.dropout", max(t.Number(0.1, "attention_dropout"), t.Number(0.1, "hidden_dropout")) > 0)
-	if kind := t.Word("optimizer"); kind != "" && !strings.Contains(kind, "adam") {
-		t.Warnf("the %s optimizer is not modelled; Adam's state and time stand in for it", kind)
-	}
-	if state := dtype(t.Word("exp_avg_dtype")); state == "bf16" || state == "fp16" {
-		t.Set("training.optimizer.state_dtype", state)
-	}
-	t.Flag("training.optimizer.offload", t.On("optimizer_cpu_offload", "swap_optimizer", "cpu_optimizer"))
+	t.optimizer()
 	if samples := cmp.Or(t.Loose("train_samples"), t.Loose("train_iters")*float64(batch)); samples*float64(seq) >= 1e9 && samples*float64(seq) < 1e18 {
 		t.Set("training.tokens", int64(samples)*int64(seq))
 	}
@@ -126,23 +126,6 @@ func (t *translation) training() {
 	if t.On("enable_expert_placement") {
 		t.Set("training.routing.placement", "balanced")
 	}
-}
-
-func dtype(torch string) string {
-	return strings.NewReplacer("bfloat", "bf", "float", "fp").Replace(torch)
-}
-
-func (t *translation) precision() {
-	half := pick(t.On("fp16"), "fp16", "bf16")
-	if !t.On("fp16", "bf16") {
-		t.Warnf("with neither --bf16 nor --fp16 the run is in fp32, which is not modelled; bf16 stands in for it")
-	}
-	t.Set("training.dtype", pick(t.On("fp8", "fp8_format", "fp8_hybrid", "fp8_e4m3"), "fp8", half))
-	wide := t.On("accumulate_allreduce_grads_in_fp32") || half == "bf16" && (!t.Dump || t.Args["accumulate_allreduce_grads_in_fp32"] == nil)
-	if t.On("grad_reduce_in_bf16") || dtype(t.Word("main_grads_dtype")) == "bf16" {
-		wide = false
-	}
-	t.Set("training.grad_dtype", pick(wide, "fp32", half))
 }
 
 func (t *translation) parallel() {

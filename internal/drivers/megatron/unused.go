@@ -13,12 +13,12 @@ import (
 // unmodelled lists the arguments that change speed or memory, and that a job has no key for.
 var unmodelled = strings.Fields(`
 	rampup_batch_size distribute_saved_activations distribute_checkpointed_activations partition_activations checkpoint_in_cpu
-	cpu_offloading cpu_offloading_num_layers fp8_param_gather fp4 fp4_format first_last_layers_bf16 fp32_residual_connection
+	cpu_offloading cpu_offloading_num_layers first_last_layers_bf16 fp32_residual_connection
 	defer_embedding_wgrad_compute decoder_num_layers
 	moe_shared_expert_overlap moe_alltoall_overlap_comm moe_allgather_overlap_comm moe_latent_size moe_router_padding_for_fp8
 	moe_router_group_topk topk_group moe_zerc moe_unperm2_mem_optim use_pipe_experts mla_up_proj_tp_overlap mtp_mem_efficient_logits
 	recompute_mtp_layer recompute_mtp_norm recompute_in_bubble recompute_in_advance adaptive_recompute_device_swap smart_swap
-	reuse_fp32_param virtual_optimizer optimize_send_recv_comm optimize_vpp_send_recv_comm use_nanopipe tp_2d
+	virtual_optimizer optimize_send_recv_comm optimize_vpp_send_recv_comm use_nanopipe tp_2d
 	reset_attention_mask variable_seq_lengths lora_r lora_target_modules hybrid_override_pattern hybrid_layer_pattern linear_attention_freq
 	experimental_attention_variant enable_dsa_indexer attention_output_gate interleave_sliding_window swap_modules
 	linear_key_head_dim full_attention_interval mamba_d_conv index_topk use_sparse_flash_attn use_triton_mhc vision_model_type
@@ -32,7 +32,7 @@ var alwaysDumped = strings.Fields(`swap_modules linear_key_head_dim lora_r mamba
 var modelledValues = map[string]string{
 	"recompute_granularity": "full selective none", "recompute_method": "uniform block none", "normalization": "layernorm rmsnorm",
 	"moe_zero_memory": "disable level0 level1", "schedules_method": "dualpipev", "stage": "pt pretrain sft",
-	"exp_avg_dtype": "fp32 bf16 fp16", "exp_avg_sq_dtype": "fp32 bf16 fp16", "main_params_dtype": "fp32",
+	"exp_avg_dtype": "fp32 bf16 fp16 fp8 uint8", "exp_avg_sq_dtype": "fp32 bf16 fp16 fp8 uint8", "main_params_dtype": "fp32",
 	"optimizer_offload_fraction": "1 1. 1.0 0.0", "num_distributed_optimizer_instances": "1", "ds_sequence_parallel_size": "1",
 	"outer_dp_sharding_strategy": "no_shard",
 }
@@ -69,7 +69,7 @@ func (t *translation) warnUnused() {
 			if value := strings.ToLower(a.Text()); !slices.Contains(strings.Fields(modelledValues[name]), dtype(strings.TrimPrefix(value, "torch."))) && !strings.Contains(value, shell.UnknownOpen) {
 				ignored = append(ignored, flagOf(name)+" "+a.Text())
 			}
-		case a.Used:
+		case a.Used || name == "moe_router_group_topk" && a.Text() == "1" && t.Args["moe_router_num_groups"].Text() == "1":
 		case slices.Contains(unmodelled, name):
 			if a.IsTrue() && (!t.Dump || !slices.Contains(alwaysDumped, name)) {
 				ignored = append(ignored, flagOf(name))

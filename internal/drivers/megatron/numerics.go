@@ -1,0 +1,65 @@
+package megatron
+
+import (
+	"slices"
+	"strings"
+)
+
+func dtype(torch string) string {
+	return strings.NewReplacer("bfloat", "bf", "float", "fp").Replace(torch)
+}
+
+func (t *translation) precision() {
+	half := pick(t.On("fp16"), "fp16", "bf16")
+	if !t.On("fp16", "bf16") {
+		t.Warnf("with neither --bf16 nor --fp16 the run is in fp32, which is not modelled; bf16 stands in for it")
+	}
+	switch {
+	case t.On("fp4", "fp4_format"):
+		t.Find("fp4_recipe") // NVFP4 is the only one
+		t.Set("training.dtype", "fp4", "fp4_format")
+		t.Flag("training.quantized_params", t.On("fp4_param_gather", "fp4_param"))
+	case t.On("fp8", "fp8_format", "fp8_hybrid", "fp8_e4m3"):
+		t.Set("training.dtype", "fp8", "fp8_format")
+		t.fp8()
+	default:
+		t.Set("training.dtype", half)
+	}
+	wide := t.On("accumulate_allreduce_grads_in_fp32") || half == "bf16" && (!t.Dump || t.Args["accumulate_allreduce_grads_in_fp32"] == nil)
+	if main := dtype(t.Word("main_grads_dtype")); t.On("grad_reduce_in_bf16") || main == "bf16" {
+		wide = false
+	}
+	if t.On("use_megatron_fsdp") && (!t.Dump || t.Has("megatron_fsdp_main_params_dtype")) { // by default it keeps them in the weights' type
+		wide = dtype(t.Word("megatron_fsdp_main_grads_dtype")) == "fp32"
+	}
+	t.Set("training.grad_dtype", pick(wide, "fp32", half))
+}
+
+func (t *translation) fp8() {
+	switch recipe := t.Word("fp8_recipe"); recipe {
+	case "", "delayed":
+	case "tensorwise", "blockwise", "mxfp8":
+		t.Set("training.recipe", recipe, "fp8_recipe")
+	default:
+		t.Warnf("the FP8 recipe %s is not modelled; delayed scaling stands in for it", recipe)
+	}
+	t.Flag("training.quantized_params", t.On("fp8_param_gather", "fp8_param"))
+	t.Flag("training.fp8_attention", t.On("fp8_dot_product_attention", "fp8_multi_head_attention"))
+}
+
+func (t *translation) optimizer() {
+	if kind := t.Word("optimizer"); kind != "" && !strings.Contains(kind, "adam") {
+		t.Warnf("the %s optimizer is not modelled; Adam's state and time stand in for it", kind)
+	}
+	state := strings.Replace(dtype(t.Word("exp_avg_dtype")), "uint8", "fp8", 1) // a log has the type that holds it
+	if slices.Contains([]string{"bf16", "fp16", "fp8"}, state) {
+		t.Set("training.optimizer.state_dtype", state, "exp_avg_dtype")
+	}
+	offload := t.On("optimizer_cpu_offload", "swap_optimizer", "cpu_optimizer")
+	t.Flag("training.optimizer.offload", offload)
+	// Transformer Engine's Adam keeps only the 16 bits that a bf16 weight lacks, and so does MindSpeed's reuse.
+	remainder := t.On("use_precision_aware_optimizer") && !offload && !t.mindspeed && (!t.Has("store_param_remainders") || t.On("store_param_remainders"))
+	if (remainder || t.On("reuse_fp32_param")) && !t.On("fp16") && t.Job.Get("training", "quantized_params") == nil {
+		t.Set("training.optimizer.master", "remainder")
+	}
+}
