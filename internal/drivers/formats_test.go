@@ -64,7 +64,7 @@ func TestChangesToEachFormat(t *testing.T) {
 		{"mindformers.yaml", "hidden_size: 1024", "hidden_size: wide", "", "!wide"},
 		{"run_config.yaml", "  hidden_size: 1024\n", "", "", "!exists only as Python"},
 		{"swift.sh", "Qwen3-30B-A3B", "Qwen3-30B-A3B-Distill-7B", "", "!nor a model that pipec knows"},
-		{"swift.sh", "Qwen3-30B-A3B", "Own", "model={from: mixtral-8x7b, layers: 46}", "model.hidden=4096; passes.balance=[23, 23]"},
+		{"swift.sh", "Qwen3-30B-A3B", "Own", "model={from: mixtral-8x7b, layers: 46}", "model.hidden=4096; model.layers=46"},
 		{"swift.sh", "", "", "model.layers=40", "model.moe.experts=128; passes.balance=[17, 23]"},
 		{"swift.sh", "NNODES=2", "NNODES=$WORLD_SIZE", "", "cluster.devices=16; ?depends on $WORLD_SIZE"},
 		{"swift.sh", "", "", "NNODES=1", "!do not divide into expert groups"},
@@ -120,8 +120,8 @@ func TestFlagsOfNewerKeys(t *testing.T) {
 		"--fp4-format e2m1": "training.dtype=fp4",
 		"--use-distributed-optimizer --use-precision-aware-optimizer":       "training.optimizer.master=remainder",
 		"--use-megatron-fsdp --data-parallel-sharding-strategy optim_grads": "training.grad_dtype=bf16; passes.overlap=[dp]",
-		"--attention-backend flash --deterministic-mode":                    "software={attention: flash2, loss: unfused, deterministic: true}",
-		"--cross-entropy-loss-fusion --cuda-graph-impl local":               "software={graphs: layer}",
+		"--attention-backend flash --deterministic-mode":                    "software.attention=flash2; software.loss=unfused; software.deterministic=true",
+		"--cross-entropy-loss-fusion --cuda-graph-impl local":               "software.graphs=layer; software.loss=null",
 		"--cuda-graph-impl local --cuda-graph-scope full_iteration":         "software.graphs=step",
 		"--tokenizer-type BertWordPieceLowerCase":                           "!trains BERT",
 		"--encoder-seq-length 512 --decoder-seq-length 128":                 "!as T5 has",
@@ -196,4 +196,18 @@ func TestALogPastTheLimitIsNotRead(t *testing.T) {
 	}
 	job, err := Load(path, device)
 	outcome(t, path, job, err, "!larger than the limit of 8 GiB")
+}
+
+func TestBridgesLogHasItsConfig(t *testing.T) {
+	_, config, _ := strings.Cut(fixture(t, "run_config.yaml"), "\n")
+	log := " 0: ------- Task Configuration -------\n"
+	for line := range strings.Lines(config + "\n----------------------------------\n") {
+		log += " 0: " + line + " 1: another rank's line\n"
+	}
+	for _, ms := range []string{"9000.0", "500.0", "510.0", "520.0"} {
+		log += "15: iteration 2/ 9 | elapsed time per iteration (ms): " + ms + " |\n"
+	}
+	log += " 0: [Rank 0] (after 2 iterations) memory (GB) | mem-max-allocated-gigabytes: 10.737 | mem-max-reserved-gigabytes: 12.885\n"
+	job, err := loadText(t, "train.log", log)
+	outcome(t, "train.log", job, err, fixtures["run_config.yaml"]+"; measured.step_time=510ms; measured.peak_memory=10GiB; measured.reserved_memory=12GiB")
 }

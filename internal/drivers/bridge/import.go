@@ -38,7 +38,7 @@ func detect(l *launch.Launch) bool {
 
 // defaults are those of GPTModelProvider and of the recipes' common settings that differ from Megatron's flags.
 const defaults = `transformer_impl=transformer_engine gradient_accumulation_fusion=true cross_entropy_loss_fusion=true use_distributed_optimizer=true
-	overlap_p2p_comm=true bf16=true`
+	overlap_p2p_comm=true bf16=true fp8_recipe=tensorwise`
 
 func translate(l *launch.Launch) {
 	if name := l.Find("config_file").Text(); name != "" && l.Doc == nil {

@@ -45,12 +45,13 @@ var (
 	stepTime   = regexp.MustCompile(stepField + ` \((m?s)\): *([0-9.]+)`)
 	skipped    = regexp.MustCompile(`number of skipped iterations: *[1-9]`)
 	allocated  = regexp.MustCompile(`(\(after 1 iterations\)[^|]*\|[^|]*)?\| max allocated: *([0-9.]+)(?:[^[]*?max reserved: *([0-9.]+))?`)
+	gigabytes  = regexp.MustCompile(`mem-max-(allocated|reserved)-gigabytes: *([0-9.]+)`)
 	vocabulary = regexp.MustCompile(`padded vocab \(size: (\d+)\) with \d+ dummy tokens \(new size: (\d+)\)`)
 )
 
 func isLog(data []byte) bool {
 	data = text.Plain(data)
-	return bytes.Contains(data, []byte(stepField)) || bytes.Contains(data, []byte("....")) && dumpedSize.Match(data)
+	return bytes.Contains(data, []byte(stepField)) || bytes.Contains(data, []byte(bridgeConfig)) || bytes.Contains(data, []byte("....")) && dumpedSize.Match(data)
 }
 
 // readLog reads the argument dump, and the times and memory of the run that follows
@@ -64,6 +65,7 @@ func (l *Launch) readLog(r io.Reader) error {
 		if size += len(line); size > maxLogBytes {
 			return l.logTooLarge() // a pipe, whose size was not known
 		}
+		state.config.add(text.Plain(line))
 		for part := range bytes.SplitSeq(bytes.TrimSpace(line), []byte("\r")) { // progress bars end lines so
 			l.logLine(&state, bytes.TrimSpace(text.Plain(part)), n)
 		}
@@ -74,7 +76,7 @@ func (l *Launch) readLog(r io.Reader) error {
 			if state.runs > 1 {
 				l.Warnf("the log holds %d runs, and this is the last", state.runs)
 			}
-			return nil
+			return l.useConfig(state.config.text)
 		case !errors.Is(err, bufio.ErrBufferFull):
 			return fmt.Errorf("%s: %w", l.Source.Name, err)
 		}
@@ -86,6 +88,7 @@ func (l *Launch) logTooLarge() error {
 }
 
 type logState struct {
+	config        printedConfig
 	runs, samples int
 	closed        bool // past the dump's end: DeepSpeed prints its own settings in the same form
 }
@@ -122,6 +125,12 @@ func (l *Launch) logLine(s *logState, line []byte, n int) {
 				l.measured.reservedMiB = max(l.measured.reservedMiB, reserved)
 			}
 		}
+	case has("mem-max-") && !has("(after 1 iterations)"): // Megatron-Bridge's
+		for _, m := range gigabytes.FindAllSubmatch(line, -1) {
+			gb, _ := strconv.ParseFloat(string(m[2]), 64)
+			most := map[string]*float64{"allocated": &l.measured.peakMiB, "reserved": &l.measured.reservedMiB}[string(m[1])]
+			*most = max(*most, gb*1e9/(1<<20))
+		}
 	case has("padded vocab"):
 		if m := vocabulary.FindSubmatch(line); m != nil && len(l.Args) > 0 {
 			l.Put("vocab_size", tree.Pos{Source: l.Source, Line: n}, string(m[1]))
@@ -134,4 +143,35 @@ func (l *Launch) logLine(s *logState, line []byte, n int) {
 			}
 		}
 	}
+}
+
+// bridgeConfig is the first line of the config that Megatron-Bridge prints in place of an argument dump.
+const bridgeConfig = "_target_: megatron.bridge.training.config.ConfigContainer"
+
+// printedConfig collects the last such config of a log.
+type printedConfig struct {
+	text   []byte
+	prefix []byte // what a launcher puts before each line of the rank that prints it
+	open   bool
+}
+
+var yamlLine = regexp.MustCompile(`^(\s|\w+:|- )`)
+
+func (c *printedConfig) add(line []byte) {
+	if prefix, _, found := bytes.Cut(line, []byte(bridgeConfig)); found {
+		*c = printedConfig{prefix: bytes.Clone(prefix), open: true}
+	}
+	if own, ok := bytes.CutPrefix(line, c.prefix); c.open && ok {
+		if c.open = yamlLine.Match(own) && len(c.text) < tree.MaxBytes; c.open {
+			c.text = append(c.text, own...)
+		}
+	}
+}
+
+func (l *Launch) useConfig(config []byte) (err error) {
+	if config != nil {
+		clear(l.Args)
+		l.Doc, err = tree.Parse("the config in "+l.Source.Name, config)
+	}
+	return err
 }

@@ -54,7 +54,7 @@ func Read(path string, variables map[string]string, follow bool) (*Launch, []byt
 		if info, err := f.Stat(); err == nil && info.Size() > maxLogBytes {
 			return nil, nil, l.logTooLarge()
 		}
-		if err := l.readLog(text.NewReader(io.MultiReader(bytes.NewReader(raw), f))); err != nil || len(l.Args) > 0 || !follow {
+		if err := l.readLog(text.NewReader(io.MultiReader(bytes.NewReader(raw), f))); err != nil || len(l.Args) > 0 || l.Doc != nil || !follow {
 			return l, nil, err
 		}
 		l, err = l.withFlagsBeside(variables)
