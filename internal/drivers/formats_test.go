@@ -116,7 +116,11 @@ func TestLaunchersGiveTheDeviceCount(t *testing.T) {
 
 func TestFlagsOfNewerKeys(t *testing.T) {
 	for flags, want := range map[string]string{
-		"--fp8-format e4m3 --fp8-recipe blockwise --fp8-param-gather": "training.recipe=blockwise; training.quantized_params=true",
+		"--fp8-format e4m3 --fp8-recipe blockwise --fp8-param-gather":                         "training.recipe=blockwise; training.quantized_params=true",
+		"--optimizer muon --tensor-model-parallel-size 2":                                     "training.optimizer.kind=muon; training.optimizer.muon_tp=duplicated",
+		"--optimizer-cpu-offload --optimizer-offload-fraction 0.25":                           "training.optimizer.offload_share=0.25",
+		"--lora-r 4 --lora-target-modules linear_qkv linear_fc2":                              "training.lora={rank: 4, targets: [qkv, down]}",
+		"--world-size 32 --use-distributed-optimizer --num-distributed-optimizer-instances 2": "parallel.shard=4",
 		"--fp4-format e2m1": "training.dtype=fp4",
 		"--use-distributed-optimizer --use-precision-aware-optimizer":       "training.optimizer.master=remainder",
 		"--use-megatron-fsdp --data-parallel-sharding-strategy optim_grads": "training.grad_dtype=bf16; passes.overlap=[dp]",

@@ -18,7 +18,7 @@ import (
 )
 
 // Driver is Megatron-Bridge's.
-var Driver = launch.Driver{Name: "bridge", Detect: detect, Import: translate}
+var Driver = launch.Driver{Name: "bridge", Detect: detect, Import: translate, Export: export}
 
 // sections hold the fields that a job reads. A later one wins, as it does when Bridge sets up a run.
 var sections = []string{"dataset.", "train.", "optimizer.", "ddp.", "dist.", "model.", "mixed_precision.", "comm_overlap."}
@@ -51,6 +51,10 @@ func translate(l *launch.Launch) {
 		l.Dump = l.Doc.Get("_target_") != nil || l.Doc.Get("model", "_target_") != nil
 	}
 	l.DropNulls()
+	var marks []string
+	if slices.ContainsFunc(l.Names(), func(name string) bool { return strings.HasPrefix(name, "comm_overlap.") }) {
+		marks = []string{overlapSection}
+	}
 	l.Rename("nodes=nnodes gpus_per_node=nproc_per_node dataset.sequence_length=dataset.seq_length tokenizer.vocab_size=vocab_size tokenizer.tokenizer_model=tokenizer_model")
 	l.Ignore(regexp.MustCompile(`^dataset\.`))
 	l.Lift("model.transformer.") // where the newer model configs keep Megatron Core's fields
@@ -77,14 +81,11 @@ func translate(l *launch.Launch) {
 		l.Fail(launch.DumpBridge+"\nOr give the model with --set model=NAME, and the overrides are read over Megatron's defaults.",
 			"this only overrides %s, which exists only as Python", recipe)
 	}
-	if !l.Dump { // a whole config has hundreds of defaults, and its recipe keeps them
-		l.Keep("bridge", func(name string, a *launch.Arg) bool {
-			return !strings.HasPrefix(a.Flag, "--") && !slices.Contains(planNames, name)
-		})
-	}
+	// A whole config has hundreds of defaults, which its recipe keeps.
+	l.Keep("bridge", func(_ string, a *launch.Arg) bool {
+		return !l.Dump && !strings.HasPrefix(a.Flag, "--") && !writes(a.Flag) && !strings.HasPrefix(a.Flag, "comm_overlap._")
+	}, marks...)
 }
-
-var planNames []string
 
 // recipes gives the FP8 recipe that a word in a mixed_precision name stands for (training/mixed_precision.py).
 var recipes = [][2]string{{"mxfp8", "mxfp8"}, {"current_scaling", "tensorwise"}, {"subchannel", "blockwise"}, {"delayed", "delayed"}}
@@ -140,7 +141,7 @@ func sizes(l *launch.Launch) {
 
 func adapters(l *launch.Launch) {
 	if l.Has("peft.dim", "peft._target_") || slices.Contains([]string{"lora", "dora"}, l.Word("mode")) {
-		l.Rename("peft.dim=lora_rank peft.target_modules=lora_target_modules")
-		l.Defaults("tuner_type=lora lora_rank=32")
+		l.Rename("peft.share_expert_adapters=share_expert_adapters peft.dim=lora_rank peft.target_modules=lora_target_modules")
+		l.Defaults("tuner_type=lora lora_rank=32 share_expert_adapters=true")
 	}
 }

@@ -70,15 +70,16 @@ func New(path string, data []byte) *Launch {
 // Written returns the program's arguments as the file gives them, in order, each a flag and its
 // values. It leaves out defaults, the launcher's own, and all but the last of a repeated one.
 func (l *Launch) Written() (flags [][]string) {
-	for _, a := range l.inOrder() {
-		flags = append(flags, append([]string{a.Flag}, a.written...))
+	for _, name := range l.Names() {
+		flags = append(flags, append([]string{l.Args[name].Flag}, l.Args[name].written...))
 	}
 	return flags
 }
 
-func (l *Launch) inOrder() []*Arg {
-	args := slices.SortedFunc(maps.Values(l.Args), func(a, b *Arg) int { return cmp.Compare(a.order, b.order) })
-	return slices.DeleteFunc(args, func(a *Arg) bool { return a.order == 0 })
+// Names returns the names of those arguments.
+func (l *Launch) Names() []string {
+	names := slices.SortedFunc(maps.Keys(l.Args), func(a, b string) int { return cmp.Compare(l.Args[a].order, l.Args[b].order) })
+	return slices.DeleteFunc(names, func(name string) bool { return l.Args[name].order == 0 })
 }
 
 // negations are the switches that turn off an argument of another name. Any other --no-x turns off x.

@@ -113,15 +113,15 @@ func member(n *tree.Node) *tree.Node {
 	return n
 }
 
-// Keep puts the arguments for which carried holds into the job, so that an export to the same format writes them again.
-func (l *Launch) Keep(format string, carried func(name string, a *Arg) bool) {
-	names := map[*Arg]string{}
-	for name, a := range l.Args {
-		names[a] = name
-	}
+// Keep puts the arguments for which carried holds, and more, into the job, so that an export to the same format writes them again.
+func (l *Launch) Keep(format string, carried func(name string, a *Arg) bool, more ...string) {
 	list := &tree.Node{Kind: tree.List}
-	for _, a := range l.inOrder() {
-		if !carried(names[a], a) || strings.Contains(a.Text(), shell.UnknownOpen) {
+	for _, flag := range more {
+		list.Items = append(list.Items, tree.String(flag))
+	}
+	for _, name := range l.Names() {
+		a := l.Args[name]
+		if !carried(name, a) || strings.Contains(a.Text(), shell.UnknownOpen) {
 			continue
 		}
 		words := append([]string{a.Flag}, a.written...)

@@ -72,7 +72,7 @@ func (l *Launch) readSettings() {
 
 var (
 	trainerModule = regexp.MustCompile(`^(verl\.|recipe\.|torchtitan\.train|swift\.)`)
-	override      = regexp.MustCompile(`^(\+*\w+\.[\w.]+|mixed_precision)=`)
+	override      = regexp.MustCompile(`^(\+*\w+\.[\w.]+|mixed_precision|comm_overlap)=`)
 	assignment    = regexp.MustCompile(`^([A-Z][A-Z0-9_]+)=(.*)`)
 	rayVariable   = regexp.MustCompile(`"([A-Z][A-Z0-9_]+)": *"([^"]*)"`)
 )

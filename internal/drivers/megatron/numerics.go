@@ -1,8 +1,11 @@
 package megatron
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/pipec-dev/pipec/internal/drivers/launch"
 )
 
 func dtype(torch string) string {
@@ -48,7 +51,13 @@ func (t *translation) fp8() {
 }
 
 func (t *translation) optimizer() {
-	if kind := t.Word("optimizer"); kind != "" && !strings.Contains(kind, "adam") {
+	switch kind := t.Word("optimizer"); {
+	case strings.Contains(kind, "muon"):
+		t.Set("training.optimizer.kind", "muon", "optimizer")
+		if mode := cmp.Or(t.Word("muon_tp_mode"), "duplicated"); t.tp > 1 {
+			t.Set("training.optimizer.muon_tp", mode, "muon_tp_mode")
+		}
+	case kind != "" && !strings.Contains(kind, "adam"):
 		t.Warnf("the %s optimizer is not modelled; Adam's state and time stand in for it", kind)
 	}
 	state := strings.Replace(dtype(t.Word("exp_avg_dtype")), "uint8", "fp8", 1) // a log has the type that holds it
@@ -56,10 +65,53 @@ func (t *translation) optimizer() {
 		t.Set("training.optimizer.state_dtype", state, "exp_avg_dtype")
 	}
 	offload := t.On("optimizer_cpu_offload", "swap_optimizer", "cpu_optimizer")
-	t.Flag("training.optimizer.offload", offload)
+	share := 1.0
+	if t.On("optimizer_cpu_offload") {
+		share = t.Number(1, "optimizer_offload_fraction")
+	}
+	if offload && share > 0 {
+		t.Set("training.optimizer.offload", true)
+		if share != 1 {
+			t.Set("training.optimizer.offload_share", share, "optimizer_offload_fraction")
+		}
+		if t.mindspeed && t.On("optimizer_cpu_offload") {
+			t.Set("training.optimizer.step_on", "cpu")
+		}
+	}
 	// Transformer Engine's Adam keeps only the 16 bits that a bf16 weight lacks, and so does MindSpeed's reuse.
 	remainder := t.On("use_precision_aware_optimizer") && !offload && !t.mindspeed && (!t.Has("store_param_remainders") || t.On("store_param_remainders"))
 	if (remainder || t.On("reuse_fp32_param")) && !t.On("fp16") && t.Job.Get("training", "quantized_params") == nil {
 		t.Set("training.optimizer.master", "remainder")
 	}
+}
+
+// adapterTargets gives a job's word for the names by which Megatron and Hugging Face know a matmul.
+var adapterTargets = [][2]string{
+	{"all-linear", "attention, mlp, moe"}, {"linear_fc1", "up"}, {"gate_proj", "up"}, {"linear_fc2", "down"}, {"linear_q", "qkv"}, {"linear_kv", "qkv"},
+	{"up_proj", "up"}, {"down_proj", "down"}, {"q_proj", "qkv"}, {"k_proj", "qkv"}, {"v_proj", "qkv"}, {"in_proj", "qkv"},
+	{"linear_proj", "out"}, {"o_proj", "out"}, {"out_proj", "out"},
+}
+
+// adapters reads LoRA, which MindSpeed turns on by naming targets, and the others by a tuner type.
+func (t *translation) adapters() {
+	names, rank := t.List("lora_target_modules"), t.Size(pick(t.mindspeed && t.named == nil, 16, 8), "lora_rank", "lora_r")
+	if kind := t.Word("tuner_type"); !strings.HasPrefix(kind, "lora") && (kind != "" || len(names) == 0) {
+		if t.On("freeze_llm", "freeze_lm", "freeze_language_model") {
+			t.Warnf("the language model is frozen, and is modelled as if it were trained")
+		}
+		return
+	}
+	t.Set("training.lora.rank", rank, "lora_rank", "lora_r")
+	var targets []string
+	for _, name := range names {
+		if i := slices.IndexFunc(adapterTargets, func(pair [2]string) bool { return strings.Contains(name, pair[0]) }); i < 0 {
+			t.Warnf("an adapter on %s is not modelled", name)
+		} else if !slices.Contains(targets, adapterTargets[i][1]) {
+			targets = append(targets, adapterTargets[i][1])
+		}
+	}
+	if targets != nil {
+		t.Set("training.lora.targets", launch.Words(strings.Join(targets, ", ")), "lora_target_modules")
+	}
+	t.Flag("training.lora.per_expert", t.moe && !t.On("share_expert_adapters"))
 }

@@ -114,6 +114,8 @@ func (t *translation) training() {
 	}
 	t.Set("training.dropout", max(t.Number(0.1, "attention_dropout"), t.Number(0.1, "hidden_dropout")) > 0)
 	t.optimizer()
+	t.adapters()
+	t.documents(seq)
 	if samples := cmp.Or(t.Loose("train_samples"), t.Loose("train_iters")*float64(batch)); samples*float64(seq) >= 1e9 && samples*float64(seq) < 1e18 {
 		t.Set("training.tokens", int64(samples)*int64(seq))
 	}
@@ -123,9 +125,17 @@ func (t *translation) training() {
 			t.Warnf("a capacity factor without padding is modelled as drop-and-pad, which is its worst case")
 		}
 	}
+	for _, kind := range t.List("moe_router_load_balancing_type") {
+		if scope := map[string]string{"seq_aux_loss": "sequence", "global_aux_loss": "dp_group"}[kind]; scope != "" && t.moe {
+			t.Set("training.routing.loss_scope", scope, "moe_router_load_balancing_type")
+		}
+	}
 	if t.On("enable_expert_placement") {
 		t.Set("training.routing.placement", "balanced")
 	}
+}
+
+func (t *translation) documents(seq int) {
 }
 
 func (t *translation) parallel() {
@@ -163,6 +173,16 @@ func (t *translation) parallel() {
 	}
 	t.zero = pick(t.On("use_torch_fsdp2"), 3, zero)
 	t.Set("parallel.zero", t.zero, "zero_stage")
+	if copies := t.Size(1, "num_distributed_optimizer_instances"); copies > 1 {
+		if dp := t.World() / (t.tp * t.pp * t.Size(1, "context_parallel_size")); dp >= copies {
+			t.Set("parallel.shard", dp/copies, "num_distributed_optimizer_instances")
+		} else {
+			t.Warnf("--num-distributed-optimizer-instances %d is left out, since the replicas are not known to be that many; --set parallel.shard=N says how many share a copy", copies)
+		}
+	}
+	if t.On("use_torch_fsdp2") && (t.On("torch_fsdp2_no_reshard_after_forward") || t.Has("torch_fsdp2_reshard_after_forward") && !t.On("torch_fsdp2_reshard_after_forward")) {
+		t.Set("parallel.reshard", "never")
+	}
 }
 
 // shardingStrategies are Megatron's names for the ZeRO stages.

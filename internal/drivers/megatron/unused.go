@@ -19,21 +19,21 @@ var unmodelled = strings.Fields(`
 	moe_router_group_topk topk_group moe_zerc moe_unperm2_mem_optim use_pipe_experts mla_up_proj_tp_overlap mtp_mem_efficient_logits
 	recompute_mtp_layer recompute_mtp_norm recompute_in_bubble recompute_in_advance adaptive_recompute_device_swap smart_swap
 	virtual_optimizer optimize_send_recv_comm optimize_vpp_send_recv_comm use_nanopipe tp_2d
-	reset_attention_mask variable_seq_lengths lora_r lora_target_modules hybrid_override_pattern hybrid_layer_pattern linear_attention_freq
+	reset_attention_mask variable_seq_lengths hybrid_override_pattern hybrid_layer_pattern linear_attention_freq
 	experimental_attention_variant enable_dsa_indexer attention_output_gate interleave_sliding_window swap_modules
 	linear_key_head_dim full_attention_interval mamba_d_conv index_topk use_sparse_flash_attn use_triton_mhc vision_model_type
 	step_batch_size_schedule hybrid_context_parallel enable_hyper_connections moe_paged_stash sliding_window_size o2_optimizer o2_gradient
 	overlap_param_gather_with_optimizer_step delta_offload_bytes_across_pp_ranks empty_unused_memory_level`)
 
 // alwaysDumped are those of them that have a default, and so stand in the dump of a run that makes no use of them.
-var alwaysDumped = strings.Fields(`swap_modules linear_key_head_dim lora_r mamba_d_conv sliding_window_size index_topk`)
+var alwaysDumped = strings.Fields(`swap_modules linear_key_head_dim mamba_d_conv sliding_window_size index_topk`)
 
 // modelledValues lists what a job can follow, for arguments whose other values change speed or memory.
 var modelledValues = map[string]string{
 	"recompute_granularity": "full selective none", "recompute_method": "uniform block none", "normalization": "layernorm rmsnorm",
 	"moe_zero_memory": "disable level0 level1", "schedules_method": "dualpipev", "stage": "pt pretrain sft",
 	"exp_avg_dtype": "fp32 bf16 fp16 fp8 uint8", "exp_avg_sq_dtype": "fp32 bf16 fp16 fp8 uint8", "main_params_dtype": "fp32",
-	"optimizer_offload_fraction": "1 1. 1.0 0.0", "num_distributed_optimizer_instances": "1", "ds_sequence_parallel_size": "1",
+	"ds_sequence_parallel_size":  "1",
 	"outer_dp_sharding_strategy": "no_shard",
 }
 
@@ -57,6 +57,7 @@ var harmless = regexp.MustCompile(`(^|_)(` + strings.Join(strings.Fields(`
 	max_position_embeddings position_ids persist 1p fp8 precision_aware sq_dtype deepspeed squared_relu openai_gelu
 	handler model_type hf2mg ai_framework time_out bind_core freq_factor longrope rmsnorm_offset tiktoken without_pad
 	grpo rl langrl inference rerun verify async_strategy fim test_mode refit override gloo rng drop_policy d2h wd mup average oom softmax warmup_flush
+	thinking in_fp32 scalar factor limit jitter multiplier mg2hf hf_cfg redirects use_te muon lora_alpha offload_fraction freeze_vit
 	launcher container mounts image output error tee role model_name prompt stage shuffle bucket_size`), "|") + `)(_|$)`)
 
 // warnUnused names what may change the run and did not reach the job. A log lists

@@ -13,7 +13,7 @@ import (
 )
 
 // Driver is MindFormers'.
-var Driver = launch.Driver{Name: "mindformers", Detect: detect, Import: translate}
+var Driver = launch.Driver{Name: "mindformers", Detect: detect, Import: translate, Export: export}
 
 func detect(l *launch.Launch) bool {
 	return l.Doc.Get("parallel_config") != nil || l.Doc.Get("model", "model_config") != nil || slices.ContainsFunc(l.Entry, func(w string) bool { return strings.HasSuffix(w, "run_mindformer.py") })
@@ -52,6 +52,7 @@ func translate(l *launch.Launch) {
 	l.Set("framework", "mindformers")
 	passes(l, m)
 	l.WarnOfVariables()
+	l.Keep("mindformers", func(name string, _ *launch.Arg) bool { return strings.HasPrefix(name, model) && !writes(name) })
 	for _, key := range unmodelled {
 		if a := l.Find(key); a != nil && a.IsTrue() && a.Text() != "1" {
 			l.Warnf("not modelled, though speed or memory depends on it: %s", key)
@@ -80,6 +81,9 @@ func training(l *launch.Launch, m *spec.Model) {
 	l.Set("training.dtype", cmp.Or(halves[l.Word(model+"compute_dtype")], "bf16"))
 	l.Set("training.grad_dtype", cmp.Or(halves[l.Word(model+"params_dtype", model+"param_init_type")], "fp32"))
 	l.Set("training.flash_attention", l.OnUnlessOff(model+"use_flash_attention"))
+	if scope := map[string]string{"seq_aux_loss": "sequence", "gbs_aux_loss": "dp_group"}[l.Word(model+"moe_router_load_balancing_type")]; scope != "" && m.MoE != nil {
+		l.Set("training.routing.loss_scope", scope)
+	}
 	l.Set("training.dropout", max(l.Number(0, model+"attention_dropout"), l.Number(0, model+"hidden_dropout")) > 0)
 	optimizer(l)
 	if capacity := l.Number(0, model+"moe_expert_capacity_factor", "moe_config.capacity_factor"); capacity > 0 && m.MoE != nil && !l.On("moe_config.use_gmm") {
@@ -93,10 +97,16 @@ var halves = map[string]string{"bfloat16": "bf16", "bf16": "bf16", "float16": "f
 func size(l *launch.Launch, key string) int { return min(l.Size(1, key), 1<<15) }
 
 func optimizer(l *launch.Launch) {
-	if kind := l.Word("optimizer.type"); kind != "" && !strings.Contains(kind, "adam") {
+	if kind := l.Word("optimizer.type"); kind == "muon" {
+		l.Set("training.optimizer.kind", "muon", "optimizer.type")
+	} else if kind != "" && !strings.Contains(kind, "adam") {
 		l.Warnf("the %s optimizer is not modelled; Adam's state and time stand in for it", kind)
 	}
 	l.Flag("training.optimizer.offload", l.On("optimizer.swap"))
+	if l.Has(model + "pet_config.lora_rank") {
+		l.Copy("training.lora.rank", 0, model+"pet_config.lora_rank")
+		l.Warnf("the adapters' targets are patterns, which are not read: every matmul is taken to have one")
+	}
 }
 
 func parallel(l *launch.Launch, m *spec.Model) {
@@ -127,4 +137,7 @@ func parallel(l *launch.Launch, m *spec.Model) {
 		}
 	}
 	l.Set("parallel.zero", zero)
+	if shard := l.Size(0, sharding+"optimizer_weight_shard_size"); zero > 0 && shard > 1 && shard < size(l, sizes+"data_parallel") {
+		l.Set("parallel.shard", shard, sharding+"optimizer_weight_shard_size")
+	}
 }

@@ -121,7 +121,7 @@ func (s *shell) program(words []string) status {
 }
 
 // override matches a word of Hydra's kind, such as model.seq_length=4096.
-var override = regexp.MustCompile(`^\+*\w+\.[\w.]+=|^mixed_precision=`)
+var override = regexp.MustCompile(`^\+*\w+\.[\w.]+=|^(mixed_precision|comm_overlap)=`)
 
 func (s *shell) note(words []string) {
 	c := Command{slices.Concat(s.starter, words), map[string]string{}}

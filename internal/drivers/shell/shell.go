@@ -47,8 +47,7 @@ type Command struct {
 
 // Run interprets a script. The given variables win over the script's own, and "1" is its first argument.
 func Run(source *tree.Source, given map[string]string, isLaunch func(words []string) bool) (*Result, error) {
-	s := &shell{source: source, given: given, isLaunch: isLaunch, vars: map[string]expand.Variable{}, functions: map[string]*syntax.Stmt{}}
-	s.Looked, s.exported, s.dir = map[string]bool{}, map[string]bool{}, "."
+	s := newShell(source, given, isLaunch)
 	s.enter(source.Name)
 	s.vars["0"] = scalar(s.vars["BASH_SOURCE"].List[0])
 	s.slurm(string(source.Data))
@@ -57,6 +56,13 @@ func Run(source *tree.Source, given map[string]string, isLaunch func(words []str
 		s.note(s.flagLines)
 	}
 	return &s.Result, s.err
+}
+
+func newShell(source *tree.Source, given map[string]string, isLaunch func([]string) bool) *shell {
+	return &shell{
+		Result: Result{Looked: map[string]bool{}}, source: source, given: given, isLaunch: isLaunch, dir: ".",
+		vars: map[string]expand.Variable{}, functions: map[string]*syntax.Stmt{}, exported: map[string]bool{},
+	}
 }
 
 // slurm reads the job's size from its directives, for the launcher and for Slurm's variables.

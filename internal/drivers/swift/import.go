@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"maps"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/base/tree"
@@ -15,7 +14,7 @@ import (
 )
 
 // Driver is ms-swift's.
-var Driver = launch.Driver{Name: "swift", Detect: detect, Import: translate}
+var Driver = launch.Driver{Name: "swift", Detect: detect, Import: translate, Export: export}
 
 func detect(l *launch.Launch) bool {
 	if doc := l.Doc; doc != nil {
@@ -28,7 +27,8 @@ func detect(l *launch.Launch) bool {
 
 // defaults are those of swift/megatron/arguments/megatron_args.py that differ from Megatron's.
 const defaults = `micro_batch_size=1 global_batch_size=16 recompute_granularity=selective use_distributed_optimizer=true moe_grouped_gemm=true
-	cross_entropy_loss_fusion=true moe_token_dispatcher_type=alltoall expert_tensor_parallel_size=1 attention_backend=flash bf16=true`
+	cross_entropy_loss_fusion=true moe_token_dispatcher_type=alltoall expert_tensor_parallel_size=1 attention_backend=flash bf16=true
+	tuner_type=full muon_tp_mode=blockwise`
 
 // ownFlags concern data, outputs and the rollout.
 var ownFlags = regexp.MustCompile(`^rollout\.|^(advantage|tau|colocate|vllm|use_vllm|sleep|offload|reward|num_generations|steps_per|generation|temperature|top_[pk]|beta|epsilon|dynamic_sample|overlong|` +
@@ -38,6 +38,12 @@ var ownFlags = regexp.MustCompile(`^rollout\.|^(advantage|tau|colocate|vllm|use_
 
 func translate(l *launch.Launch) {
 	readConfig(l)
+	if extra, err := tree.Parse("", []byte(l.Find("megatron_extra_kwargs").Text())); err == nil { // fields of Megatron Core's config
+		for _, field := range extra.Items {
+			l.Assume(field.Key, cmp.Or(field.Text, field.Flow()))
+		}
+	}
+	l.Lift("megatron_extra_kwargs.")
 	l.DropNulls()
 	l.Lift("train.") // a config for Ray has a section for each role
 	l.Rename("gpus=world_size")
@@ -57,11 +63,9 @@ func translate(l *launch.Launch) {
 	model := l.NamedModel("model", "mcore_model", "load")
 	megatron.TranslateNamed(l, model)
 	l.Keep("swift", func(name string, _ *launch.Arg) bool {
-		return !slices.Contains(planNames, name) && !strings.HasPrefix(name, "env.")
+		return !writes(name) && !strings.HasPrefix(name, "env.")
 	})
 }
-
-var planNames []string
 
 // readConfig reads the keys of a YAML or JSON file, given alone or to the command. The command's own flags win.
 func readConfig(l *launch.Launch) {

@@ -112,6 +112,12 @@ func (r *run) training() {
 	if r.On("training.enable_cpu_offload") {
 		r.Warnf("enable_cpu_offload also keeps weights and gradients on the host, and only the optimizer's offload is modelled")
 	}
+	if strings.Contains(strings.ToLower(r.Value("optimizer.name", "optimizer.param_groups")), "muon") {
+		r.Set("training.optimizer.kind", "muon")
+	}
+	if r.Word("training.dtype") == "bfloat16" {
+		r.Set("training.optimizer.master", "none")
+	}
 	if strings.Contains(r.Word("optimizer.implementation"), "bf16") || r.Word("training.dtype") == "bfloat16" {
 		r.Set("training.optimizer.state_dtype", "bf16")
 	}
@@ -121,7 +127,21 @@ func (r *run) precision() {
 	if r.Word("training.mixed_precision_param") == "float32" {
 		r.Warnf("a run in fp32 is not modelled; bf16 stands in for it")
 	}
-	r.Set("training.dtype", "bf16")
+	switch converters := r.Value("model.converters"); { // a saved config no longer names them
+	case strings.Contains(converters, "mx"):
+		r.Set("training.dtype", "fp8")
+		r.Set("training.recipe", "mxfp8")
+	case strings.Contains(converters, "float8"):
+		r.Set("training.dtype", "fp8")
+		if strings.HasPrefix(r.Word("float8.recipe_name", "quantize.linear.float8.recipe_name"), "rowwise") {
+			r.Set("training.recipe", "rowwise")
+		}
+	default:
+		r.Set("training.dtype", "bf16")
+	}
+	if r.Doc != nil && r.On("compile.enable") && !r.Has("model.flavor") { // the converters need it
+		r.Warnf("a saved config does not say whether its matmuls were converted to FP8 or FP4, so bf16 is assumed; training.dtype says otherwise")
+	}
 	if r.Word("training.mixed_precision_reduce") == "bfloat16" {
 		r.Set("training.grad_dtype", "bf16")
 	}
@@ -139,14 +159,16 @@ func (r *run) parallel() {
 		r.Set("parallel.cp", r.cp, section+"context_parallel_degree")
 	}
 	r.Set("parallel.sequence_parallel", r.OnUnlessOff(section+"enable_sequence_parallel"))
-	policy := cmp.Or(r.Word(section+"fsdp_reshard_after_forward"), "default")
-	switch {
-	case r.shards*r.cp == 1:
+	if r.shards*r.cp == 1 {
 		r.Set("parallel.zero", 0)
-	case policy == "always" || policy == "default" && r.pp == 1:
-		r.Set("parallel.zero", 3)
-	default:
-		r.Set("parallel.zero", 2)
+		return
+	}
+	r.Set("parallel.zero", 3)
+	if r.shards < r.dp {
+		r.Set("parallel.shard", r.shards, section+"data_parallel_shard_degree")
+	}
+	if policy := r.Word(section + "fsdp_reshard_after_forward"); policy != "" && policy != "default" {
+		r.Set("parallel.reshard", policy, section+"fsdp_reshard_after_forward")
 	}
 }
 
@@ -270,12 +292,12 @@ func (r *run) recompute() string {
 	switch {
 	case r.Has(prefix+"memory_budget") && (mode == "" || mode == "memory_budget"):
 		r.Warnf("recompute by a memory budget is not modelled; recompute by op stands in for it")
-		return "attention"
+		return "by_op"
 	case mode == "selective" && cmp.Or(r.Word(prefix+"selective_ac_option"), "op") != "op":
 		r.Warnf("recomputing one layer in %s is modelled as recomputing all", r.Word(prefix+"selective_ac_option"))
 		return "full"
 	case mode == "selective", mode == "" && r.Has(prefix+"force_recompute_mm_shapes_by_fqns"):
-		return "attention"
+		return "by_op"
 	case mode == "full", mode == "" && r.Has(prefix+"preserve_rng_state"):
 		return "full"
 	}

@@ -86,6 +86,7 @@ func megatronActor(l *launch.Launch) {
 // fsdpActor states an FSDP run in Megatron's arguments.
 func fsdpActor(l *launch.Launch) {
 	l.Lift(actor + "fsdp_config.")
+	l.Rename("reshard_after_forward=torch_fsdp2_reshard_after_forward")
 	l.Rename(actor + "ulysses_sequence_parallel_size=context_parallel_size")
 	l.Defaults("use_torch_fsdp2=true cp_comm_type=a2a moe_grouped_gemm=true gradient_accumulation_fusion=false attention_backend=flash " + root + "model.enable_gradient_checkpointing=true")
 	if l.On(root + "model.enable_gradient_checkpointing") {
