@@ -62,7 +62,7 @@ func (j *judge) measure(p *plan.Plan, order *schedule.Schedule) (v plan.Verdict,
 	}
 	v = c.verdict()
 	j.work += v.Work
-	v.Step, v.Peaks, err = replay.Measure(c.program)
+	v.Step, v.Peaks, err = replay.Measure(c.program, nil)
 	return v, err
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/pipec-dev/pipec/replay"
 	"github.com/pipec-dev/pipec/replay/hardware"
 	"github.com/pipec-dev/pipec/schedule"
-	"github.com/pipec-dev/pipec/traces"
 )
 
 // measure is how the planner learns what a unit costs: it runs the passes on a stage
@@ -109,34 +108,30 @@ func (b *bench) add(segment int, p part, run int32) {
 
 // read replays the bench, and reads each block's figures off the timeline.
 func (b *bench) read() (sample profile.Sample) {
-	t, err := replay.Run(b.program)
-	if err != nil {
-		panic(err) // one device with no edges has nothing to deadlock on
-	}
-	rank := &t.Ranks[0]
-	spans := rank.Lanes[0].Spans
-	moments, usage := rank.MemoryCurve()
 	var from time.Duration
 	var block profile.Block
-	var held int64
 	segments := b.segments
-	for _, s := range spans {
-		if op := &t.Ops[s.Op]; s.Microbatch >= 0 {
-			block.Compute += s.End - s.Start
-			if op.Phase != traces.Dw {
-				block.Output[min(op.Phase-traces.Forward, 1)] = s.End - from
+	_, _, err := replay.Measure(b.program, func(k replay.Kernel) {
+		block.Peak = max(block.Peak, k.Peak)
+		if g := b.program.Runs[k.Run].Graph; g != b.marks {
+			block.Compute += k.End - k.Start
+			switch g.Ops[k.Op].Phase {
+			case ir.Forward:
+				block.Output[0] = k.End - from
+			case ir.Dw:
+			default:
+				block.Output[1] = k.End - from
 			}
-			continue
+			return
 		}
-		block.Length = s.Start - from
-		for ; len(moments) > 0 && moments[0] < s.End; moments, usage = moments[1:], usage[1:] {
-			held = usage[0].Total()
-			block.Peak = max(block.Peak, held)
-		}
-		if block.After = held; segments[0] != unmeasured {
+		block.Length, block.After = k.Start-from, k.Held
+		if segments[0] != unmeasured {
 			sample.Blocks[segments[0]] = block
 		}
-		from, segments, block = s.End, segments[1:], profile.Block{}
+		from, segments, block = k.End, segments[1:], profile.Block{}
+	})
+	if err != nil {
+		panic(err) // one device with no edges has nothing to deadlock on
 	}
 	for phase, ops := range b.stage.phases {
 		for _, i := range ops {

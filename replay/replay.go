@@ -26,15 +26,24 @@ func Run(p *ir.Program) (*traces.Timeline, error) {
 	return e.timeline(), nil
 }
 
-// Measure returns the step and each device's peak memory, exactly as the timeline of Run
-// would give them. It records no timeline, so it takes less time and little memory.
-func Measure(p *ir.Program) (step time.Duration, peaks []int64, err error) {
+// Kernel is an op of the compute lane that has just ended.
+type Kernel struct {
+	ir.Ref
+	Start, End time.Duration
+	Peak, Held int64 // bytes on its device: the most since the kernel before it ended, and those left now
+}
+
+// Measure returns the step and each device's peak memory, exactly as the timeline of Run would give them.
+// It records no timeline, so it takes less time and little memory. It shows watch each kernel, unless that is nil.
+func Measure(p *ir.Program, watch func(Kernel)) (step time.Duration, peaks []int64, err error) {
 	e := newEngine(p, nil)
+	e.watch = watch
 	if err := e.run(); err != nil {
 		return 0, nil, err
 	}
 	for i := range e.devices {
-		peaks = append(peaks, max(e.devices[i].peak, e.devices[i].held))
+		d := &e.devices[i]
+		peaks = append(peaks, max(d.peak, d.earlierPeak, d.held))
 	}
 	return e.length(), peaks, nil
 }
@@ -183,6 +192,7 @@ func (e *engine) start(l *lane, cause traces.Ref) {
 		e.share(l, +1)
 		return
 	}
+	l.started = d.now
 	if !d.acting {
 		d.beginAction()
 	}
@@ -207,6 +217,10 @@ func (e *engine) finish(l *lane) {
 		}
 	}
 	e.release(d, l.current, l.cause)
+	if e.watch != nil && l.kind == ir.ComputeLane {
+		e.watch(Kernel{ir.Ref{Run: l.current.run.id, Op: l.current.op.index}, l.started, d.now, d.peak, d.held})
+		d.peak, d.earlierPeak = 0, max(d.earlierPeak, d.peak)
+	}
 }
 
 // release marks t as ended, for its readers, its edges and the device that waits on it.

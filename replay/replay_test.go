@@ -44,7 +44,7 @@ func expect(t *testing.T, p *ir.Program, want ...string) *traces.Timeline {
 	if err != nil {
 		t.Fatal(err)
 	}
-	step, peaks, err := replay.Measure(p)
+	step, peaks, err := replay.Measure(p, nil)
 	if peak, _ := tl.Ranks[0].PeakMemory(); err != nil || step != tl.Step || peaks[0] != peak {
 		t.Errorf("Measure gives %d, %v, %v; the timeline has %d and %d", step, peaks, err, tl.Step, peak)
 	}

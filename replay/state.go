@@ -15,6 +15,7 @@ const (
 type engine struct {
 	program *ir.Program
 	out     *traces.Timeline // nil if none is recorded
+	watch   func(Kernel)
 	events  events
 	coupled bool // the devices share links, so none can run ahead of another
 	devices []device
@@ -53,6 +54,7 @@ type device struct {
 
 	first, last time.Duration // the start of its first op, and the end of its last
 	held, peak  int64         // bytes
+	earlierPeak int64         // before the last kernel that was watched
 	arrivals    []traces.Span
 }
 
@@ -86,6 +88,7 @@ type lane struct {
 	// An op with work left at time since proceeds at speed.
 	work, speed float64
 	since       time.Duration
+	started     time.Duration // of a kernel
 }
 
 // task is an op of a run that has been issued.

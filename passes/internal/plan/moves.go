@@ -41,7 +41,7 @@ func (s *search) pursue(c *contender, from *candidate, root bool) {
 		return
 	}
 	const gain = 0.02 // that a search of layouts usually finds
-	s.later(less(first.Time, gain), less(c.Bare(first.Cuts).Time, gain), from, func() {
+	s.later(c.family(), less(first.Time, gain), less(c.Bare(first.Cuts).Time, gain), from, func() {
 		if s.polishes < surePolishes || s.polishWork < polishWork || from != nil && from == s.found[0] {
 			c.polish()
 			s.polishes, s.polishWork = s.polishes+1, s.polishWork+c.tried*c.actions()
@@ -53,9 +53,9 @@ func (s *search) pursue(c *contender, from *candidate, root bool) {
 // arrive adds leads for a contender's best layouts, and for what may come of them without a replay.
 func (s *search) arrive(c *contender, from *candidate, root bool) {
 	best := c.plan(c.best[0])
-	s.offer(best, doubt, from)
+	s.offer(best, from)
 	for _, o := range c.best[1:] {
-		s.offer(c.plan(o), layoutDoubt, from)
+		s.offer(c.plan(o), from)
 	}
 	if !root {
 		return
@@ -63,7 +63,7 @@ func (s *search) arrive(c *contender, from *candidate, root bool) {
 	s.runners = append(s.runners, best)
 	s.reorder(best, nil)
 	if best.Excess > 0 && best.Excess < s.limit/4 { // a leaner mode may fit
-		s.later(best.Time, c.Bare(best.cuts).Time, nil, func() { s.vary(best, nil) })
+		s.later(c.family(), best.Time, c.Bare(best.cuts).Time, nil, func() { s.vary(best, nil) })
 	}
 }
 
@@ -77,9 +77,9 @@ func (s *search) expand(c *candidate) {
 			margins[rank] += int64(c.misses) * s.limit / 200
 		}
 	}
-	roomy, tight := t.Bare(c.cuts).Time, c.excess > 0 || c.Time > t.Bare(c.cuts).Time
+	roomy, tight := t.Bare(c.cuts).Time, c.excess > 0 || c.saves()
 	if tight {
-		s.offer(c.refit(margins), layoutDoubt, c)
+		s.offer(c.refit(margins), c)
 	}
 	if c.cramped > 0 {
 		wider := slices.Clone(margins)
@@ -87,14 +87,14 @@ func (s *search) expand(c *candidate) {
 			wider[rank] += more + int64(c.rooms)*s.limit/200
 		}
 		p := c.refit(wider)
-		p.roomy, p.rooms = true, c.rooms+1
-		s.offer(p, layoutDoubt, c)
+		p.rooms = c.rooms + 1
+		s.offer(p, c)
 	}
 	guess := c.Time
 	if c.excess > 0 {
 		guess = less(guess, -doubt)
 	}
-	s.later(less(guess, 2*worthwhile), min(roomy, less(guess, doubt/2)), c, func() {
+	s.later(t.family(), less(guess, 2*worthwhile), min(roomy, less(guess, doubt/2)), c, func() {
 		if c.excess == 0 && !s.spare() && c != s.found[0] {
 			return
 		}
@@ -128,11 +128,11 @@ func (s *search) shift(c *candidate, margins []int64, tight bool) {
 		}
 	}
 	for _, o := range near.best {
-		s.offer(t.plan(o), layoutDoubt, c)
+		s.offer(t.plan(o), c)
 	}
 	for _, cuts := range [...]estimate.Cuts{lower.Cuts(spec.EvenLayout(&s.job.Model, len(c.Layout))), t.spread()} {
 		if o := t.Try(cuts); t.allowsLayout(cuts) {
-			s.offer(t.plan(o), doubt, c)
+			s.offer(t.plan(o), c)
 		}
 	}
 	if (tight || !c.trial.polished) && c.trial.relayouts < 2 && (c.excess > 0 || s.spare()) {
@@ -161,11 +161,9 @@ func (s *search) vary(p *Plan, from *candidate) {
 			if !p.trial.sensible(mode, p) || !s.constraint.Allows(&trial) || Spoiled(&held) != nil {
 				continue
 			}
-			key := planKey{Mode: mode, kind: p.trial.kind, layers: choice.Recompute.Value(&held) + " " + choice.Swap.Value(&held)}
-			if s.seen[key] {
+			if !s.first(planKey{family: family{p.Name(), mode}, layers: choice.Recompute.Value(&held) + " " + choice.Swap.Value(&held)}) {
 				continue
 			}
-			s.seen[key] = true
 			// The replay has shown the error under other choices, which says little of these.
 			t := p.trial.under(p.trial.planner.holding(&held), mode).with(nil, true)
 			guess := t.Bare(p.cuts).Time
@@ -175,7 +173,7 @@ func (s *search) vary(p *Plan, from *candidate) {
 			} else {
 				guess = max(guess, p.Time)
 			}
-			s.later(guess, hope, from, func() {
+			s.later(t.family(), guess, hope, from, func() {
 				if s.variants++; s.variants > mostVariants {
 					return
 				}
@@ -202,20 +200,19 @@ func (s *search) reorder(p *Plan, from *candidate) {
 		starts = append(starts, bare)
 	}
 	for _, o := range starts {
-		key := planKey{Mode: t.Mode, kind: schedule.Kind(t.Order.Schedule.Placement.String()), layers: t.plan(o).layers()}
-		if s.seen[key] {
+		optimised := family{"optimised " + t.Order.Schedule.Placement.String(), t.Mode}
+		if !s.first(planKey{family: optimised, layers: t.plan(o).layers()}) {
 			continue
 		}
-		s.seen[key] = true
 		least := t.BusiestRank(o)
-		s.later(max(least, less(min(o.Time, p.Time), doubt)), least, from, func() {
+		s.later(optimised, max(least, less(min(o.Time, p.Time), doubt)), least, from, func() {
 			if s.optimised >= mostOptimised || s.optimised >= mostOptimised/2 && !s.spare() {
 				return
 			}
 			s.optimised++
 			if found := t.optimise(o); found != nil {
 				s.runners = append(s.runners, found)
-				s.offer(found, doubt, nil)
+				s.offer(found, nil)
 			}
 		})
 	}
@@ -223,3 +220,9 @@ func (s *search) reorder(p *Plan, from *candidate) {
 
 // mostOptimised bounds the calls of the optimiser.
 const mostOptimised = 8
+
+// saves reports whether the planner has chosen to recompute or swap anything in p.
+func (p *Plan) saves() bool {
+	given := &p.trial.Job.Passes
+	return !given.Recompute.Set && slices.Max(p.Recompute) != 0 || !given.Swap.Set && slices.Max(p.Swap) != 0
+}

@@ -32,8 +32,7 @@ type Plan struct {
 	cuts      estimate.Cuts
 	complete  bool              // Schedule is no stand-in
 	completed estimate.Estimate // under an order that the optimiser has found for its kind
-	roomy     bool              // it was chosen to leave room for uneven routing
-	rooms     int
+	rooms     int               // how often it and its forebears were chosen to leave room for uneven routing
 }
 
 // Apply returns job with the plan's choices in place of its own.
@@ -68,12 +67,7 @@ func (p *Plan) Complete() (err error) {
 }
 
 // Name is that of p's schedule.
-func (p *Plan) Name() string {
-	if kind := p.trial.kind; kind != schedule.Auto {
-		return string(kind)
-	}
-	return "optimised " + p.Schedule.Placement.String()
-}
+func (p *Plan) Name() string { return p.trial.name() }
 
 // refit chooses p's recompute and swap again, with what each rank is known to need beyond its estimate.
 func (p *Plan) refit(margins []int64) *Plan {

@@ -104,6 +104,13 @@ func (t *trial) with(margins []int64, thorough bool) *trial {
 	return &u
 }
 
+func (t *trial) name() string {
+	if t.kind == schedule.Auto {
+		return "optimised " + t.Order.Schedule.Placement.String()
+	}
+	return string(t.kind)
+}
+
 // schedule is t's as a job names it.
 func (t *trial) schedule() spec.Schedule {
 	if t.kind == "" || t.kind == schedule.Auto {

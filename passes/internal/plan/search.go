@@ -3,12 +3,10 @@ package plan
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"slices"
 	"time"
 
 	"github.com/pipec-dev/pipec/passes/internal/estimate"
-	"github.com/pipec-dev/pipec/passes/internal/profile"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
@@ -20,14 +18,8 @@ const (
 	mostVariants = 40 // sets of choices under which options are chosen afresh
 )
 
-// How far the fast path is trusted, as shares of a step. TestFastPathError measures what they rest on.
-const (
-	doubt       = 0.025 // between two schedules, or two modes
-	layoutDoubt = 0.012 // between two layouts, or two sets of options, under one schedule and mode
-	worthwhile  = 0.003 // the least gain that a candidate must promise once the work is spent
-	// level is the gain for which a plan does not start to swap, nor give up its room for uneven routing.
-	level = 0.003
-)
+// level is the gain, as a share of a step, for which a plan does not start to swap, nor give up its room for uneven routing.
+const level = 0.003
 
 // Verdict is what the replay found for a plan.
 type Verdict struct {
@@ -51,15 +43,6 @@ type candidate struct {
 	misses  int     // how many of its forebears in a row did not fit
 }
 
-// lead is a plan that may beat the best, or the work that would find some.
-type lead struct {
-	plan   *Plan
-	follow func()        // if there is no plan yet
-	guess  time.Duration // its step by the fast path
-	hope   time.Duration // the least that the fast path may turn out to have meant
-	from   *candidate    // the nearest plan that has been replayed, or nil
-}
-
 // search is a best-first local search. The fast path ranks the neighbours of the plans that have
 // been replayed, and the replay judges those that its error leaves in doubt.
 type search struct {
@@ -70,6 +53,9 @@ type search struct {
 	leads []lead
 	slack int64 // how far over its limit a plan may look, and still be replayed: the fast path's worst error so far
 	seen  map[planKey]bool
+
+	records    map[family]history
+	leastError float64 // of any replay so far, or 1
 
 	found                             []*candidate // best first
 	work, replays, variants, polishes int
@@ -82,7 +68,7 @@ type search struct {
 // first. If record is not nil, its last call is for that plan in full. The job's passes must have been checked.
 func (p *Planner) Search(ctx context.Context, judge, record Judge) (best *Plan, runners []*Plan, err error) {
 	limit := estimate.Limit(p.job)
-	s := &search{Planner: p, ctx: ctx, limit: limit, slack: limit / 33, judge: judge, seen: map[planKey]bool{}}
+	s := &search{Planner: p, ctx: ctx, limit: limit, slack: limit / 33, judge: judge, seen: map[planKey]bool{}, records: map[family]history{}, leastError: 1}
 	if err := s.seed(p, nil); err != nil {
 		return nil, nil, err
 	}
@@ -165,68 +151,6 @@ func (s *search) explore() {
 	}
 }
 
-// next returns the index of the likeliest lead that the budget allows, or -1.
-func (s *search) next() int {
-	best, bestExcess, bestTime := -1, int64(0), 0.0
-	for i := range s.leads {
-		l := &s.leads[i]
-		expected, hoped := s.expect(l)
-		if !s.admits(l, expected, hoped) {
-			continue
-		}
-		excess, time := int64(0), (expected+hoped)/2
-		if l.plan != nil {
-			excess = l.plan.Excess
-		}
-		if len(s.found) > 0 && s.found[0].excess == 0 && excess > 0 { // it will likely need more recompute
-			excess, time = 0, time*(1+doubt)
-		}
-		if best < 0 || excess < bestExcess || excess == bestExcess && time < bestTime {
-			best, bestExcess, bestTime = i, excess, time
-		}
-	}
-	return best
-}
-
-// expect corrects a lead's times by the error that the replay has found nearest to it. The
-// error may be that plan's alone, so a lead under another schedule or mode keeps its own hope.
-func (s *search) expect(l *lead) (expected, hoped float64) {
-	near := l.from
-	if near == nil && len(s.found) > 0 {
-		near = s.found[0]
-	}
-	if near == nil {
-		return float64(l.guess), float64(l.hope)
-	}
-	ratio := float64(near.Step) / float64(near.Time)
-	if l.plan != nil && l.plan.Mode == near.Mode && l.plan.Name() == near.Name() {
-		return ratio * float64(l.guess), (ratio + min(ratio, 1)) / 2 * float64(l.hope)
-	}
-	return ratio * float64(l.guess), min(ratio, 1) * float64(l.hope)
-}
-
-func (s *search) admits(l *lead, expected, hoped float64) bool {
-	if len(s.found) == 0 {
-		return true
-	}
-	best, spare := s.found[0], s.spare()
-	switch {
-	case s.replays >= mostReplays:
-		return false
-	case best.excess > s.limit/2: // no choice is likely to make it fit
-		return l.plan == nil && s.replays < 3 || l.plan != nil && s.replays < sureReplays && l.plan.Excess < best.excess*9/10
-	case l.plan == nil && best.excess > 0:
-		return true
-	case best.excess > 0:
-		return spare && l.plan.Excess < best.excess+s.slack || l.plan.Excess < best.excess && s.replays < 2*sureReplays
-	case l.plan != nil && l.plan.Excess > 0:
-		return spare && l.plan.Excess < s.slack && expected < (1-worthwhile)*s.score(best)
-	case s.strict() && best.cramped > 0 && l.plan != nil && l.plan.roomy:
-		return s.replays < 2*sureReplays
-	}
-	return spare && hoped < s.score(best) || s.replays < sureReplays && expected < (1-worthwhile)*s.score(best)
-}
-
 // spare reports whether the budget has room for another replay like those so far.
 func (s *search) spare() bool { return s.replays == 0 || s.work+s.work/s.replays <= replayWork }
 
@@ -252,48 +176,6 @@ func (s *search) compare(a, b *candidate) int {
 	return cmp.Or(cmp.Compare(a.excess, b.excess), cmp.Compare(s.score(a), s.score(b)))
 }
 
-// planKey is equal for plans that make the same choices.
-type planKey struct {
-	profile.Mode
-	kind   schedule.Kind
-	order  *estimate.Order // only if the optimiser found it
-	layers string
-}
-
-// offer adds a lead for a plan, unless it has had one.
-func (s *search) offer(p *Plan, doubt float64, from *candidate) {
-	key := planKey{Mode: p.Mode, kind: p.trial.kind, layers: p.layers()}
-	if key.kind == schedule.Auto {
-		key.order = p.trial.Order
-	}
-	if s.seen[key] {
-		return
-	}
-	s.seen[key] = true
-	s.leads = append(s.leads, lead{plan: p, guess: p.Time, hope: less(p.Time, doubt), from: from})
-}
-
-// layers encodes p's layout and rules.
-func (p *Plan) layers() string {
-	var key []byte
-	for _, at := range p.cuts {
-		key = binary.AppendUvarint(key, uint64(at))
-	}
-	for _, m := range slices.Concat(p.Recompute, p.Swap) {
-		key = binary.AppendUvarint(key, uint64(m))
-	}
-	return string(key)
-}
-
-func less(t time.Duration, share float64) time.Duration {
-	return time.Duration(float64(t) * (1 - share))
-}
-
-// later adds a lead for work that may find a plan with a step of about guess, and of hope at the least.
-func (s *search) later(guess, hope time.Duration, from *candidate, follow func()) {
-	s.leads = append(s.leads, lead{follow: follow, guess: guess, hope: less(min(guess, hope), doubt), from: from})
-}
-
 // replay has a plan judged, ranks it, and adds leads for its neighbours.
 func (s *search) replay(p *Plan, judge Judge, exact bool, misses int) *candidate {
 	c := &candidate{Plan: p, misses: misses}
@@ -302,9 +184,6 @@ func (s *search) replay(p *Plan, judge Judge, exact bool, misses int) *candidate
 	}
 	s.work, s.replays = s.work+c.Work, s.replays+1
 	c.excess = max(0, slices.Max(c.Verdict.Peaks)-s.limit, estimate.OverHost(s.job, p.HostPeak))
-	for rank, peak := range c.Verdict.Peaks {
-		s.slack = max(s.slack, p.Peaks[rank]-peak)
-	}
 	if c.excess == 0 {
 		c.growth = p.skewGrowth(c.Verdict.Peaks)
 	}
@@ -316,6 +195,7 @@ func (s *search) replay(p *Plan, judge Judge, exact bool, misses int) *candidate
 		at = len(s.found)
 	}
 	s.found = slices.Insert(s.found, at, c)
+	s.learn(c)
 	if !s.settled() && (!exact || c.excess > 0) {
 		s.expand(c)
 	}

@@ -1,0 +1,207 @@
+package plan
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/pipec-dev/pipec/passes/internal/estimate"
+	"github.com/pipec-dev/pipec/passes/internal/profile"
+	"github.com/pipec-dev/pipec/schedule"
+)
+
+// How far the fast path is trusted, as shares of a step. TestFastPathError measures what they rest on.
+const (
+	doubt       = 0.03  // between two schedules
+	modeDoubt   = 0.02  // between two modes of one schedule
+	layoutDoubt = 0.015 // between two layouts, or two sets of options, under one schedule and mode
+	worthwhile  = 0.003 // the least gain that a candidate must promise once the work is spent
+
+	// Each replay that gains nothing sets back the other leads of its schedule, and those of its mode by more.
+	// So the search moves on from a schedule whose many layouts are all alike.
+	scheduleFatigue, modeFatigue = 0.0015, 0.003
+)
+
+// lead is a plan that may beat the best, or the work that would find some.
+type lead struct {
+	family
+	plan   *Plan
+	follow func()        // if there is no plan yet
+	guess  time.Duration // its step by the fast path
+	hope   time.Duration // the least that it may turn out to be, if the fast path's error is as it has been
+	from   *candidate    // the plan whose neighbour it is, or nil
+}
+
+// family is the plans that the fast path gets wrong in much the same way.
+type family struct {
+	schedule string
+	profile.Mode
+}
+
+// history is what the replays of a family, or of all those of a schedule, have shown.
+type history struct {
+	best      *candidate
+	fruitless int // replays since that one
+}
+
+func (t *trial) family() family { return family{t.name(), t.Mode} }
+
+// learn notes a replay in the records of its family and its schedule.
+func (s *search) learn(c *candidate) {
+	f := c.trial.family()
+	for _, key := range [...]family{f, {schedule: f.schedule}} {
+		r := s.records[key]
+		if r.best == nil || c.excess == 0 && (r.best.excess > 0 || s.score(c) < (1-worthwhile/2)*s.score(r.best)) {
+			r.fruitless = 0
+		} else {
+			r.fruitless++
+		}
+		if r.best == nil || s.compare(c, r.best) < 0 {
+			r.best = c
+		}
+		s.records[key] = r
+	}
+	s.leastError = min(s.leastError, c.error())
+	for rank, peak := range c.Verdict.Peaks {
+		s.slack = max(s.slack, c.Plan.Peaks[rank]-c.trial.Margin(rank)-peak)
+	}
+}
+
+// error is the replay's step over the fast path's.
+func (c *candidate) error() float64 { return float64(c.Step) / float64(c.Time) }
+
+// expect corrects a lead's times by the error that the replay has found nearest to it, and adds its fatigue.
+// The further off that replay is, the more of its error may have been its own.
+func (s *search) expect(l *lead) (expected, hoped float64) {
+	guess, hope := float64(l.guess), float64(l.hope)
+	if len(s.found) == 0 {
+		return guess, hope
+	}
+	mode, kind := s.records[l.family], s.records[family{schedule: l.schedule}]
+	near, own := s.found[0], 1.0
+	switch {
+	case mode.best != nil:
+		near, own = cmp.Or(l.from, mode.best), 0.2
+	case kind.best != nil:
+		near, own = cmp.Or(l.from, kind.best), 0.6
+	}
+	fatigue := 1 + modeFatigue*float64(mode.fruitless) + scheduleFatigue*float64(kind.fruitless)
+	return guess * near.error() * fatigue, hope * (near.error() - own*(near.error()-s.leastError)) * fatigue
+}
+
+// next returns the index of the likeliest lead that the budget allows, or -1.
+func (s *search) next() int {
+	best, bestExcess, bestTime := -1, int64(0), 0.0
+	for i := range s.leads {
+		l := &s.leads[i]
+		expected, hoped := s.expect(l)
+		if !s.admits(l, expected, hoped) {
+			continue
+		}
+		excess, time := int64(0), (expected+hoped)/2
+		if l.plan != nil && l.plan.Excess > 0 && len(s.found) > 0 && s.found[0].excess == 0 {
+			time *= 1 + doubt // it will likely need more recompute
+		} else if l.plan != nil {
+			excess = l.plan.Excess
+		}
+		if best < 0 || excess < bestExcess || excess == bestExcess && time < bestTime {
+			best, bestExcess, bestTime = i, excess, time
+		}
+	}
+	return best
+}
+
+// admits reports whether a lead is worth what is left of the budget.
+func (s *search) admits(l *lead, expected, hoped float64) bool {
+	if len(s.found) == 0 {
+		return true
+	}
+	best, spare := s.found[0], s.spare()
+	promising := expected < (1-worthwhile)*s.score(best)
+	switch {
+	case s.replays >= mostReplays:
+		return false
+	case best.excess > s.limit/2: // no choice is likely to make it fit
+		return l.plan == nil && s.replays < 3 || l.plan != nil && s.replays < sureReplays && l.plan.Excess < best.excess*9/10
+	case best.excess > 0:
+		return l.plan == nil || spare && s.mayReach(l, best.excess) || l.plan.Excess < best.excess && s.replays < 2*sureReplays
+	case l.plan != nil && l.plan.Excess > 0:
+		return spare && promising && s.mayReach(l, 0)
+	case s.strict() && best.cramped > 0 && l.plan != nil && l.plan.rooms > 0:
+		return s.replays < 2*sureReplays
+	}
+	return spare && hoped < s.score(best) || promising && s.replays < sureReplays
+}
+
+// mayReach reports whether a lead's plan may be less than so many bytes over its limit, for all that it seems to be more.
+func (s *search) mayReach(l *lead, excess int64) bool {
+	tries := s.records[family{schedule: l.schedule}].fruitless
+	if l.plan.trial.Margins != nil { // they have corrected the estimate
+		tries += 2
+	}
+	return l.plan.Excess < excess+s.slack>>tries
+}
+
+// planKey is equal for plans that make the same choices.
+type planKey struct {
+	family
+	order  *estimate.Order // only if the optimiser found it
+	layers string
+}
+
+// first reports whether the search meets a key for the first time.
+func (s *search) first(key planKey) bool {
+	seen := s.seen[key]
+	s.seen[key] = true
+	return !seen
+}
+
+// offer adds a lead for a plan, unless it has had one.
+func (s *search) offer(p *Plan, from *candidate) {
+	t := p.trial
+	key, share := planKey{family: t.family(), layers: p.layers()}, doubt
+	if t.kind == schedule.Auto {
+		key.order = t.Order
+	}
+	if !s.first(key) {
+		return
+	}
+	switch {
+	case t.kind.Searches() && t.kind != schedule.Auto: // its order is a stand-in, which the optimiser may beat by far
+		s.later(t.family(), p.Time, t.BusiestRank(t.Fixed(p.cuts, p.Recompute, p.Swap)), from, func() {
+			if s.err = p.Complete(); s.err == nil {
+				p.Time = p.completed.Time
+				s.leads = append(s.leads, lead{t.family(), p, nil, p.Time, less(p.Time, modeDoubt), from})
+			}
+		})
+		return
+	case from != nil && from.trial.family() == key.family:
+		share = layoutDoubt
+	case from != nil:
+		share = modeDoubt
+	}
+	s.leads = append(s.leads, lead{key.family, p, nil, p.Time, less(p.Time, share), from})
+}
+
+// later adds a lead for work that may find a plan with a step of about guess, and of hope at the least.
+func (s *search) later(f family, guess, hope time.Duration, from *candidate, follow func()) {
+	const furthest = 0.15 // a bound that is further below the guess is seldom reached
+	s.leads = append(s.leads, lead{f, nil, follow, guess, less(max(min(guess, hope), less(guess, furthest)), modeDoubt), from})
+}
+
+// layers encodes p's layout and rules.
+func (p *Plan) layers() string {
+	var key []byte
+	for _, at := range p.cuts {
+		key = binary.AppendUvarint(key, uint64(at))
+	}
+	for _, m := range slices.Concat(p.Recompute, p.Swap) {
+		key = binary.AppendUvarint(key, uint64(m))
+	}
+	return string(key)
+}
+
+func less(t time.Duration, share float64) time.Duration {
+	return time.Duration(float64(t) * (1 - share))
+}
