@@ -72,25 +72,3 @@ func Rule(rules spec.Rules, u layers.Unit) spec.Modules {
 	}
 	return rules[u.Rule]
 }
-
-// Workspace is what every device holds all step beside its weights. A fused dw adds straight to the
-// sum of gradients but must still hand autograd a tensor, so Transformer Engine keeps one of each shape.
-func Workspace(c *graph.Config, units []layers.Unit) (bytes int64) {
-	if !c.FusedSums {
-		return 0
-	}
-	bodies, shapes := map[layers.Body]bool{}, map[[2]int32]bool{}
-	for _, u := range units {
-		if u.Kind != ir.LayerUnit || bodies[u.Body] {
-			continue
-		}
-		bodies[u.Body] = true
-		for _, op := range u.Alone(c).Ops {
-			if shape := [2]int32{op.Weight.Rows, op.Weight.Cols}; op.MultipliesByWeight() && !shapes[shape] {
-				shapes[shape] = true
-				bytes += graph.Bytes(int64(shape[0])*int64(shape[1]), graph.Half)
-			}
-		}
-	}
-	return bytes
-}

@@ -52,7 +52,7 @@ func TestWorkspaceIsOneGradientOfEachShape(t *testing.T) {
 	const layer = 8192 * (10240 + 8192 + 3*28672) // Llama 3 70B's qkv, out and MLP
 	for set, want := range map[string]int64{"parallel.tp=1": 2 * layer, "parallel.tp=8": 2 * layer / 8, "training.fused_kernels=false": 0, "parallel.zero=3": 0} {
 		job, _ := layerOf(t, set)
-		if got := Workspace(configOf(t, job), job.Model.Units()); got != want {
+		if got := Workspace(configOf(t, job), job.Model.Units()) - 3*libraryWorkspace; got != want {
 			t.Errorf("%s: %d bytes, want %d", set, got, want)
 		}
 	}
