@@ -19,7 +19,7 @@ import (
 type Planner struct {
 	mu     sync.Mutex
 	orders *estimate.Orders
-	tables map[string]*profile.Tables // by conditions
+	tables *sync.Map // *profile.Tables by conditions
 }
 
 // Fresh returns a planner that shares with p the schedules it has built, and none of its measurements.
@@ -35,7 +35,7 @@ func (p *Planner) init() {
 		p.orders = new(estimate.Orders)
 	}
 	if p.tables == nil {
-		p.tables = map[string]*profile.Tables{}
+		p.tables = new(sync.Map)
 	}
 }
 
@@ -53,12 +53,12 @@ func (p *Planner) tablesFor(job *spec.Job) (*profile.Tables, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.init()
-	tables := p.tables[string(conditions)]
-	if tables == nil {
+	tables, ok := p.tables.Load(string(conditions))
+	if !ok {
 		tables = profile.NewTables(measure)
-		p.tables[string(conditions)] = tables
+		p.tables.Store(string(conditions), tables)
 	}
-	return tables, nil
+	return tables.(*profile.Tables), nil
 }
 
 func (p *Planner) planner(job *spec.Job) (*plan.Planner, *hardware.Model, error) {

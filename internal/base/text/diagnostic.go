@@ -4,62 +4,15 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
+
+	released "github.com/pipec-dev/pipec/internal/text"
 )
 
 // Diagnostic is an error with its place, its numbers and a way out.
-type Diagnostic struct {
-	File    string
-	Line    int    // from 1; 0 if unknown
-	Column  int    // in characters, from 1; 0 if unknown
-	Length  int    // characters to underline
-	Key     string // the job's dotted key that is at fault, if any
-	Message string
-	Source  string // the line's text
-	Hint    string
-}
+type Diagnostic = released.Diagnostic
 
-// Error lays the diagnostic out: the place and message, the source line underlined, the hint.
-func (d *Diagnostic) Error() string {
-	var b strings.Builder
-	if d.File != "" {
-		b.WriteString(Printable(d.File))
-		if d.Line > 0 {
-			fmt.Fprintf(&b, ":%d", d.Line)
-			if d.Column > 0 {
-				fmt.Fprintf(&b, ":%d", d.Column)
-			}
-		}
-		b.WriteString(": ")
-	}
-	b.WriteString(Printable(d.Message))
-	if d.Line > 0 && d.Source != "" {
-		before, marked, after := d.excerpt()
-		fmt.Fprintf(&b, "\n%5d | %s%s%s", d.Line, before, marked, after)
-		if d.Column > 0 {
-			fmt.Fprintf(&b, "\n      | %s%s", strings.Repeat(" ", Width(before)), strings.Repeat("^", max(1, Width(marked))))
-		}
-	}
-	for line := range strings.Lines(d.Hint) {
-		b.WriteString("\n  " + Printable(strings.TrimSuffix(line, "\n")))
-	}
-	return b.String()
-}
-
-// excerpt splits the source line around the underlined part, and trims a long line to its neighbourhood.
-func (d *Diagnostic) excerpt() (before, marked, after string) {
-	const context = 70
-	line := []rune(strings.ReplaceAll(d.Source, "\t", " "))
-	from := min(max(d.Column-1, 0), len(line))
-	to := min(from+min(max(d.Length, 1), context), len(line))
-	before, after = string(line[max(0, from-context):from]), string(line[to:min(len(line), to+context)])
-	if from > context {
-		before = "…" + before
-	}
-	if to+context < len(line) {
-		after += "…"
-	}
-	return Printable(before), Printable(string(line[from:to])), Printable(after)
-}
+// Printable makes a name from a user's file safe to show on one line.
+func Printable(s string) string { return released.Printable(s) }
 
 // Diagnostics is all the errors of an input, reported together.
 type Diagnostics []*Diagnostic

@@ -89,27 +89,6 @@ func List[S ~string](words []S, conjunction string) string {
 	return b.String()
 }
 
-// Printable makes a name from a user's file safe to show on one line: control
-// characters, which could drive a terminal, become escapes such as \x1b.
-func Printable(s string) string {
-	unsafe := func(r rune) bool {
-		return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) || r == '\u2028' || r == '\u2029'
-	}
-	s = strings.ToValidUTF8(s, "\ufffd")
-	if !strings.ContainsFunc(s, unsafe) {
-		return s
-	}
-	var b strings.Builder
-	for _, r := range s {
-		if unsafe(r) {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	return b.String()
-}
-
 // Quote quotes a user's value for a message, cutting a long one short.
 func Quote(s string) string {
 	const most = 60
