@@ -51,8 +51,11 @@ type Result struct {
 	// SkewExcess is the bytes by which a plan that fits would not, if its routing were more uneven by the job's margin.
 	SkewExcess int64
 
-	plan *plan.Plan
-	hw   *hardware.Model
+	Packing Packing
+
+	shapes *shapes // nil without documents
+	plan   *plan.Plan
+	hw     *hardware.Model
 }
 
 // Runner is a schedule that auto did not choose.
@@ -93,12 +96,15 @@ func (p *Planner) CompileContext(ctx context.Context, job *spec.Job) (*Result, e
 	if job.Cluster.Placement.Order == "auto" {
 		return p.compilePlaced(ctx, job, hw)
 	}
-	j := judge{job: job, hw: hw}
+	j := judge{job: planner.Job(), hw: hw}
 	best, runners, err := planner.Search(ctx, j.measure, j.record)
 	if err != nil {
 		return nil, err
 	}
 	j.last.describe(job, best, runners)
+	if job.Training.Documents != nil {
+		return newPacked(job, hw).finish(j.last, j.job)
+	}
 	return j.last, nil
 }
 
@@ -173,5 +179,12 @@ func (r *Result) Dump(w io.Writer, pass string) error {
 	if !slices.Contains(Names(), pass) {
 		return fmt.Errorf("there is no pass %q; the passes are %s", pass, strings.Join(Names(), ", "))
 	}
-	return newCompilation(r.Job, r.hw, r.plan, weave.Effort).run(pass, w)
+	if r.shapes == nil {
+		return newCompilation(r.Job, r.hw, r.plan, weave.Effort).run(pass, w)
+	}
+	c, err := r.shapes.compilation(r.hw, r.plan)
+	if err != nil {
+		return err
+	}
+	return c.run(pass, w)
 }

@@ -25,7 +25,7 @@ type Outcome struct {
 // Decide makes the choices that Compile would, and replays the plan. It records no
 // timeline, so it is the quicker way to compare jobs, and needs far less memory.
 func (p *Planner) Decide(ctx context.Context, job *spec.Job) (*Outcome, error) {
-	if job.Cluster.Placement.Order == "auto" {
+	if job.Training.Documents != nil || job.Cluster.Placement.Order == "auto" {
 		return p.compiled(ctx, job)
 	}
 	planner, hw, err := p.planner(job)
@@ -49,7 +49,8 @@ func (p *Planner) compiled(ctx context.Context, job *spec.Job) (*Outcome, error)
 		return nil, err
 	}
 	o := newOutcome(job, r.hw, r.plan)
-	o.Job, o.Work = r.Job, r.Ops()
+	o.Job, o.Work, o.ModelFLOPs = r.Job, r.Ops(), r.ModelFLOPs
+	o.Estimate = Estimate{StepTime: r.Timeline.Step, PeakMemory: r.Summary.PeakMemory, Fits: r.Fits, MFU: r.MFU}
 	return o, nil
 }
 

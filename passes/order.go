@@ -16,7 +16,7 @@ func order(c *compilation) {
 	for rank, actions := range sched.Ranks {
 		for _, a := range actions {
 			if a.Phase == schedule.Forward {
-				*o.run(a.Work) = c.addRun(c.stageOn(rank, a.Stage).graph, rank, int(a.Microbatch))
+				*o.run(a.Work) = c.addRun(c.stageFor(rank, a.Work).graph, rank, int(a.Microbatch))
 			}
 		}
 	}
@@ -54,7 +54,7 @@ func (o *orderer) instances(rank int) []ir.Instance {
 			if a.Paired {
 				back, in.Runs[1] = a.With, *o.run(a.With)
 			}
-			s := o.stageOn(rank, back.Stage)
+			s := o.orderedLike(rank, back)
 			if len(s.early) > 0 && (back.Phase == schedule.Backward || back.Phase == schedule.Dx) {
 				if prefetches[s] == nil {
 					prefetches[s] = asyncBlock(s.early)
@@ -103,8 +103,10 @@ func portsOf(g *ir.Graph) (p ports) {
 func (o *orderer) joinStages() {
 	p, microbatches := o.program, o.plan.Schedule.Microbatches
 	all := map[*ir.Graph]ports{}
-	for _, s := range o.stages {
-		all[s.graph] = portsOf(s.graph)
+	for _, run := range p.Runs {
+		if _, ok := all[run.Graph]; !ok {
+			all[run.Graph] = portsOf(run.Graph)
+		}
 	}
 	p.Edges = make([]ir.Edge, 0, 2*len(o.runs))
 	for i, after := range o.runs[microbatches:] {

@@ -72,11 +72,12 @@ func (p *Planner) planner(job *spec.Job) (*plan.Planner, *hardware.Model, error)
 	if err != nil {
 		return nil, nil, err
 	}
-	tables, err := p.tablesFor(job)
+	typical := typicalOf(job, hw)
+	tables, err := p.tablesFor(typical)
 	if err != nil {
 		return nil, nil, err
 	}
-	planner := plan.New(profile.New(job, hw, tables), p.orders)
+	planner := plan.New(profile.New(typical, hw, tables), p.orders)
 	if r := &job.Training.Routing; job.Model.MoE != nil && job.Parallel.ExpertRanks() > 1 && r.Capacity == 0 && r.Counts == nil && plan.SkewMargin(job) > 1 {
 		planner.Skewed = sync.OnceValue(func() *plan.Planner { return p.skewed(job) })
 	}

@@ -74,7 +74,11 @@ type compilation struct {
 	// unchecked says that the IR is not checked after each pass, as only a winner's need be.
 	unchecked bool
 
-	stages  []*stage // by rank, then by number
+	stages []*stage // by rank, then by number
+	// Where micro-batches differ: each one's class, and the compilations of the classes after the first, which is this.
+	classOf []int
+	others  []*compilation
+
 	blocks  map[blockKey]*ir.Block
 	woven   []wovenBlock
 	program *ir.Program
@@ -92,6 +96,7 @@ type stage struct {
 	// early fetch what its backward needs first, during the action before.
 	phases [4][]int32
 	early  []int32
+	like   *stage // see orderedLike
 }
 
 // modules returns what rules choose for the unit at a place in s.
@@ -106,7 +111,7 @@ func newCompilation(job *spec.Job, hw *hardware.Model, p *plan.Plan, effort int)
 	return &compilation{job: job, hw: hw, plan: p, effort: effort, config: lower.Config(job, hw, p.Dispatch)}
 }
 
-// run takes c through the passes. If last names one, it stops there and writes the IR to dump.
+// run takes c through the passes. If last names one, it stops there and writes the IR to dump, if that is not nil.
 func (c *compilation) run(last string, dump io.Writer) error {
 	for _, p := range pipeline {
 		if p.whole != nil {
@@ -118,6 +123,9 @@ func (c *compilation) run(last string, dump io.Writer) error {
 		}
 		if err := c.check(); err != nil {
 			return fmt.Errorf("the %s pass left the IR broken, which is a bug in pipec: %w", p.name, err)
+		}
+		if p.name == last && dump == nil {
+			return nil
 		}
 		if p.name == last {
 			return c.dump(dump)

@@ -37,9 +37,9 @@ func (c *compilation) issued(a *schedule.Action) []*schedule.Action {
 }
 
 func (c *compilation) key(rank int, a *schedule.Action) blockKey {
-	key := blockKey{{c.stageOn(rank, a.Stage), a.Phase}}
+	key := blockKey{{c.orderedLike(rank, a.Work), a.Phase}}
 	if a.Paired {
-		key[1] = part{c.stageOn(rank, a.With.Stage), a.With.Phase}
+		key[1] = part{c.orderedLike(rank, a.With), a.With.Phase}
 	}
 	return key
 }

@@ -19,6 +19,7 @@ type blamer struct {
 
 	usual    []usualLoads           // of each rank, and last of all ranks
 	medians  map[task]time.Duration // of the time on the device
+	lightest map[task]load          // the one with the fewest FLOPs
 	suspects []suspect              // scratch
 }
 
@@ -46,12 +47,12 @@ type usualLoads [Update + 1][2]struct {
 
 func (u *usualLoads) add(k task, l load) {
 	x := &u[k.phase][k.woven]
-	x.sum, x.n = load{x.sum.device + l.device, x.sum.transfers + l.transfers}, x.n+1
+	x.sum, x.n = load{device: x.sum.device + l.device, transfers: x.sum.transfers + l.transfers}, x.n+1
 }
 
 func (u *usualLoads) mean(k task) (load, bool) {
 	x := &u[k.phase][k.woven]
-	return load{x.sum.device / max(x.n, 1), x.sum.transfers / max(x.n, 1)}, x.n > 0
+	return load{device: x.sum.device / max(x.n, 1), transfers: x.sum.transfers / max(x.n, 1)}, x.n > 0
 }
 
 // leg is a stretch of a chain of causes that lies on one rank, in one action or between two.
@@ -70,21 +71,23 @@ type leg struct {
 type legHalf struct {
 	end           Ref           // its latest span on the chain, or None
 	beyondItsLike time.Duration // against the same work elsewhere, or at other times
+	heavier       time.Duration // the same, where it has more FLOPs to do: its micro-batch is larger
 }
 
 // suspect is one stage on one rank, with the time by which its work on a chain overran.
 type suspect struct {
-	rank          uint16
-	stage         int32
-	end, transfer Ref // of the latest leg on which it overran
-	excess        time.Duration
-	ofTransfers   time.Duration // the part of the excess in its own exposed transfers
-	beyondItsLike time.Duration
+	rank                   uint16
+	stage                  int32
+	end, transfer          Ref // of the latest leg on which it overran
+	excess                 time.Duration
+	ofTransfers            time.Duration // the part of the excess in its own exposed transfers
+	beyondItsLike, heavier time.Duration
 }
 
 // verdict is what a chain says about the bubble at its end.
 type verdict struct {
 	class  WaitClass
+	heavy  bool // as in Wait
 	origin Ref
 	worst  time.Duration // the most that any one leg lost
 }
@@ -92,7 +95,7 @@ type verdict struct {
 func newBlamer(c *causes, ledgers []ledger) *blamer {
 	b := &blamer{
 		causes: c, ledgers: ledgers, horizon: min(4*len(ledgers)+4, 260),
-		legAt: map[Ref]int{}, usual: make([]usualLoads, len(ledgers)+1), medians: map[task]time.Duration{},
+		legAt: map[Ref]int{}, usual: make([]usualLoads, len(ledgers)+1), medians: map[task]time.Duration{}, lightest: map[task]load{},
 	}
 	lengths := map[task][]time.Duration{}
 	for rank, l := range ledgers {
@@ -101,6 +104,9 @@ func newBlamer(c *causes, ledgers []ledger) *blamer {
 			for half, k := range tasks[:n] {
 				b.usual[rank].add(k, loads[half])
 				b.usual[len(ledgers)].add(k, loads[half])
+				if least, ok := b.lightest[k]; !ok || loads[half].flops < least.flops {
+					b.lightest[k] = loads[half]
+				}
 				lengths[k] = append(lengths[k], loads[half].device)
 			}
 		}
@@ -140,9 +146,10 @@ func (b *blamer) blame(waiter int, awaited Ref, gap time.Duration) verdict {
 	case transit > excess && 2*transit >= gap:
 		v.class = LateTransfer
 	case excess > 0:
-		v.class, v.origin = b.accuse()
+		v.class, v.origin, v.heavy = b.accuse()
 	default:
-		v.origin = awaited
+		halves := &b.legs[b.leg(awaited)].halves
+		v.origin, v.heavy = awaited, halves[0].heavier+halves[1].heavier > 0
 	}
 	return v
 }
@@ -164,7 +171,7 @@ func (b *blamer) overrun(waiter int, l *leg) (total time.Duration) {
 			}
 			took := b.ledgers[rank].actions[l.action][i]
 			total += b.charge(suspect{
-				rank: rank, stage: k.stage, end: half.end, transfer: l.transfer, beyondItsLike: half.beyondItsLike,
+				rank: rank, stage: k.stage, end: half.end, transfer: l.transfer, beyondItsLike: half.beyondItsLike, heavier: half.heavier,
 				excess: took.device + took.transfers - usual.device - usual.transfers, ofTransfers: took.transfers - usual.transfers,
 			})
 		}
@@ -181,6 +188,7 @@ func (b *blamer) charge(s suspect) time.Duration {
 			known.excess += s.excess
 			known.ofTransfers += s.ofTransfers
 			known.beyondItsLike += s.beyondItsLike
+			known.heavier += s.heavier
 			return s.excess
 		}
 	}
@@ -189,7 +197,7 @@ func (b *blamer) charge(s suspect) time.Duration {
 }
 
 // accuse names the stage that overran most, and says why it did.
-func (b *blamer) accuse() (WaitClass, Ref) {
+func (b *blamer) accuse() (class WaitClass, origin Ref, heavy bool) {
 	s := b.suspects[0]
 	for _, other := range b.suspects[1:] {
 		if other.excess > s.excess {
@@ -198,11 +206,11 @@ func (b *blamer) accuse() (WaitClass, Ref) {
 	}
 	switch {
 	case b.t.Ranks[s.rank].Slowdown > 1, 2*s.beyondItsLike > s.excess:
-		return Straggler, s.end
+		return Straggler, s.end, false
 	case 10*s.ofTransfers > 9*s.excess && s.transfer != None:
-		return LateTransfer, s.transfer
+		return LateTransfer, s.transfer, false
 	}
-	return Imbalance, s.end
+	return Imbalance, s.end, 2*s.heavier > s.excess
 }
 
 // earlier returns the leg before leg i, or -1.
@@ -279,9 +287,12 @@ func (b *blamer) extend(l *leg, ref Ref) {
 func (b *blamer) compareWithItsLike(l *leg) {
 	tasks, n := b.t.Ranks[l.end.Rank].Actions[l.action].tasks()
 	for i, k := range tasks[:n] {
-		// A stage's time varies by a few percent with what runs beside it.
-		if median, took := b.medians[k], b.ledgers[l.end.Rank].actions[l.action][i].device; took > median+median/10 {
-			l.halves[i].beyondItsLike = took - median
+		median, least, work := b.medians[k], b.lightest[k], b.ledgers[l.end.Rank].actions[l.action][i]
+		switch {
+		case work.flops > least.flops+least.flops/100 && least.flops > 0:
+			l.halves[i].heavier = max(work.device-least.device, 0)
+		case work.device > median+median/10: // a stage's time varies by a few percent with what runs beside it
+			l.halves[i].beyondItsLike = work.device - median
 		}
 	}
 }

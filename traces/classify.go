@@ -29,6 +29,7 @@ func classify(c *causes, ledgers []ledger) []Wait {
 			if p.zone >= edge || p.zone == ramp && 2*v.worst < gap {
 				w.Class = p.class
 			}
+			w.Heavy = v.heavy && w.Class == Imbalance && p.zone != betweenSteps
 			if p.zone == betweenSteps {
 				all = c.appendBetweenSteps(all, w, starts, finished)
 			} else {

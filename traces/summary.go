@@ -33,6 +33,8 @@ type Times struct {
 	Bubble      time.Duration // the rest: the rank waits for another
 	// Idle divides the last three by WaitClass.
 	Idle [WaitClasses]time.Duration
+	// HeavyMicrobatch is the part of Idle[Imbalance] whose waits are Heavy.
+	HeavyMicrobatch time.Duration
 }
 
 // Comm holds the figures of each kind of traffic, indexed by Traffic.
@@ -75,6 +77,9 @@ func Summarize(t *Timeline) *Summary {
 	})
 	for _, w := range classify(newCauses(t), ledgers) {
 		s.Ranks[w.Rank].Idle[w.Class] += w.End - w.Start
+		if w.Heavy {
+			s.Ranks[w.Rank].HeavyMicrobatch += w.End - w.Start
+		}
 	}
 	for i, r := range s.Ranks {
 		if r.PeakMemory > s.PeakMemory {
@@ -108,6 +113,7 @@ func (s *Summary) average(t *Timeline) {
 		}
 	}
 	m.ExposedComm, m.HostWait = m.Idle[ExposedComm], m.Idle[HostWait]
+	m.HeavyMicrobatch = mean(func(r *RankSummary) time.Duration { return r.HeavyMicrobatch })
 	m.Recompute = mean(func(r *RankSummary) time.Duration { return r.Recompute })
 	m.Compute = s.Step - m.Recompute - m.ExposedComm - m.HostWait - m.Bubble
 	for k := range s.Comm {
@@ -170,7 +176,10 @@ type ledger struct {
 }
 
 // load is the time that a piece of work needs for itself, leaving out its waits for other ranks.
-type load struct{ device, transfers time.Duration }
+type load struct {
+	device, transfers time.Duration
+	flops             int64
+}
 
 // half returns 1 if an op is of the backward woven into an action, and otherwise 0.
 func (a *Action) half(op *Op) int {
@@ -199,7 +208,11 @@ func (t *Timeline) account(rank int, from, to time.Duration) ledger {
 		switch d := s.end - s.start; s.state {
 		case computing:
 			l.Compute += d
-			loadOf(s.running).device += d
+			work := loadOf(s.running)
+			work.device += d
+			if s.running.spans[s.running.at].Start == s.start {
+				work.flops += s.op(s.running).FLOPs
+			}
 		case recomputing:
 			l.Recompute += d
 			loadOf(s.running).device += d

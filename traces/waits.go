@@ -14,6 +14,8 @@ type Wait struct {
 	// Critical says that the critical path runs through the wait: through
 	// the op that a bubble holds up, or through the transfer or host wait itself.
 	Critical bool
+	// Heavy says that an Imbalance is between micro-batches, and not stages: Origin's has more work than others.
+	Heavy bool
 	// Next is the op that is held up, or None at the end of the step.
 	Next Ref
 	// For is what the rank waits for: another rank's op or send, its own transfer, or the host.

@@ -101,6 +101,8 @@ var reasons = [traces.WaitClasses]string{
 func (d *document) reason(w traces.Wait) string {
 	switch {
 	case w.Origin == traces.None:
+	case w.Heavy:
+		return fmt.Sprintf("micro-batch %d is heavier than others, and takes longer on %s", d.Timeline.Span(w.Origin).Microbatch, d.rankName(int(w.Origin.Rank)))
 	case w.Class == traces.Straggler:
 		return d.rankName(int(w.Origin.Rank)) + " is slower than its like"
 	case w.Class == traces.Imbalance && d.op(w.Origin).Stage >= 0:

@@ -58,6 +58,7 @@ func (r *reporter) check() {
 	r.checkRouting()
 	r.checkSharding(sound)
 	r.checkTuning(units)
+	r.checkDocuments()
 	r.checkNumerics()
 	r.checkStages()
 	r.checkCluster()

@@ -124,7 +124,7 @@ func withChanges(root *tree.Node, path []string, now, then reflect.Value) *tree.
 // clone copies a job deeply enough that a change to a field of one leaves the other alone.
 func (j *Job) clone() *Job {
 	c := *j
-	c.Training.cloneTuning()
+	c.Training.unshare()
 	c.Failures = copyOf(j.Failures)
 	c.Model.MLA, c.Model.MoE, c.Costs = copyOf(j.Model.MLA), copyOf(j.Model.MoE), copyOf(j.Costs)
 	c.Launch = copyOf(j.Launch)
@@ -162,6 +162,7 @@ func load(o *origin, sets []string) (*Job, error) {
 		d.section(reflect.ValueOf(job).Elem(), "", o.root)
 		d.resolve()
 		d.check()
+		d.explainDocuments()
 	}
 	if len(d.errs) > 0 {
 		slices.SortStableFunc(d.errs, func(a, b *Diagnostic) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })

@@ -93,8 +93,9 @@ func (r *reporter) checkTuning(units []layers.Unit) {
 	}
 }
 
-func (t *Training) cloneTuning() {
-	t.Freeze, t.LoRA = slices.Clone(t.Freeze), copyOf(t.LoRA)
+// unshare gives t copies of what it points to, but for the lengths of its documents, which may be millions.
+func (t *Training) unshare() {
+	t.Freeze, t.LoRA, t.Documents = slices.Clone(t.Freeze), copyOf(t.LoRA), copyOf(t.Documents)
 	if t.LoRA != nil {
 		t.LoRA.Targets = slices.Clone(t.LoRA.Targets)
 	}

@@ -2,23 +2,25 @@ package spec
 
 // Training is the batch and the numerics.
 type Training struct {
-	Seq             int       `key:"seq,required" min:"1" max:"64M" doc:"Tokens in a sequence."`
-	GlobalBatch     int       `key:"global_batch,required" min:"1" max:"64M" doc:"Sequences in a step."`
-	MicroBatch      int       `key:"micro_batch,always" default:"1" min:"1" max:"64k" doc:"Sequences in a micro-batch."`
-	DType           string    `key:"dtype,always" enum:"bf16,fp16,fp8,fp4" default:"bf16" doc:"Precision of the matmuls."`
-	Recipe          string    `key:"recipe" enum:"delayed,tensorwise,rowwise,blockwise,mxfp8,nvfp4" doc:"How fp8 or fp4 is scaled. The default is delayed, tensorwise under torchtitan, and nvfp4 for fp4."`
-	QuantizedParams bool      `key:"quantized_params" doc:"The matmuls' weights are kept and gathered in that type alone."`
-	FP8Attention    bool      `key:"fp8_attention" doc:"Attention's own products are in FP8 too."`
-	GradDType       string    `key:"grad_dtype,always" enum:"fp32,bf16,fp16" default:"fp32" doc:"Precision in which gradients are accumulated and reduced."`
-	FlashAttention  bool      `key:"flash_attention,always" default:"true" doc:"Attention never stores its score matrix."`
-	FusedKernels    bool      `key:"fused_kernels,always" default:"true" doc:"Fused permute, unpermute and gradient accumulation."`
-	Dropout         bool      `key:"dropout,always" doc:"Dropout, with the masks that it stores."`
-	Optimizer       Optimizer `key:"optimizer,always" doc:"adam, muon, or a mapping."`
-	OptimizerSync   string    `key:"optimizer_sync,always" enum:"barrier,post-validate" default:"barrier" doc:"With post-validate a rank starts its next step without waiting for the others."`
-	Tokens          float64   `key:"tokens" max:"1e18" doc:"Tokens in the whole run, such as 13T. The report then adds days and device-hours."`
-	LoRA            *LoRA     `key:"lora" doc:"Freeze the model and train adapters: their rank, or a mapping."`
-	Freeze          Words     `key:"freeze" enum:"embedding,language" doc:"The parts of the model that are not trained."`
-	Routing         Routing   `key:"routing" doc:"How unevenly tokens reach experts."`
+	Seq             int        `key:"seq,required" min:"1" max:"64M" doc:"Tokens in a sequence. With documents, the most that one may hold."`
+	GlobalBatch     int        `key:"global_batch,required" min:"1" max:"64M" doc:"Sequences in a step."`
+	MicroBatch      int        `key:"micro_batch,always" default:"1" min:"1" max:"64k" doc:"Sequences in a micro-batch."`
+	DType           string     `key:"dtype,always" enum:"bf16,fp16,fp8,fp4" default:"bf16" doc:"Precision of the matmuls."`
+	Recipe          string     `key:"recipe" enum:"delayed,tensorwise,rowwise,blockwise,mxfp8,nvfp4" doc:"How fp8 or fp4 is scaled. The default is delayed, tensorwise under torchtitan, and nvfp4 for fp4."`
+	QuantizedParams bool       `key:"quantized_params" doc:"The matmuls' weights are kept and gathered in that type alone."`
+	FP8Attention    bool       `key:"fp8_attention" doc:"Attention's own products are in FP8 too."`
+	GradDType       string     `key:"grad_dtype,always" enum:"fp32,bf16,fp16" default:"fp32" doc:"Precision in which gradients are accumulated and reduced."`
+	FlashAttention  bool       `key:"flash_attention,always" default:"true" doc:"Attention never stores its score matrix."`
+	FusedKernels    bool       `key:"fused_kernels,always" default:"true" doc:"Fused permute, unpermute and gradient accumulation."`
+	Dropout         bool       `key:"dropout,always" doc:"Dropout, with the masks that it stores."`
+	Optimizer       Optimizer  `key:"optimizer,always" doc:"adam, muon, or a mapping."`
+	OptimizerSync   string     `key:"optimizer_sync,always" enum:"barrier,post-validate" default:"barrier" doc:"With post-validate a rank starts its next step without waiting for the others."`
+	Tokens          float64    `key:"tokens" max:"1e18" doc:"Tokens in the whole run, such as 13T. The report then adds days and device-hours."`
+	Documents       *Documents `key:"documents" doc:"The lengths packed into each sequence: one length, a list, a file with one a line, or a log-normal draw."`
+	Packing         string     `key:"packing" enum:"first-fit,balanced" default:"first-fit" doc:"With balanced, documents are dealt and micro-batches ordered so that the slowest replica ends soonest."`
+	LoRA            *LoRA      `key:"lora" doc:"Freeze the model and train adapters: their rank, or a mapping."`
+	Freeze          Words      `key:"freeze" enum:"embedding,language" doc:"The parts of the model that are not trained."`
+	Routing         Routing    `key:"routing" doc:"How unevenly tokens reach experts."`
 }
 
 // Optimizer is Adam or Muon, with its state.

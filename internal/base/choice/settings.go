@@ -21,6 +21,8 @@ var settings = []*Choice{
 	setting("training.optimizer.offload", nil, func(job *spec.Job) string { return strconv.FormatBool(job.Training.Optimizer.Offload) },
 		offer{"true", "The optimizer's state then lives on the host, and each update waits for it."},
 		offer{"false", "The update then no longer waits for the host, and its state takes room on the device."}),
+	setting("training.packing", func(job *spec.Job) bool { return job.Training.Documents != nil }, func(job *spec.Job) string { return job.Training.Packing },
+		offer{"balanced", "The same documents are then dealt so that micro-batches and replicas wait less for each other."}),
 	setting("training.routing.placement", func(job *spec.Job) bool {
 		return hasExperts(job) && (job.Training.Routing.Skew > 1 || len(job.Training.Routing.Counts) > 0)
 	}, func(job *spec.Job) string { return job.Training.Routing.Placement },

@@ -32,6 +32,7 @@ func Bytes(n int64, bits int) int64 { return (n*int64(bits) + 7) / 8 }
 // Config is all that a unit's ops depend on, beside the unit itself.
 type Config struct {
 	MicroBatch, Seq int
+	Documents       *Documents
 
 	TP, CP           int
 	EP, ETP          int // the devices over which experts are dealt, and that share one

@@ -19,7 +19,8 @@ func (c Core) limit() Limit { return Limit{Key: "model.heads", Size: c.Heads, By
 // forward attends over the sequence that the CP ranks hold between them, with heads of the given sizes.
 func (c Core) forward(b *builder, q, k, v value, qkDim, vDim int) value {
 	cp, heads := b.CP, c.Heads/b.TP
-	a := scores{batch: b.MicroBatch * heads, queries: b.Seq / cp, qk: qkDim, v: vDim, seen: c.keysSeen(b.Seq)}
+	a := scores{qk: qkDim, v: vDim, seen: b.PerToken(c.keysSeen)}
+	a.share(b, heads, cp)
 	if c.Sinks {
 		a.sinks = heads
 	}
@@ -31,7 +32,7 @@ func (c Core) forward(b *builder, q, k, v value, qkDim, vDim int) value {
 	case cp == 1:
 		a.attend(b, q, k, v, out)
 	case b.CPExchange == "alltoall": // each rank takes whole sequences of fewer heads
-		a.batch, a.queries = b.MicroBatch*graph.Ceil(heads, cp), b.Seq
+		a.share(b, graph.Ceil(heads, cp), 1)
 		a.waste = graph.Padding(graph.Ceil(heads, cp), cp, heads)
 		q2, k2, v2 := b.Tensor(q.Rows, q.Cols, q.Bits), b.Tensor(k.Rows, k.Cols, k.Bits), b.Tensor(v.Rows, v.Cols, v.Bits)
 		b.Emit(ir.Op{Kind: ir.AllToAll, Name: "attention/cp_qkv", Group: ir.CP, Bytes: b.Bytes(q, k, v), Pieces: 3}, []value{q, k, v}, q2, k2, v2)
@@ -59,15 +60,27 @@ func (c Core) keysSeen(seq int) float64 {
 // scores is the size of an attention.
 type scores struct {
 	batch, queries int     // sequences × heads, and each one's queries
+	rows           float64 // queries in all; batch × queries is rounded where documents differ
 	qk, v          int     // head sizes
 	seen           float64 // keys that a query sees, on average
 	sinks          int
 	waste          float64 // as in graph.Linear
 }
 
+// share gives a the queries of so many heads, of which a device has one of some equal parts.
+// Fused attention works document by document; without it the mask covers a whole sequence.
+func (a *scores) share(b *builder, heads, parts int) {
+	length := b.Seq
+	if b.Flash {
+		length = b.Length()
+	}
+	a.rows, a.queries = float64(b.MicroBatch*heads*(b.Seq/parts)), max(length/parts, 1)
+	a.batch = max(int(a.rows/float64(a.queries)+0.5), 1)
+}
+
 // flops counts the products by keys and by values, of the keys that each query meets.
 func (a scores) flops(keys float64) float64 {
-	return 2 * float64(a.batch) * float64(a.queries) * keys * float64(a.qk+a.v)
+	return 2 * a.rows * keys * float64(a.qk+a.v)
 }
 
 func (a scores) modelFLOPs() float64 { return a.flops(a.seen) / max(a.waste, 1) }
@@ -102,10 +115,10 @@ func (a scores) flash(b *builder, name string, blocks, of int, reads []value, ou
 		a.v = a.qk
 	}
 	b.Emit(ir.Op{
-		Kind: ir.Attention, Name: name, Shape: ir.Shape{Batch: a.batch, M: a.queries, N: b.Seq / of, K: a.qk}, Pieces: blocks, Bits: uint8(reads[0].Bits),
+		Kind: ir.Attention, Name: name, Shape: ir.Shape{Batch: a.batch, M: a.queries, N: b.Longest() / of, K: a.qk}, Pieces: blocks, Bits: uint8(reads[0].Bits),
 		FLOPs: int64(a.flops(a.seen) * share), ModelFLOPs: model * share, Params: int64(a.sinks),
 		Bytes: int64(blocks) * (b.Bytes(reads...) + b.Bytes(out)),
-	}, reads, out, b.Constant(a.batch, a.queries, graph.Single))
+	}, reads, out, b.Constant(1, int(a.rows), graph.Single))
 }
 
 // ring passes keys and values round the CP ranks, each step beside the attention over

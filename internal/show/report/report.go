@@ -48,6 +48,7 @@ type Report struct {
 	Runners    []Runner         `json:"runners_up"`
 	Frameworks []Framework      `json:"frameworks"`
 	Routing    *Routing         `json:"routing,omitempty"`
+	Documents  *Documents       `json:"documents,omitempty"`
 	Run        *Run             `json:"run,omitempty"`
 	Measured   *Measured        `json:"measured,omitempty"`
 	Inferred   []string         `json:"inferred"`
@@ -59,9 +60,10 @@ type Report struct {
 
 // Params counts the model's parameters.
 type Params struct {
-	Total  int64 `json:"total"`
-	Active int64 `json:"active"`
-	MTP    int64 `json:"mtp"`
+	Total     int64 `json:"total"`
+	Active    int64 `json:"active"`
+	MTP       int64 `json:"mtp"`
+	Trainable int64 `json:"trainable"`
 }
 
 // Stage is one model chunk.
@@ -138,7 +140,7 @@ func New(given *spec.Job, result *passes.Result) *Report {
 		MFU: result.MFU, FLOPConvention: Convention, ModelFLOPs: result.ModelFLOPs, BubbleRatio: sum.BubbleRatio,
 		OverlapRatio: sum.OverlapRatio, SteadyOverlap: steadyOverlap(result.Timeline), PeakMemoryBytes: sum.PeakMemory,
 		Devices: job.Cluster.Devices, Microbatches: job.Microbatches(), Ops: result.Ops(), MeasuredRatio: measuredShare(result),
-		Params: Params{params.Total, params.Active, params.MTP}, Memory: newMemory(result), Plan: NewPlan(result),
+		Params: Params{Total: params.Total, Active: params.Active, MTP: params.MTP}, Memory: newMemory(result), Plan: NewPlan(result),
 		Comm: map[string]Comm{}, Runners: []Runner{}, Inferred: append([]string{}, given.Inferred...), Warnings: warnings(given, result),
 		Accuracy: newAccuracy(job), given: given, result: result,
 	}
@@ -179,7 +181,7 @@ func torchCaveat(s *schedule.Schedule) string {
 }
 
 func tokens(job *spec.Job) float64 {
-	return float64(job.Training.GlobalBatch) * float64(job.Training.Seq)
+	return float64(job.StepTokens())
 }
 
 func (r *Report) addPipeline() {
@@ -199,6 +201,9 @@ func (r *Report) addPipeline() {
 		for _, b := range bubbles {
 			rank.Bubbles[b.key] = s.Idle[b.class].Seconds()
 		}
+		if r.result.Job.Training.Documents != nil {
+			rank.Bubbles["imbalance_s"], rank.Bubbles["heavy_microbatch_s"] = (s.Idle[traces.Imbalance] - s.HeavyMicrobatch).Seconds(), s.HeavyMicrobatch.Seconds()
+		}
 		r.Ranks = append(r.Ranks, rank)
 	}
 }
@@ -217,6 +222,7 @@ func (r *Report) addOptional() {
 	if x := r.result.Routing; job.Model.MoE != nil {
 		r.Routing = &Routing{x.Skew, x.Load, x.Dropped}
 	}
+	r.addTraining()
 	r.addRun()
 	if m := job.Measured; m.StepTime > 0 || m.PeakMemory > 0 {
 		r.Measured = &Measured{StepTimeS: m.StepTime.Seconds(), PeakMemoryBytes: int64(m.PeakMemory), Source: m.Source}

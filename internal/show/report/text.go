@@ -11,6 +11,7 @@ import (
 	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/internal/show/breakdown"
 	"github.com/pipec-dev/pipec/internal/show/output"
+	"github.com/pipec-dev/pipec/traces"
 )
 
 // Text is the report above the timeline, wrapped to a width: whether the job fits, how fast it is, where the
@@ -33,6 +34,7 @@ func (r *Report) Text(width int, details bool) string {
 func (r *Report) writeSpeed(p *page) {
 	p.row("Step", "%s, %s tokens/s, MFU %s, %.0f TFLOP/s a device", units.Seconds(r.StepTimeS), units.Count(r.TokensPerS), units.Percent(r.MFU), r.TFLOPSPerDevice)
 	p.detail("", "MFU counts %s", Convention)
+	r.writeTraining(p)
 	r.writeRun(p)
 	if m := r.Measured; m != nil {
 		var parts []string
@@ -60,8 +62,13 @@ func (r *Report) writeTimes(p *page) {
 			exposed = append(exposed, kind.String()+" "+units.Duration(c.Exposed))
 		}
 	}
+	if d := sum.Mean.HeavyMicrobatch; d*2000 > sum.Step {
+		idle = append(idle, "heavy micro-batches "+units.Duration(d))
+	}
+	classes := sum.Mean.Idle
+	classes[traces.Imbalance] -= sum.Mean.HeavyMicrobatch
 	for _, b := range bubbles {
-		if d := sum.Mean.Idle[b.class]; d*2000 > sum.Step {
+		if d := classes[b.class]; d*2000 > sum.Step {
 			idle = append(idle, b.class.String()+" "+units.Duration(d))
 		}
 	}

@@ -90,7 +90,7 @@ func New(a, b *input.Input) *Report {
 	if ta.Measured == tb.Measured {
 		r.compareModules(moduleTimes(ta), moduleTimes(tb))
 	}
-	if x, y := a.Resolved, b.Resolved; x != nil && y != nil && x.Training.GlobalBatch*x.Training.Seq != y.Training.GlobalBatch*y.Training.Seq {
+	if x, y := a.Resolved, b.Resolved; x != nil && y != nil && x.StepTokens() != y.StepTokens() {
 		r.warn("the two steps hold different numbers of tokens; compare tokens per second, not step time")
 	}
 	return r

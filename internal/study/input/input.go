@@ -87,7 +87,7 @@ func (in *Input) compile(path string, sets []string) error {
 	if err != nil {
 		return err
 	}
-	tokens := float64(job.Training.GlobalBatch) * float64(job.Training.Seq)
+	tokens := float64(job.StepTokens())
 	in.Job, in.Resolved, in.Timeline = job, result.Job, result.Timeline
 	in.Figures = &Figures{tokens / result.Timeline.Step.Seconds(), result.MFU, result.Fits}
 	in.Warnings = append(in.Warnings, job.Warnings...)

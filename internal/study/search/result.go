@@ -43,7 +43,7 @@ type Figures struct {
 }
 
 func newFigures(job *spec.Job, e passes.Estimate) Figures {
-	tokens := float64(job.Training.GlobalBatch) * float64(job.Training.Seq)
+	tokens := float64(job.StepTokens())
 	return Figures{e.StepTime.Seconds(), tokens / e.StepTime.Seconds(), e.MFU, e.PeakMemory, e.Fits}
 }
 

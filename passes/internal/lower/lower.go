@@ -26,6 +26,9 @@ func Config(job *spec.Job, hw *hardware.Model, dispatch string) *graph.Config {
 		// From ZeRO 2 on there is no whole sum to add to: each product is copied into a flat buffer, to be scattered.
 		FusedSums: t.FusedKernels && p.ZeRO < 2,
 	}
+	if t.Documents != nil { // the passes give it the job of one shape, with the lengths of that
+		c.Documents = &graph.Documents{Lengths: t.Documents.Lengths}
+	}
 	if job.Model.MoE != nil {
 		c.Load = Route(job).Load
 	}

@@ -22,6 +22,9 @@ type Rate Load
 // Time is how long the work takes under a load.
 func (r Rate) Time(l Load) float64 { return r.Tokens*l.Tokens + r.Attention*l.Attention }
 
+// Add makes r the rate of more work.
+func (r *Rate) Add(x Rate) { *r = Rate(Load(*r).plus(Load(x))) }
+
 // Microbatch is the documents that go through the pipeline together.
 type Microbatch struct {
 	Lengths []int
@@ -111,6 +114,11 @@ func Slowest(times []float64) []int {
 	}
 	slices.SortStableFunc(groups, func(a, b int) int { return cmp.Compare(times[b], times[a]) })
 	return groups
+}
+
+// Same reports whether two lists of micro-batches have the same loads in the same order.
+func Same(a, b []Microbatch) bool {
+	return slices.EqualFunc(a, b, func(x, y Microbatch) bool { return x.Load == y.Load })
 }
 
 // Mean is the mean load of some micro-batches.

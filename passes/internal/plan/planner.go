@@ -32,6 +32,9 @@ func New(p *profile.Profile, orders *estimate.Orders) *Planner {
 	return &Planner{job: p.Job, profile: p, known: orders, constraint: framework.Constrain(p.Job)}
 }
 
+// Job is the job that p plans.
+func (p *Planner) Job() *spec.Job { return p.job }
+
 // Bound returns a step time and a peak below which the job cannot go, whatever auto chooses.
 func (p *Planner) Bound() (step time.Duration, peak int64) { return estimate.Bound(p.profile) }
 

@@ -55,7 +55,7 @@ func shown(in, first *input.Input) tui.Input {
 }
 
 func tokens(job *spec.Job) float64 {
-	return float64(job.Training.GlobalBatch) * float64(job.Training.Seq)
+	return float64(job.StepTokens())
 }
 
 // savePath suggests a name in the working folder.
