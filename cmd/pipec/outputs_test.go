@@ -85,7 +85,7 @@ func TestPanguOutputsAgreeWithTheReport(t *testing.T) {
 	})
 	t.Run("perfetto", func(t *testing.T) {
 		const totals = `select max(ts + dur) - min(ts) step, sum(iif(category = 'bubble', dur, 0)) bubble,
-			(select max(value) from counter) peak from slice`
+			(select max(value) from counter c join counter_track k on k.id = track_id where name = 'memory total') peak from slice`
 		const arrows = `select count(*) n, sum(b.ts - a.ts) length from flow join slice a on a.id = slice_out join slice b on b.id = slice_in`
 		seen := perfettotest.Query(t, trace, totals, arrows, perfettotest.Slices)
 		want := perfettotest.Row{"step": math.Round(report.Step * 1e9), "bubble": math.Round(report.sum("bubble_s") * 1e9), "peak": report.Peak}

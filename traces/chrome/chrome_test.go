@@ -57,7 +57,7 @@ func TestEventsAddUpToTheSummary(t *testing.T) {
 		switch {
 		case e.Ph == "s":
 			arrows++
-		case e.Pid != 2:
+		case e.Pid != 201:
 		case e.Cat == "bubble":
 			bubble += e.Dur
 		case e.Cat == "matmul":
@@ -81,7 +81,7 @@ func TestDetailGivesWayToTheLimit(t *testing.T) {
 		limit  int
 		shapes bool
 		note   string
-	}{{9e6, true, ""}, {15e5, false, ""}, {1e6, false, "single ops only from"}, {3e5, false, "only actions"}} {
+	}{{9e6, true, ""}, {22e5, false, ""}, {1e6, false, "single ops only from"}, {3e5, false, "only actions"}} {
 		data, note := write(t, tl, c.limit)
 		if len(data) > c.limit || c.note != "" && len(data) < c.limit/3 {
 			t.Errorf("limit %d: %d bytes", c.limit, len(data))
@@ -263,6 +263,9 @@ func TestLengthsSurviveTruncation(t *testing.T) {
 	data, _ := write(t, tl, 0)
 	var truncated, rounded time.Duration
 	for _, e := range events(t, data) {
+		if e.Cat == "overview" {
+			continue
+		}
 		truncated, rounded = truncated+time.Duration(e.Dur*1000), rounded+time.Duration(math.Round(e.Dur*1000))
 	}
 	if truncated != tl.Step || rounded != tl.Step {

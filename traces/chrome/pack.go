@@ -24,6 +24,7 @@ const maxRecords = 50_000_000
 // differences from the one before, which repeat from micro-batch to micro-batch and so compress well.
 type packed struct {
 	Format   int           `json:"format"`
+	Pair     bool          `json:"pair,omitempty"` // the file shows two timelines, and holds neither
 	Name     string        `json:"name"`
 	Step     time.Duration `json:"step_ns"`
 	Measured bool          `json:"measured,omitempty"`

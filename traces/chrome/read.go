@@ -50,6 +50,9 @@ func Read(r io.Reader) (*traces.Timeline, error) {
 	if p.Format > format {
 		return nil, fmt.Errorf("the trace is of format %d, and this pipec reads up to %d; a newer release will open it", p.Format, format)
 	}
+	if p.Pair {
+		return nil, errors.New("the trace shows two runs, for Perfetto; give pipec the two inputs that it was made from")
+	}
 	var t *traces.Timeline
 	if err == nil {
 		t, err = p.unpack()

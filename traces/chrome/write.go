@@ -1,5 +1,6 @@
 // Package chrome writes a timeline in the Trace Event JSON format, which Perfetto and
-// chrome://tracing open, and reads it back. A rank is a process and a lane is a thread.
+// chrome://tracing open, and reads it back. The first process, "pipeline", has a row of
+// actions for each rank. After it, a rank is a process and a lane is a thread.
 //
 // Beside the events for the viewer, the file holds the timeline itself in packed form,
 // with the causes and tensors that events have no room for. Read restores it from that.
@@ -27,44 +28,60 @@ type Options struct {
 
 // Write writes a timeline. If ops had to be left out, note says which.
 func Write(w io.Writer, t *traces.Timeline, opts Options) (note string, err error) {
-	limit := cmp.Or(opts.MaxBytes, scene.DefaultLimit)
-	s := scene.New(t, limit)
-	if s.Note != "" {
-		note = fmt.Sprintf("to stay under %g MB, %s", float64(limit)/1e6, s.Note)
-	}
-	head, err := pack(t, note, s.Spare)
+	show, note := layOut(opts, t)
+	head, err := pack(t, note, show.Scenes[0].Spare)
 	if err != nil {
 		return "", err
 	}
-	head = append(head, `,`+"\n"+`"displayTimeUnit":"ms","traceEvents":[`...)
-	if _, err := w.Write(head); err != nil {
-		return "", err
+	return note, writeShow(w, head, show)
+}
+
+// WritePair writes two timelines on one time axis, for a viewer to compare. Read refuses the file.
+func WritePair(w io.Writer, a, b *traces.Timeline, opts Options) (note string, err error) {
+	show, note := layOut(opts, a, b)
+	return note, writeShow(w, fmt.Appendf(nil, `{"pipec":{"format":%d,"pair":true}`, format), show)
+}
+
+func layOut(opts Options, timelines ...*traces.Timeline) (show *scene.Show, note string) {
+	limit := cmp.Or(opts.MaxBytes, scene.DefaultLimit)
+	show = scene.New(scene.Options{Limit: limit}, timelines...)
+	if show.Note != "" {
+		note = fmt.Sprintf("to stay under %g MB, %s", float64(limit)/1e6, show.Note)
 	}
-	names := make([]string, len(s.Labels))
-	for i, label := range s.Labels {
-		names[i] = string(appendString([]byte(`,"name":`), label))
+	return show, note
+}
+
+func writeShow(w io.Writer, head []byte, show *scene.Show) error {
+	if _, err := w.Write(append(head, `,`+"\n"+`"displayTimeUnit":"ms","traceEvents":[`...)); err != nil {
+		return err
 	}
-	err = s.Stream(w, func(rank int, k *scene.Sink) { writeRank(s, names, rank, k) })
+	names := map[*scene.Scene][]string{}
+	for _, s := range show.Scenes {
+		for _, label := range s.Labels {
+			names[s] = append(names[s], string(appendString([]byte(`,"name":`), label)))
+		}
+	}
+	err := show.Stream(w, func(i int, k *scene.Sink) { writeProcess(show.Processes[i], i, names, k) })
 	if err == nil {
 		_, err = io.WriteString(w, "\n]}\n")
 	}
-	return note, err
+	return err
 }
 
-func writeRank(s *scene.Scene, names []string, rank int, k *scene.Sink) {
-	p := &s.Processes[rank]
-	pid := `"pid":` + strconv.Itoa(rank+1) // a viewer takes 0 for "none"
-	if rank > 0 {
+func writeProcess(p *scene.Process, index int, labels map[*scene.Scene][]string, k *scene.Sink) {
+	pid := `"pid":` + strconv.Itoa(p.ID)
+	if index > 0 {
 		k.Buf = append(k.Buf, ',')
 	}
-	k.Buf = appendMetadata(k.Buf, "process", pid, p.Name, rank)
+	k.Buf = appendMetadata(k.Buf, "process", pid, p.Name, index)
 	for i := range p.Threads {
 		th := &p.Threads[i]
 		place := pid + `,"tid":` + strconv.Itoa(th.ID)
 		k.Buf = appendMetadata(append(k.Buf, ','), "thread", place, th.Name, i)
 		open := ",\n" + `{"ph":"X",` + place + `,"ts":`
 		var tips []scene.Tip
-		s.Draw(th, func(sl *scene.Slice) {
+		names := labels[th.Scene]
+		th.Draw(func(sl *scene.Slice) {
 			k.Buf = appendSlice(append(k.Buf, open...), sl, names)
 			tips = append(tips, sl.Tips...)
 			k.Spill()
@@ -75,7 +92,7 @@ func writeRank(s *scene.Scene, names []string, rank int, k *scene.Sink) {
 			k.Spill()
 		}
 	}
-	for _, m := range s.Memory(rank) {
+	for _, m := range p.Memory() {
 		b := append(append(append(k.Buf, ",\n"+`{"ph":"C",`...), pid...), `,"ts":`...)
 		b = append(appendTime(b, m.At), `,"name":"memory","args":{"`...)
 		b = append(append(b, scene.Counters[m.Counter]...), `":`...)

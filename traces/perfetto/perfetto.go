@@ -1,5 +1,6 @@
 // Package perfetto writes a timeline in Perfetto's own protobuf format. It holds the same
-// slices, arrows and counters as the JSON of package chrome, in a fraction of the size.
+// slices, arrows and counters as the JSON of package chrome, in a fraction of the size,
+// and its ops carry their arguments even where the JSON has no room for them.
 package perfetto
 
 import (
@@ -28,18 +29,23 @@ const (
 	stateCleared     = 1
 	needsState       = 2
 
-	trackUUID    = 1
-	trackName    = 2
-	trackProcess = 3
-	trackThread  = 4
-	trackParent  = 5
-	trackCounter = 8
-	pid          = 1
-	tid          = 2
-	threadName   = 5
-	processName  = 6
-	counterUnit  = 3
-	unitBytes    = 3
+	trackUUID         = 1
+	trackName         = 2
+	trackProcess      = 3
+	trackThread       = 4
+	trackParent       = 5
+	trackCounter      = 8
+	trackOrder        = 12
+	trackProcessOrder = 19
+	trackThreadOrder  = 20
+	explicitOrder     = 1
+	pid               = 1
+	tid               = 2
+	threadName        = 5
+	processName       = 6
+	counterAxis       = 7
+	counterUnit       = 3
+	unitBytes         = 3
 
 	eventArg        = 4
 	eventType       = 9
@@ -67,12 +73,22 @@ const (
 const batchBytes = 256 << 10
 
 // Write writes a timeline. If ops had to be left out, note says which.
-func Write(w io.Writer, t *traces.Timeline) (note string, err error) {
-	s := scene.New(t, scene.DefaultLimit)
-	return s.Note, s.Stream(w, func(rank int, k *scene.Sink) {
-		q := &sequence{scene: s, id: uint64(rank + 1), sink: k, named: make([]bool, len(s.Labels))}
+func Write(w io.Writer, t *traces.Timeline) (note string, err error) { return write(w, t) }
+
+// WritePair writes two timelines on one time axis, for a viewer to compare.
+func WritePair(w io.Writer, a, b *traces.Timeline) (note string, err error) { return write(w, a, b) }
+
+func write(w io.Writer, timelines ...*traces.Timeline) (note string, err error) {
+	// The first packet, which is not compressed, shows who wrote the file. Its track asks for the processes in their order.
+	root := message{}.number(trackUUID, 0).text(trackName, "pipec trace").number(trackProcessOrder, explicitOrder).number(trackThreadOrder, explicitOrder)
+	if _, err := w.Write(message{}.nested(tracePacket, message{}.nested(packetTrack, root))); err != nil {
+		return "", err
+	}
+	show := scene.New(scene.Options{Limit: scene.DefaultLimit, Details: true}, timelines...)
+	return show.Note, show.Stream(w, func(i int, k *scene.Sink) {
+		q := &sequence{id: uint64(i + 1), sink: k}
 		q.zip, _ = zlib.NewWriterLevel(&q.zipped, zlib.BestSpeed) // fails only on an unknown level
-		q.rank(rank)
+		q.process(show.Processes[i], uint64(i))
 		q.flush()
 	})
 }
@@ -92,10 +108,10 @@ func (m message) nested(field protowire.Number, inner message) message {
 	return protowire.AppendBytes(protowire.AppendTag(m, field, protowire.BytesType), inner)
 }
 
-// sequence is one rank's packets. Names are interned for each sequence apart.
+// sequence is one process's packets. Names are interned for each sequence apart.
 type sequence struct {
 	scene *scene.Scene
-	id    uint64 // also the process's
+	id    uint64
 	sink  *scene.Sink
 	named []bool // by op
 
@@ -104,26 +120,28 @@ type sequence struct {
 	zipped                    bytes.Buffer
 }
 
-func (q *sequence) rank(rank int) {
-	p := &q.scene.Processes[rank]
+func (q *sequence) process(p *scene.Process, index uint64) {
 	// Threads take the small uuids, which every event repeats.
-	process := q.id << 32
+	process, id := q.id<<32, uint64(p.ID)
 	q.send(message{}.number(packetFlags, stateCleared|needsState).nested(packetTrack,
-		message{}.number(trackUUID, process).nested(trackProcess, message{}.number(pid, q.id).text(processName, p.Name))))
+		message{}.number(trackUUID, process).number(trackOrder, index).nested(trackProcess, message{}.number(pid, id).text(processName, p.Name))))
 	for i := range p.Threads {
 		th := &p.Threads[i]
-		// A thread whose id equals a process's would be taken for its main thread.
-		thread := message{}.number(pid, q.id).number(tid, uint64(len(q.scene.Processes)+th.ID)).text(threadName, th.Name)
-		q.send(message{}.nested(packetTrack, message{}.number(trackUUID, uint64(th.ID)).nested(trackThread, thread)))
+		thread := message{}.number(pid, id).number(tid, uint64(th.ID)).text(threadName, th.Name)
+		q.send(message{}.nested(packetTrack, message{}.number(trackUUID, uint64(th.ID)).number(trackOrder, uint64(i)).nested(trackThread, thread)))
+		if th.Scene != q.scene {
+			q.scene, q.named = th.Scene, make([]bool, len(th.Scene.Labels))
+		}
 		q.thread(th)
 	}
 	var declared [len(scene.Counters)]bool
-	for _, m := range q.scene.Memory(rank) {
+	for _, m := range p.Memory() {
 		track := process + 1 + uint64(m.Counter)
 		if !declared[m.Counter] {
 			declared[m.Counter] = true
+			// One axis for all of them draws each against the capacity.
 			q.send(message{}.nested(packetTrack, message{}.number(trackUUID, track).number(trackParent, process).
-				text(trackName, "memory "+scene.Counters[m.Counter]).nested(trackCounter, message{}.number(counterUnit, unitBytes))))
+				text(trackName, "memory "+scene.Counters[m.Counter]).nested(trackCounter, message{}.number(counterUnit, unitBytes).text(counterAxis, "memory"))))
 		}
 		q.event = q.event[:0].number(eventType, counter).number(eventTrack, track).number(eventValue, uint64(m.Bytes))
 		q.send(q.stamped(m.At))
@@ -134,7 +152,7 @@ func (q *sequence) rank(rank int) {
 func (q *sequence) thread(th *scene.Thread) {
 	track := uint64(th.ID)
 	parentEnd := time.Duration(-1)
-	q.scene.Draw(th, func(sl *scene.Slice) {
+	th.Draw(func(sl *scene.Slice) {
 		if parentEnd >= 0 && parentEnd <= sl.Start {
 			q.end(track, parentEnd)
 			parentEnd = -1

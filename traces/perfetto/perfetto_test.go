@@ -48,7 +48,7 @@ func TestPerfettoSeesTheSameInBothFormats(t *testing.T) {
 		}
 		seen = append(seen, perfettotest.Query(t, path,
 			`select max(ts + dur) - min(ts) step, sum(depth = 1) nested, (select count(*) from flow) arrows,
-				(select max(value) from counter) peak from slice`,
+				(select max(value) from counter c join counter_track k on k.id = track_id where name = 'memory total') peak from slice`,
 			perfettotest.Slices,
 			`select a.name source, a.ts, b.name target, b.ts at from flow
 				join slice a on a.id = slice_out join slice b on b.id = slice_in order by 2, 4, 1, 3`,

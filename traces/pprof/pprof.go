@@ -15,8 +15,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/show/cause"
 	"github.com/pipec-dev/pipec/traces"
-	"github.com/pipec-dev/pipec/traces/internal/scene"
 )
 
 // The sample types.
@@ -52,7 +52,7 @@ func Write(w io.Writer, t *traces.Timeline) error {
 	}
 	summary := traces.Summarize(t)
 	for rank := range t.Ranks {
-		b.root = b.frame(scene.RankName(&t.Ranks[rank]))
+		b.root = b.frame(cause.RankName(&t.Ranks[rank]))
 		b.addOps(rank)
 		b.addBubbles(&summary.Ranks[rank])
 		b.addMemory(rank, summary.Ranks[rank].PeakAt)

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/show/palette"
 	"github.com/pipec-dev/pipec/traces"
 )
 
@@ -24,20 +25,22 @@ const (
 	noInk ink = -1
 )
 
-var palette = [inks]struct{ name, paint string }{
+var looks = [inks]struct{ name, paint string }{
 	idleInk:         {"bubble", `fill-opacity=".16"`},
-	forwardInk:      {"forward", `fill="#4c9be8"`},
-	forwardInk + 1:  {"", `fill="#2563c4"`},
-	backwardInk:     {"backward", `fill="#f0a03c"`},
-	backwardInk + 1: {"", `fill="#cf6a17"`},
-	dwInk:           {"dw", `fill="#45b88a"`},
-	dwInk + 1:       {"", `fill="#1f8660"`},
-	updateInk:       {"update", `fill="#9a7bdc"`},
-	otherInk:        {"compute", `fill="#5a9fb0"`},
-	exposedInk:      {"exposed communication", `fill="#e5486b"`},
-	exposedInk + 1:  {"", `fill="#e5486b" fill-opacity=".4"`},
+	forwardInk:      {"forward", fill(palette.Forward[0])},
+	forwardInk + 1:  {"", fill(palette.Forward[1])},
+	backwardInk:     {"backward", fill(palette.Backward[0])},
+	backwardInk + 1: {"", fill(palette.Backward[1])},
+	dwInk:           {"dw", fill(palette.Dw[0])},
+	dwInk + 1:       {"", fill(palette.Dw[1])},
+	updateInk:       {"update", fill(palette.Update)},
+	otherInk:        {"compute", fill(palette.Kernel)},
+	exposedInk:      {"exposed communication", fill(palette.Exposed)},
+	exposedInk + 1:  {"", fill(palette.Exposed) + ` fill-opacity=".4"`},
 	axisInk:         {"", `fill-opacity=".7"`},
 }
+
+func fill(c palette.Colour) string { return `fill="` + c.Hex() + `"` }
 
 var phaseInks = [...]ink{
 	traces.Other: otherInk, traces.Forward: forwardInk, traces.Backward: backwardInk, traces.Dx: backwardInk,

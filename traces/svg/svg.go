@@ -14,8 +14,8 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
+	"github.com/pipec-dev/pipec/internal/show/cause"
 	"github.com/pipec-dev/pipec/traces"
-	"github.com/pipec-dev/pipec/traces/internal/scene"
 )
 
 // The layout, in pixels.
@@ -62,11 +62,11 @@ func Write(w io.Writer, t *traces.Timeline) error {
 	fmt.Fprintf(&out, `<svg xmlns="http://www.w3.org/2000/svg" class="pipec" width="%d" height="%v" viewBox="0 0 %[1]d %[2]v" role="img" `+
 		`font-family="-apple-system,'Segoe UI',Helvetica,Arial,sans-serif" font-size="12" fill="%s">`+"\n", width, bottom+56, grey)
 	fmt.Fprintf(&out, "<title>%s</title>\n", escape(p.title()))
-	out.WriteString("<style>.e{text-anchor:end}.m{text-anchor:middle}.n{text-anchor:middle;fill:#fff;font-size:10px}" +
+	out.WriteString("<style>.e{text-anchor:end}.m{text-anchor:middle}.n{text-anchor:middle;fill:#000;font-size:10px}" +
 		".h{font-size:16px;font-weight:600}</style>\n")
 	for ink := range p.paths {
 		if p.paths[ink].Len() > 0 {
-			fmt.Fprintf(&out, `<path %s d="%s"/>`+"\n", palette[ink].paint, &p.paths[ink])
+			fmt.Fprintf(&out, `<path %s d="%s"/>`+"\n", looks[ink].paint, &p.paths[ink])
 		}
 	}
 	fmt.Fprintf(&out, "%s</svg>\n", &p.labels)
@@ -82,7 +82,7 @@ func (p *picture) title() string {
 }
 
 func (p *picture) heading(s *traces.Summary, rows int) {
-	p.label(left, 22, "h", shorten(p.title(), 100))
+	p.label(left, 22, "h", text.Cut(p.title(), 100))
 	facts := []string{"step " + units.Duration(s.Step), "bubble " + units.Percent(s.BubbleRatio)}
 	if p.t.Measured {
 		facts[0] = "measured over " + units.Duration(s.Step)
@@ -102,7 +102,7 @@ func (p *picture) heading(s *traces.Summary, rows int) {
 
 func (p *picture) row(rank int, y float64, s *traces.RankSummary) {
 	r := &p.t.Ranks[rank]
-	p.label(left-8, y+12, "e", shorten(scene.RankName(r), 11))
+	p.label(left-8, y+12, "e", text.Cut(cause.RankName(r), 11))
 	p.label(left+plotWidth+46, y+12, "e", units.Percent(float64(s.Bubble)/float64(max(p.t.Step, 1))))
 	if s.PeakMemory > 0 {
 		p.label(width-4, y+12, "e", units.Bytes(s.PeakMemory))
@@ -148,7 +148,7 @@ func (p *picture) legend(y float64) {
 		if p.paths[i].Len()+p.paths[i+1].Len() > 0 {
 			deeper = deeper || i != exposedInk && p.paths[i+1].Len() > 0
 			p.box(i, x, x+14, y, 14)
-			entry(palette[i].name)
+			entry(looks[i].name)
 		}
 	}
 	if p.woven {
@@ -182,11 +182,4 @@ func escape(s string) string {
 	var b strings.Builder
 	_ = xml.EscapeText(&b, []byte(text.Printable(s))) // into memory
 	return b.String()
-}
-
-func shorten(s string, most int) string {
-	if r := []rune(s); len(r) > most {
-		return string(r[:most-1]) + "…"
-	}
-	return s
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/show/palette"
 	"github.com/pipec-dev/pipec/schedule"
 	"github.com/pipec-dev/pipec/traces"
 	"github.com/pipec-dev/pipec/traces/internal/sample"
@@ -48,7 +49,7 @@ func TestForwardsFillTheirShareOfTheStep(t *testing.T) {
 		for _, path := range draw(t, tl).Paths {
 			for box := range strings.SplitSeq(path.D, "z") {
 				var x, y, w, h float64
-				if n, _ := fmt.Sscanf(box, "M%g %gh%gv%g", &x, &y, &w, &h); n == 4 && h == 16 && path.Fill == "#4c9be8" {
+				if n, _ := fmt.Sscanf(box, "M%g %gh%gv%g", &x, &y, &w, &h); n == 4 && h == 16 && path.Fill == palette.Forward[0].Hex() {
 					width += w
 				}
 			}

@@ -25,7 +25,7 @@ type pass struct {
 
 // arrows returns each rank's tips in order of time. An arrow points at the op that uses a
 // transfer and not at the receive, which starts with its send and so gives it no direction.
-func arrows(t *traces.Timeline) [][]Tip {
+func arrows(t *traces.Timeline, count *int) [][]Tip {
 	var all []pass
 	producers := map[traces.Work][]pass{}
 	for rank := range t.Ranks {
@@ -37,7 +37,6 @@ func arrows(t *traces.Timeline) [][]Tip {
 		slices.SortStableFunc(list, func(a, b pass) int { return cmp.Compare(a.last, b.last) })
 	}
 	tips := make([][]Tip, len(t.Ranks))
-	id := 0
 	for _, to := range all {
 		input := to.work
 		if input.Stage++; input.Phase == traces.Forward {
@@ -48,9 +47,9 @@ func arrows(t *traces.Timeline) [][]Tip {
 		n := sort.Search(len(list), func(i int) bool { return list[i].last >= to.first })
 		if n > 0 && list[n-1].rank != to.rank {
 			from := list[n-1]
-			id++
-			tips[from.rank] = append(tips[from.rank], Tip{At: from.last, Arrow: id})
-			tips[to.rank] = append(tips[to.rank], Tip{At: to.first, Arrow: id, Head: true})
+			*count++
+			tips[from.rank] = append(tips[from.rank], Tip{At: from.last, Arrow: *count})
+			tips[to.rank] = append(tips[to.rank], Tip{At: to.first, Arrow: *count, Head: true})
 		}
 	}
 	for _, list := range tips {

@@ -3,6 +3,7 @@ package scene
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,10 +16,9 @@ const DefaultLimit = 100_000_000
 
 const forever = time.Duration(math.MaxInt64)
 
-// New lays out as much of a timeline as fits in limit bytes of JSON. It gives up the ops'
+// fit keeps as much of the scene as fits in limit bytes of JSON. It gives up the ops'
 // details first, then the ops outside the middle of the step, and last the actions there.
-func New(t *traces.Timeline, limit int) *Scene {
-	s := layOut(t)
+func (s *Scene) fit(limit int) {
 	s.limit, s.outline = limit, window{0, forever}
 	b := s.price()
 	s.Spare = s.reserve()
@@ -41,7 +41,6 @@ func New(t *traces.Timeline, limit int) *Scene {
 			units.Duration(s.outline.from), units.Duration(s.outline.to))
 	}
 	s.pruneArrows()
-	return s
 }
 
 // reserve returns the bytes to keep for the packed timeline. A simulated span
@@ -106,19 +105,22 @@ func (s *Scene) price() *bill {
 	s.details = false
 	for rank, p := range s.Processes {
 		b.fixed += threadBytes + quotedBytes(p.Name) + s.counterBytes(rank)
-		for i := range p.Threads {
-			th := &p.Threads[i]
-			place := digits(int64(rank+1)) + digits(int64(th.ID)) + timeBytes(end)
+		for _, th := range append(slices.Clip(p.Threads), p.overview) {
+			place := digits(int64(p.ID)) + digits(int64(th.ID)) + timeBytes(end)
 			b.fixed += threadBytes + quotedBytes(th.Name)
 			for _, tip := range th.tips {
 				b.outline[tip.At/b.bin] += tipBytes + place
 			}
-			s.Draw(&Thread{actions: th.actions, bubbles: th.bubbles}, func(sl *Slice) {
+			(&Thread{Scene: s, summary: th.summary, actions: th.actions, bubbles: th.bubbles}).Draw(func(sl *Slice) {
 				b.outline[sl.Start/b.bin] += eventBytes + place + lengthBytes(sl.End-sl.Start) + len(sl.Name) + detailBytes(sl)
 			})
+			for j := range th.boxes {
+				x := &th.boxes[j]
+				b.ops[x.start/b.bin] += eventBytes + place + lengthBytes(x.end-x.start) + len(`dx/s,"cat":"overview"`) + max(digits(int64(x.work.Stage))+digits(int64(x.work.Microbatch)), len("exposed other")-len("dx/s"))
+			}
 			for j := range th.spans {
 				span, h := &th.spans[j], &b.ops
-				if s.inOutline(th, j) {
+				if s.inOutline(&th, j) {
 					h = &b.outline
 				}
 				h[span.Start/b.bin] += eventBytes + place + lengthBytes(span.End-span.Start) + labels[span.Op]
@@ -132,7 +134,7 @@ func (s *Scene) price() *bill {
 // counterBytes bounds a rank's counters. Only a class with more than resident tensors changes often.
 func (s *Scene) counterBytes(rank int) int {
 	r := &s.Ranks[rank]
-	changes := [len(Counters)]int{len(Counters) - 1: 2 * len(r.Tensors)}
+	changes := [len(Counters)]int{Total: 2 * len(r.Tensors), Capacity: 1}
 	for i := range r.Tensors {
 		changes[r.Tensors[i].Class] += 2
 	}

@@ -14,8 +14,14 @@ type Sample struct {
 	Bytes   int64
 }
 
-// Counters names a rank's memory curves: one for each class, then their sum.
-var Counters = [...]string{"activations", "weights", "gradients", "optimizer", "workspace", "total"}
+// Counters names a rank's memory curves: one for each class, their sum, and what the device has.
+var Counters = [...]string{"activations", "weights", "gradients", "optimizer", "workspace", Total: "total", Capacity: "capacity"}
+
+// The indexes of the last two Counters.
+const (
+	Total = len(traces.Usage{}) + iota
+	Capacity
+)
 
 // samplesPerRank returns how often memory is sampled: finer than a
 // screen's pixels for a few ranks, and never a large part of the file.
@@ -25,11 +31,12 @@ func (s *Scene) samplesPerRank() int {
 
 // Memory returns the changes in a rank's counters, in order of time. They are exact where the rank
 // has few tensors. Otherwise they are sampled at even intervals, and at the peak.
-func (s *Scene) Memory(rank int) []Sample {
-	r := &s.Ranks[rank]
-	if len(r.Tensors) == 0 {
+func (p *Process) Memory() []Sample {
+	s := p.scene
+	if s == nil || len(s.Ranks[p.rank].Tensors) == 0 {
 		return nil
 	}
+	r := &s.Ranks[p.rank]
 	var moments []time.Duration
 	var usage []traces.Usage
 	if n := s.samplesPerRank(); 2*len(r.Tensors) <= n {
@@ -48,7 +55,8 @@ func (s *Scene) Memory(rank int) []Sample {
 	var shown [len(Counters)]int64
 	for i, at := range moments {
 		var now [len(Counters)]int64
-		now[copy(now[:], usage[i][:])] = usage[i].Total()
+		copy(now[:], usage[i][:])
+		now[Total], now[Capacity] = usage[i].Total(), r.Capacity
 		for c, bytes := range now {
 			if bytes != shown[c] {
 				samples = append(samples, Sample{max(at, 0), c, bytes})

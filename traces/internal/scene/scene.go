@@ -3,15 +3,17 @@
 package scene
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/show/cause"
 	"github.com/pipec-dev/pipec/traces"
 )
 
-// Scene is what a viewer shows of a timeline.
+// Scene is what a viewer shows of one timeline.
 type Scene struct {
 	*traces.Timeline
 	Processes []Process // one for each rank
@@ -19,6 +21,7 @@ type Scene struct {
 	Note      string    // what is left out, if anything
 	Spare     int       // the bytes of the limit that the events leave for the packed timeline
 
+	teller  *cause.Teller
 	limit   int    // bytes of JSON
 	details bool   // ops carry their shapes and sizes
 	ops     window // in which every op is drawn
@@ -30,17 +33,26 @@ type window struct{ from, to time.Duration }
 
 func (w window) has(at time.Duration) bool { return w.from <= at && at < w.to }
 
-// Process is a rank.
+// Process is a rank, or the overview.
 type Process struct {
 	Name    string
+	ID      int // unique among processes and threads, and above 0
 	Threads []Thread
+
+	scene    *Scene // nil for the overview
+	rank     int
+	overview Thread // the rank's row in the overview
 }
 
 // Thread is a row of slices that nest.
 type Thread struct {
-	Name string
-	ID   int // unique in the scene, and above 0
+	Name  string
+	ID    int
+	Scene *Scene
 
+	summary bool // it is a row of the overview
+	exposed bool // its boxes are of transfers
+	boxes   []box
 	spans   []traces.Span
 	actions []traces.Action
 	bubbles []traces.Wait
@@ -64,44 +76,57 @@ type Arg struct {
 	Number    int64
 }
 
-func layOut(t *traces.Timeline) *Scene {
-	s := &Scene{Timeline: t, Labels: make([]string, len(t.Ops))}
+// layOut numbers its arrows from *arrows on, and advances that.
+func layOut(t *traces.Timeline, prefix string, arrowCount *int) *Scene {
+	s := &Scene{Timeline: t, Labels: make([]string, len(t.Ops)), Processes: make([]Process, len(t.Ranks))}
 	for i := range t.Ops {
 		s.Labels[i] = label(&t.Ops[i])
 	}
-	bubbles, tips, id := traces.Explain(t).Bubbles, arrows(t), 0
+	bubbles, tips := traces.Explain(t).Bubbles, arrows(t, arrowCount)
+	s.teller = cause.New(t, bubbles)
 	for i := range t.Ranks {
 		n := 0
 		for n < len(bubbles) && bubbles[n].Rank == i {
 			n++
 		}
-		p := Process{Name: RankName(&t.Ranks[i]), Threads: threads(&t.Ranks[i], tips[i], bubbles[:n])}
+		r, p := &t.Ranks[i], &s.Processes[i]
+		*p = Process{Name: prefix + cause.RankName(r), Threads: threads(r, tips[i], bubbles[:n]), scene: s, rank: i}
+		p.summarize()
 		for k := range p.Threads {
-			id++
-			p.Threads[k].ID = id
+			p.Threads[k].Scene = s
 		}
-		s.Processes, bubbles = append(s.Processes, p), bubbles[n:]
+		bubbles = bubbles[n:]
 	}
 	return s
 }
 
-// RankName returns a rank's name, fit to be shown.
-func RankName(r *traces.Rank) string {
-	if r.Name == "" {
-		return fmt.Sprint("rank ", r.ID)
+// summarize adds the rows that sum a rank up: its phases, its exposed communication, and its row of the overview.
+func (p *Process) summarize() {
+	t := p.scene.Timeline
+	r := &t.Ranks[p.rank]
+	p.overview = Thread{Name: p.Name, Scene: p.scene, summary: true, actions: r.Actions}
+	if runs := exposure(t, p.rank); len(runs) > 0 {
+		p.Threads = append(p.Threads, Thread{Name: "exposed communication", boxes: runs, exposed: true})
 	}
-	return text.Printable(r.Name)
+	main := mainLane(r)
+	if main < 0 {
+		return
+	}
+	switch runs := phases(t, r.Lanes[main].Spans); {
+	case len(r.Actions) == 0:
+		p.overview.boxes = runs
+	case len(r.Lanes[main].Spans) > len(r.Actions):
+		p.Threads = slices.Insert(p.Threads, 0, Thread{Name: "phase", boxes: runs})
+	}
 }
 
+// label begins with the op's phase, so that this shows however narrow the slice is.
 func label(op *traces.Op) string {
-	name := text.Printable(op.Name)
-	if name == "" {
-		name = "op"
+	name := cmp.Or(text.Printable(op.Name), "op")
+	if op.Phase == traces.Other || name == op.Phase.String() {
+		return name
 	}
-	if op.Phase == traces.Dx || op.Phase == traces.Dw || op.Phase == traces.Recompute {
-		return name + " " + op.Phase.String()
-	}
-	return name
+	return op.Phase.String() + " " + name
 }
 
 func threads(r *traces.Rank, tips []Tip, bubbles []traces.Wait) []Thread {
@@ -147,8 +172,9 @@ func nests(spans []traces.Span, actions []traces.Action) bool {
 // Draw visits a thread's slices in order of their starts, a parent before what it holds.
 // The slice is valid only during the call. Slices of no length are left out: a
 // viewer would take one for the parent of the slice that starts with it.
-func (s *Scene) Draw(th *Thread, visit func(*Slice)) {
+func (th *Thread) Draw(visit func(*Slice)) {
 	var sl Slice
+	s := th.Scene
 	actions, tips := th.actions, th.tips
 	emit := func() {
 		for len(tips) > 0 && tips[0].At < sl.Start {
@@ -165,7 +191,7 @@ func (s *Scene) Draw(th *Thread, visit func(*Slice)) {
 	drawActions := func(until time.Duration) {
 		for ; len(actions) > 0 && actions[0].Start <= until; actions = actions[1:] {
 			if a := &actions[0]; a.End > a.Start && s.outline.has(a.Start) {
-				sl.action(a)
+				sl.action(a, th.summary)
 				emit()
 			}
 		}
@@ -179,6 +205,12 @@ func (s *Scene) Draw(th *Thread, visit func(*Slice)) {
 		}
 	}
 	drawActions(forever)
+	for i := range th.boxes {
+		if b := &th.boxes[i]; b.end > b.start && s.ops.has(b.start) {
+			sl.box(b, th)
+			emit()
+		}
+	}
 	for i := range th.bubbles {
 		if w := &th.bubbles[i]; s.outline.has(w.Start) {
 			s.bubble(&sl, w)
@@ -194,8 +226,24 @@ func (s *Scene) inOutline(th *Thread, i int) bool {
 	return op.Traffic == traces.PP || op.Phase == traces.Update || len(th.actions) == 0 && (i == 0 || i == len(th.spans)-1)
 }
 
-func (sl *Slice) action(a *traces.Action) {
-	*sl = Slice{Start: a.Start, End: a.End, Op: -1, Name: a.String(), Category: "action", Args: sl.Args[:0], Parent: true}
+func (sl *Slice) box(b *box, th *Thread) {
+	*sl = Slice{Start: b.start, End: b.end, Op: -1, Args: sl.Args[:0]}
+	switch {
+	case th.exposed:
+		sl.Name, sl.Category = "exposed "+b.traffic.String(), "exposed"
+	case th.summary:
+		sl.Name, sl.Category = workName(b.work, traces.Work{}), "overview"
+	default:
+		sl.Name, sl.Category = workName(b.work, traces.Work{}), "phase"
+	}
+}
+
+func (sl *Slice) action(a *traces.Action, inOverview bool) {
+	*sl = Slice{Start: a.Start, End: a.End, Op: -1, Name: workName(a.Work, a.With), Category: "action", Args: sl.Args[:0], Parent: true}
+	if inOverview {
+		sl.Category = "overview"
+	}
+	sl.text("action", a.String())
 	sl.work(a.Work, "phase", "stage", "microbatch")
 	if a.With.Phase != traces.Other {
 		sl.work(a.With, "with_phase", "with_stage", "with_microbatch")
@@ -226,8 +274,9 @@ func (s *Scene) op(sl *Slice, span *traces.Span) {
 
 func (s *Scene) bubble(sl *Slice, w *traces.Wait) {
 	*sl = Slice{Start: w.Start, End: w.End, Op: -1, Name: "bubble: " + w.Class.String(), Category: "bubble", Args: sl.Args[:0]}
+	sl.text("why", s.teller.Reason(*w))
 	sl.text("waits_for", s.describe(w.For))
-	sl.text("origin", s.describe(w.Origin))
+	sl.text("origin", s.teller.Origin(*w))
 	if w.Critical {
 		sl.text("critical_path", "yes")
 	}

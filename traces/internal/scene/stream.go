@@ -35,8 +35,8 @@ func (k *Sink) renew() {
 	}
 }
 
-// Stream formats the ranks in parallel and writes them in order, in bounded memory.
-func (s *Scene) Stream(w io.Writer, format func(rank int, k *Sink)) error {
+// Stream formats the processes in parallel and writes them in order, in bounded memory.
+func (s *Show) Stream(w io.Writer, format func(process int, k *Sink)) error {
 	workers := min(runtime.GOMAXPROCS(0), maxWorkers)
 	free := make(chan []byte, workers*(chunksHeld+2))
 	var queue []*Sink

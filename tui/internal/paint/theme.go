@@ -7,6 +7,9 @@ import (
 	"charm.land/lipgloss/v2"
 	"github.com/charmbracelet/colorprofile"
 	"github.com/charmbracelet/x/ansi"
+
+	"github.com/pipec-dev/pipec/internal/show/palette"
+	"github.com/pipec-dev/pipec/traces"
 )
 
 // Ink is a colour by its meaning. The theme says what it looks like.
@@ -53,41 +56,23 @@ const (
 // Fills reports whether the ink is one that boxes are filled with.
 func (i Ink) Fills() bool { return i >= Dimmed }
 
-// palette gives each ink as an index into the 256 colours, on a dark and on a light
-// background, and as one of the 16 basic ones. Fills are mid-tones: they show on either
-// background and carry black text.
-var palette = [Inks]struct{ dark, light, basic uint8 }{
-	Muted:  {246, 242, 8},
-	Faint:  {240, 249, 8},
-	Accent: {75, 26, 4},
-	Good:   {78, 28, 2},
-	Bad:    {203, 160, 1},
-	Stall:  {209, 166, 1},
-	Label:  {16, 16, 0},
+// colours says what each ink looks like. The fills are those of the SVG and the page.
+var colours = [Inks]palette.Colour{
+	Muted:  {Dark: 246, Light: 242, Basic: 8},
+	Faint:  {Dark: 240, Light: 249, Basic: 8},
+	Accent: {Dark: 75, Light: 26, Basic: 4},
+	Good:   {Dark: 78, Light: 28, Basic: 2},
+	Bad:    {Dark: 203, Light: 160, Basic: 1},
+	Label:  {Dark: 16, Light: 16},
+	Dimmed: {Dark: 242, Light: 251, Basic: 8},
+	Found:  {Dark: 220, Light: 214, Basic: 11},
 
-	Dimmed:        {242, 251, 8},
-	Critical:      {203, 203, 9},
-	Found:         {220, 214, 11},
-	Forward:       {75, 75, 12},
-	ForwardLater:  {32, 32, 4},
-	Backward:      {114, 114, 10},
-	BackwardLater: {35, 35, 2},
-	Dw:            {186, 185, 11},
-	DwLater:       {142, 142, 3},
-	Woven:         {141, 141, 13},
-	WovenLater:    {98, 98, 5},
-	Recompute:     {80, 80, 14},
-	Update:        {175, 175, 6},
-	Kernel:        {110, 110, 12},
-	TP:            {215, 215, 3},
-	CP:            {180, 180, 11},
-	EP:            {209, 209, 9},
-	PP:            {211, 211, 13},
-	DP:            {173, 173, 1},
-	Comm:          {215, 215, 3},
-	Copy:          {109, 109, 6},
-	Host:          {248, 247, 7},
-	Memory:        {66, 109, 6},
+	Stall: palette.Exposed, Critical: palette.Critical,
+	Forward: palette.Forward[0], ForwardLater: palette.Forward[1], Backward: palette.Backward[0], BackwardLater: palette.Backward[1],
+	Dw: palette.Dw[0], DwLater: palette.Dw[1], Woven: palette.Woven[0], WovenLater: palette.Woven[1],
+	Recompute: palette.Recompute, Update: palette.Update, Kernel: palette.Kernel, Host: palette.Host, Memory: palette.Memory,
+	TP: palette.Traffic[traces.TP], CP: palette.Traffic[traces.CP], EP: palette.Traffic[traces.EP], PP: palette.Traffic[traces.PP],
+	DP: palette.Traffic[traces.DP], Comm: palette.Traffic[traces.NoTraffic], Copy: palette.Traffic[traces.Swap],
 }
 
 // Theme turns styles into what one terminal understands. It is not safe for concurrent use.
@@ -113,13 +98,13 @@ func (t *Theme) color(i Ink) color.Color {
 	case t.profile == colorprofile.ANSI && i == Muted:
 		return nil // bright black is too dark to read in several common palettes
 	case t.profile == colorprofile.ANSI && i >= Accent && i <= Stall && !t.light:
-		return ansi.BasicColor(palette[i].basic + 8) // text needs the bright form on a dark background
+		return ansi.BasicColor(colours[i].Basic + 8) // text needs the bright form on a dark background
 	case t.profile == colorprofile.ANSI:
-		return ansi.BasicColor(palette[i].basic)
+		return ansi.BasicColor(colours[i].Basic)
 	case t.light:
-		return ansi.IndexedColor(palette[i].light)
+		return ansi.IndexedColor(colours[i].Light)
 	}
-	return ansi.IndexedColor(palette[i].dark)
+	return ansi.IndexedColor(colours[i].Dark)
 }
 
 // open returns the escape sequence that starts a style. Lip Gloss is asked once for
