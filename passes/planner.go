@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/base/framework"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes/internal/estimate"
 	"github.com/pipec-dev/pipec/passes/internal/plan"
@@ -68,6 +69,7 @@ func (p *Planner) planner(job *spec.Job) (*plan.Planner, *hardware.Model, error)
 	if err := checkPasses(job); err != nil {
 		return nil, nil, err
 	}
+	job = under(framework.Resolve(job), job)
 	hw, err := hardware.New(job)
 	if err != nil {
 		return nil, nil, err

@@ -15,7 +15,7 @@ type Job struct {
 	Parallel  Parallel  `key:"parallel,always" doc:"How the devices divide the work."`
 	Cluster   Cluster   `key:"cluster,required" doc:"The hardware."`
 	Software  Software  `key:"software" doc:"What runs the ops: a preset's name, or a mapping with from."`
-	Framework string    `key:"framework,always" enum:"any,megatron,mindspeed,torch" default:"any" doc:"Keeps each auto to what this framework can run."`
+	Framework string    `key:"framework,always" enum:"auto,any,megatron,mindspeed,mindformers,torch" default:"auto" doc:"Keeps each auto to what this framework can run. auto is that of the software, if it runs the job's own choices and a plan fits, and otherwise any."`
 	Passes    Passes    `key:"passes,always" doc:"The plan. Each auto is the fastest choice that fits in memory."`
 	Costs     *Costs    `key:"costs" preset:"costs" doc:"What pipec calibrate wrote: the file's path, or its contents."`
 	Failures  *Failures `key:"failures" doc:"What interrupts a long run. The report then counts checkpoints, lost work and restarts."`

@@ -42,28 +42,36 @@ var featureSources = map[set]string{
 	torch:       "torchtitan/config/configs.py",
 }
 
-var features = slices.Concat(schedules(), []feature{
+var features = slices.Concat(schedules(), modelFeatures, []feature{
 	dispatcher("allgather", megatronFamily, ""),
-	dispatcher("hierarchical", mindspeed|mindformers, ""),
-	dispatcher("deepep", megatron|torch, ""),
+	dispatcher("hierarchical", mindformers, ""),
+	dispatcher("deepep", megatron|torch, "2025-02"),
 
 	recompute(spec.Attention, megatronFamily, ""),
 	recompute(spec.MLAKV, 0, ""),
-	recompute(spec.MLAQKV, megatronFamily, ""),
-	recompute(spec.Norm, megatronFamily, ""),
-	recompute(spec.Activation, megatronFamily|mindformers, ""),
+	recompute(spec.MLAQKV, megatronFamily, "2025-04"),
+	recompute(spec.Norm, megatronFamily, "2025-04"),
+	recompute(spec.Activation, megatronFamily|mindformers, "2025-04"),
 	recompute(spec.Permute, mindspeed, ""),
-	recompute(spec.MLP, megatronFamily, ""),
+	recompute(spec.MLP, megatronFamily, "2025-04"),
 	recompute(spec.Experts, megatronFamily, ""),
 
-	swap(spec.Attention, megatronFamily, ""),
-	swap(spec.Activation, megatron, ""),
+	swap(spec.Attention, megatronFamily, "2026-01"),
+	swap(spec.Activation, megatron, "2026-01"),
 	swap(spec.Probs, mindspeed, ""),
 
 	{
-		key: "passes.overlap", value: "fb", has: megatronFamily, effect: OtherRun,
+		key: "passes.overlap", value: "fb", has: megatronFamily, since: "2025-08", effect: OtherRun,
 		usedBy: func(v *view) bool { return v.overlap.FB },
 		lack:   "does not overlap a forward with a backward",
+	}, {
+		key: "passes.overlap", value: "dp", has: all &^ mindformers, effect: OtherRun,
+		usedBy: func(v *view) bool { return v.overlap.DP },
+		lack:   "has no setting that overlaps the gradient reduction",
+	}, {
+		key: "passes.overlap", value: "p2p", has: all &^ mindformers, effect: OtherRun,
+		usedBy: func(v *view) bool { return v.overlap.P2P },
+		lack:   "has no setting that overlaps pipeline sends",
 	}, {
 		key: "passes.host_order", value: "true",
 		usedBy: func(v *view) bool {
@@ -71,11 +79,15 @@ var features = slices.Concat(schedules(), []feature{
 		},
 		lack: "has no flag that reorders kernels to cover a host sync",
 	}, {
+		key: "training.optimizer.state_dtype", value: "bf16", has: all &^ mindspeed, since: "2024-12", fix: "fp32",
+		usedBy: func(v *view) bool { return v.Training.Optimizer.StateDType == "bf16" },
+		lack:   "has no optimizer state in bf16",
+	}, {
 		key: "training.optimizer_sync", value: "post-validate", fix: "barrier",
 		usedBy: func(v *view) bool { return v.Training.OptimizerSync == "post-validate" },
 		lack:   "ends each step at a barrier, and has no post-validation",
 	}, {
-		key: "training.routing.placement", value: "balanced", has: mindspeed, fix: "contiguous",
+		key: "training.routing.placement", value: "balanced", fix: "contiguous",
 		usedBy: func(v *view) bool { return v.moe && v.Training.Routing.Placement == "balanced" },
 		lack:   "does not move experts to even out devices",
 	},
@@ -96,8 +108,11 @@ func schedules() (rows []feature) {
 			key: "passes.schedule", value: string(kind), has: cmp.Or(builtIn[kind], torch), lack: "has no " + string(kind) + " schedule",
 			usedBy: func(v *view) bool { return v.kind == kind },
 		}
-		if kind == schedule.DualPipe {
+		switch kind {
+		case schedule.DualPipe:
 			f.has = 0
+		case schedule.InterleavedFB:
+			f.since = "2025-08"
 		}
 		rows = append(rows, f)
 	}

@@ -38,6 +38,7 @@ type row struct {
 var frameworks = []row{
 	{id: megatron, name: "megatron", title: "Megatron-LM", commits: "Megatron-LM d98e8a6"},
 	{id: mindspeed, name: "mindspeed", title: "MindSpeed", commits: "MindSpeed 028de58 with MindSpeed-LLM c77308a"},
+	{id: mindformers, name: "mindformers", title: "MindFormers", commits: "MindFormers 167a50d", perStage: true},
 	{id: torch, name: "torch", title: "PyTorch", commits: "PyTorch 2.14 and torchtitan b5bcd76"},
 }
 
@@ -116,7 +117,7 @@ type limit struct {
 	source string
 }
 
-var limits = slices.Concat(megatronFamilyLimits, megatronLimits, mindspeedLimits, torchLimits)
+var limits = slices.Concat(megatronFamilyLimits, megatronLimits, mindspeedLimits, mindformersLimits, torchLimits, modelLimits, launchLimits)
 
 // caveat is a remark on the jobs that pass a test.
 type caveat struct {
@@ -125,7 +126,7 @@ type caveat struct {
 	text string
 }
 
-var caveats = torchCaveats
+var caveats = slices.Concat(megatronCaveats, torchCaveats)
 
 // broken yields the features that the job uses and the framework lacks, and then the limits that it breaks.
 func (v *view) broken() iter.Seq[*limit] {

@@ -9,10 +9,11 @@ import (
 
 // The files of Megatron-LM that hold most of its checks.
 const (
-	megatronArguments = "megatron/training/arguments.py"
-	megatronConfig    = "megatron/core/transformer/transformer_config.py"
-	megatronSchedules = "megatron/core/pipeline_parallel/schedules.py"
-	megatronRanks     = "megatron/core/parallel_state.py"
+	megatronArguments     = "megatron/training/arguments.py"
+	megatronConfig        = "megatron/core/transformer/transformer_config.py"
+	megatronSchedules     = "megatron/core/pipeline_parallel/schedules.py"
+	engineContextParallel = "Transformer Engine d0067d0 context_parallel.py"
+	megatronRanks         = "megatron/core/parallel_state.py"
 )
 
 // megatronFamilyLimits are those that MindSpeed inherits from Megatron.
@@ -80,6 +81,14 @@ var megatronFamilyLimits = slices.Concat([]limit{{
 	of: megatronFamily, key: "passes.swap", source: megatronConfig,
 	when:   func(v *view) bool { return !v.swapped },
 	reason: "cannot vary swap from layer to layer in this way",
+}, {
+	of: megatronFamily, key: "training.seq", source: megatronArguments + ":1336",
+	when:   func(v *view) bool { return v.Parallel.CP > 1 && v.Training.Seq%(2*v.Parallel.CP) != 0 },
+	reason: "needs seq to divide by 2 × cp",
+}, {
+	of: all &^ torch, key: "training.flash_attention", fix: "true", source: "Transformer Engine dot_product_attention/utils.py:1169",
+	when:   func(v *view) bool { return v.Parallel.CP > 1 && !v.Training.FlashAttention },
+	reason: "has context parallelism only with flash attention",
 }}, whenWoven(limit{
 	of: megatronFamily, source: megatronConfig,
 	when:   func(v *view) bool { return !v.moe || v.Parallel.ExpertRanks() == 1 },
@@ -124,8 +133,61 @@ var megatronLimits = slices.Concat([]limit{{
 	of: megatron, key: "passes.recompute", source: megatronConfig,
 	when:   func(v *view) bool { return v.weaves() && (v.recompute.Full != 0 || v.recomputes(spec.Experts)) },
 	reason: "cannot recompute whole layers or moe with the fb overlap",
+}, {
+	of: megatron, key: "passes.dispatch", source: "megatron/core/transformer/moe/token_dispatcher.py:1836",
+	when: func(v *view) bool {
+		return v.dispatches("deepep", "hybridep") && v.Parallel.ExpertRanks()*v.Parallel.ETP == 1
+	},
+	reason: "has the {dispatch} dispatcher only with ep × etp above 1",
+}, {
+	of: megatron, key: "parallel.cp_exchange", fix: "ring", source: engineContextParallel + ":4246",
+	when: func(v *view) bool {
+		p := &v.Parallel
+		return p.CP > 1 && p.CPExchange == "alltoall" && v.Model.MLA == nil && max(1, v.Model.KVHeads/p.TP)%p.CP != 0
+	},
+	reason: "trades tokens for heads only where a device's key heads divide by cp",
+}, {
+	of: megatron, key: "parallel.cp_exchange", fix: "alltoall", source: engineContextParallel + ":5057",
+	when: func(v *view) bool {
+		return v.Parallel.CP > 1 && v.Parallel.CPExchange == "ring" && (v.slides() || v.Model.AttentionSinks)
+	},
+	reason: "has no sliding window or attention sinks in a ring",
+}, {
+	of: megatron, key: "passes.balance", source: "megatron/training/models/gpt.py:421", effect: OtherModel,
+	when: func(v *view) bool {
+		return v.moe && !v.Model.IsMoE(v.Model.Layers) && v.mtpStage() >= 0 && v.layout[v.mtpStage()].Layers == 0
+	},
+	reason: "gives MTP experts where its stage has no decoder layer, though the last layer is dense",
+}, {
+	of: megatron, key: "passes.balance", source: megatronArguments,
+	when:   func(v *view) bool { return v.release != "" && v.release < "2025-06" && !v.evenButForEnds() },
+	reason: "had no layout string before 2025-06, so only the first and last rank may differ",
+}, {
+	of: megatron, key: "passes.recompute", source: megatronConfig,
+	when: func(v *view) bool {
+		return v.Training.DType == "fp8" && v.Recipe() == "delayed" && v.recomputes(spec.Activation|spec.Norm)
+	},
+	reason: "cannot recompute activation or norm under the delayed recipe",
 }}, whenWoven(limit{
 	of: megatron, source: megatronConfig,
 	when:   func(v *view) bool { return v.Model.MTPLayers > 1 },
 	reason: "takes at most one MTP layer with the fb overlap",
 }))
+
+// evenButForEnds reports whether the flags for the first and last rank's layers can say the layout.
+func (v *view) evenButForEnds() bool {
+	if len(v.layout) < 3 {
+		return !v.mtpBeforeLast()
+	}
+	inner := v.layout[1 : len(v.layout)-1]
+	even := !slices.ContainsFunc(inner, func(s spec.Stage) bool { return s.Layers != inner[0].Layers })
+	nearly := func(s spec.Stage) bool { return s.Layers == inner[0].Layers || s.Layers == inner[0].Layers-1 } // the embedding or the loss counts as one
+	return even && !v.mtpBeforeLast() && (len(v.layout) == v.Parallel.PP || nearly(v.layout[0]) && nearly(v.layout[len(v.layout)-1]))
+}
+
+var megatronCaveats = []caveat{
+	{megatronFamily, func(v *view) bool { return v.moe && !v.groupsExperts() && !v.launched() },
+		"the framework has no grouped matmul for this device and data type, so the experts run one by one, which is slower than predicted"},
+	{megatron, func(v *view) bool { return v.recomputes(spec.Activation) && v.moe && !v.Model.IsMoE(0) },
+		"moe_act leaves the activations of dense layers in memory, which the plan recomputes"},
+}

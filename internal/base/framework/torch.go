@@ -23,6 +23,10 @@ var torchLimits = []limit{{
 	of: torch, key: "parallel.etp", fix: "1", source: "torchtitan/distributed/parallel_dims.py",
 	when:   func(v *view) bool { return v.moe && v.Parallel.ETP > 1 && v.Parallel.ExpertRanks() > 1 },
 	reason: "does not split the matrices of experts that it deals out, under torchtitan",
+}, {
+	of: torch, key: "parallel.tp", source: "torchtitan/models/common/decoder.py:196",
+	when:   func(v *view) bool { return v.Model.MLA == nil && v.Model.KVHeads%v.Parallel.TP != 0 },
+	reason: "needs the key heads to divide by tp",
 }}
 
 // splitsBackward reports whether the order has actions for dw alone.

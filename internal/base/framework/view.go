@@ -64,6 +64,10 @@ var placeholders = map[string]func(*view) any{
 	"{dtype}":        func(v *view) any { return v.Training.DType },
 	"{state_dtype}":  func(v *view) any { return v.Training.Optimizer.StateDType },
 	"{checkpointed}": func(v *view) any { return v.recompute.Modules & checkpointed },
+	"{commits}":      func(v *view) any { return v.commits },
+	"{flag faults}":  func(v *view) any { return v.flagFaults() },
+	"{dense slots}":  func(v *view) any { dense, _ := v.denseSlots(); return dense },
+	"{rank slots}":   func(v *view) any { _, slots := v.denseSlots(); return slots / v.Parallel.PP },
 	"{refusal}":      func(v *view) any { return v.scheduleRefusal() },
 }
 
@@ -118,6 +122,17 @@ func (v *view) mtpBeforeLast() bool { return v.mtpStage() >= 0 && v.mtpStage() <
 // slides reports whether some layer's attention has a sliding window.
 func (v *view) slides() bool {
 	return v.Model.Window > 1 && v.Model.Window < v.Training.Seq && !v.Model.WindowChunked
+}
+
+// groupsExperts reports whether the framework has the grouped matmul for the job's device and data type.
+func (v *view) groupsExperts() bool { return GroupsExperts(v.name, v.Job) }
+
+// GroupsExperts reports whether Megatron-LM or MindSpeed takes --moe-grouped-gemm for a job.
+func GroupsExperts(name string, job *spec.Job) bool {
+	if name == "mindspeed" {
+		return job.Training.DType != "fp16"
+	}
+	return job.Cluster.Device.Family != "volta"
 }
 
 // whenWoven returns a limit on weaving twice, since either of two keys may be what asks for the weave.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/base/framework"
 	"github.com/pipec-dev/pipec/internal/drivers"
-	"github.com/pipec-dev/pipec/internal/drivers/megatron"
+	"github.com/pipec-dev/pipec/internal/drivers/launch"
 	"github.com/pipec-dev/pipec/internal/tools/testenv"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
@@ -49,7 +49,7 @@ func TestExportThenImportGivesTheSameStep(t *testing.T) {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			t.Log(to, sets)
 			plan := planFor(t, to, sets...)
-			flags, err := megatron.Export(plan.Job, to)
+			flags, err := drivers.Named(to).Export(launch.Plan{Job: plan.Job})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -134,7 +134,7 @@ func TestFlagsComeWithWhatTheyNeed(t *testing.T) {
 		{"mindspeed", "passes.overlap=[tp]", "--use-ascend-coc|--transformer-impl local"},
 		{"mindspeed", mla + "passes.recompute=[mla_qkv]", "deepseek_spec layer_spec|--mla-mm-split|--mla-up-proj-tp-overlap"},
 	} {
-		flags, err := megatron.Export(planFor(t, c[0], strings.Split(c[1], "|")...).Job, c[0])
+		flags, err := drivers.Named(c[0]).Export(launch.Plan{Job: planFor(t, c[0], strings.Split(c[1], "|")...).Job})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
@@ -10,9 +11,10 @@ import (
 
 // Plan is what a driver exports.
 type Plan struct {
-	Job   *spec.Job // with every pass chosen, and no objection from the framework
-	Order *schedule.Schedule
-	CSV   string // where the caller writes the order, for a framework that loads it
+	Job      *spec.Job // with every pass chosen
+	Order    *schedule.Schedule
+	CSV      string // where the caller writes the order, for a framework that loads it
+	PlanOnly bool   // leave out the model, the numerics and the launch's other flags
 }
 
 // Exported is a plan in a framework's flags.
@@ -21,7 +23,9 @@ type Exported struct {
 	Settings []string   // what the flags cannot say, as --set takes it
 	Launch   string     // how to start it
 	Warnings []string
-	Text     string // the whole export, for a framework that takes no flags
+	Inexact  bool     // the flags train another model than the job's, or lose some of its launch; a warning says how
+	Left     []string // what the job does not know of the model, and the user must add
+	Text     string   // the whole export, for a framework that takes no flags
 }
 
 // String writes one flag to a line, quoted for a shell, as a Bash array holds them.
@@ -31,18 +35,38 @@ func (e *Exported) String() string {
 		return e.Text
 	}
 	var b strings.Builder
-	for _, note := range append([]string{e.Launch}, e.Warnings...) {
+	notes := []string{e.Launch}
+	if len(e.Left) > 0 {
+		notes = append(notes, "Left for you, since the job does not say: "+strings.Join(e.Left, "; ")+".")
+	}
+	for _, note := range append(notes, e.Warnings...) {
 		b.WriteString("# " + text.Printable(note) + "\n")
 	}
 	for _, setting := range e.Settings {
 		b.WriteString(SettingMark + setting + "\n")
 	}
 	for _, flag := range e.Flags {
-		words := make([]string, len(flag))
-		for i, word := range flag {
-			words[i] = text.ShellWord(word)
-		}
-		b.WriteString(strings.Join(words, " ") + "\n")
+		b.WriteString(Quote(flag) + "\n")
 	}
 	return b.String()
+}
+
+var variable = regexp.MustCompile(`\$\{\w+\}`)
+
+// Quote writes a flag and its values for a shell. A ${NAME} in them, which is
+// what a script left unknown, stays a variable.
+func Quote(flag []string) string {
+	words := make([]string, len(flag))
+	for i, word := range flag {
+		names := variable.FindAllString(word, -1)
+		for j, literal := range variable.Split(word, -1) {
+			if literal != "" || word == "" {
+				words[i] += text.ShellWord(literal)
+			}
+			if j < len(names) {
+				words[i] += `"` + names[j] + `"`
+			}
+		}
+	}
+	return strings.Join(words, " ")
 }

@@ -3,215 +3,132 @@ package megatron
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/pipec-dev/pipec/internal/base/framework"
 	"github.com/pipec-dev/pipec/internal/drivers/launch"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
-// Export writes a job, whose passes are all chosen, for megatron or mindspeed. The
-// framework must have no objection to it.
-func Export(job *spec.Job, to string) (*launch.Exported, error) {
-	w := &writer{Job: job, mindspeed: to == "mindspeed", layout: framework.Layout(job)}
-	w.slots = w.slotLayers()
-	w.model()
-	w.experts()
-	w.training()
-	w.parallel()
-	w.pipeline()
-	w.overlap()
-	w.recompute()
-	w.swap()
-	w.launch()
-	if err := w.settings(); err != nil {
-		return nil, fmt.Errorf("the exported flags do not read back, which is a bug in pipec:\n%w", err)
-	}
-	return &w.Exported, nil
+// Own is Megatron-LM's own dialect.
+var Own = &Dialect{
+	Name:      "megatron",
+	Translate: func(l *launch.Launch) { Translate(l, false) },
+	Write:     write,
+	Config:    configFlags,
 }
 
-type writer struct {
-	*spec.Job
-	launch.Exported
-	mindspeed bool
-	layout    spec.Layout
-	slots     []int // the layer in each of --num-layers' slots, or -1
-}
-
-func (w *writer) flag(name string, values ...any) {
-	words := []string{"--" + name}
-	for _, v := range values {
-		words = append(words, fmt.Sprint(v))
-	}
-	w.Flags = append(w.Flags, words)
-}
-
-// when writes switches if a condition holds.
-func (w *writer) when(cond bool, names ...string) {
-	for _, name := range pick(cond, names, nil) {
-		w.flag(name)
+func write(w *Writer) {
+	w.Sizes()
+	writeLayers(w)
+	w.Numerics()
+	writeKernels(w)
+	writeOptimizer(w)
+	w.Groups()
+	writeExchanges(w)
+	w.Stages()
+	overlap := w.Passes.Overlap.Value
+	w.When(overlap.FB, "overlap-moe-expert-parallel-comm")
+	w.When(overlap.FB && w.Passes.SplitBackward.Value, "delay-wgrad-compute")
+	w.When(overlap.TP && w.Parallel.TP > 1, "tp-comm-overlap")
+	recompute, _ := framework.PatternOf(w.Job, w.Passes.Recompute.Value)
+	w.Checkpoints(recompute)
+	writeSwap(w)
+	// The argument checks insist on one connection, so that transfers start before the kernels that hide them.
+	exempt := w.Parallel.ZeRO > 1 || w.Cluster.Device.Family == "blackwell" || overlap.FB
+	if w.Parallel.TP*w.Parallel.CP > 1 && !exempt {
+		w.Env("CUDA_DEVICE_MAX_CONNECTIONS=1")
 	}
 }
 
-func (w *writer) notef(format string, args ...any) {
-	w.Exported.Warnings = append(w.Exported.Warnings, fmt.Sprintf(format, args...))
-}
-
-func (w *writer) model() {
+func writeLayers(w *Writer) {
 	m := &w.Model
-	w.flag("num-layers", len(w.slots))
-	w.flag("hidden-size", m.Hidden)
-	if m.FFN > 0 {
-		w.flag("ffn-hidden-size", m.FFN)
-	}
-	w.flag("num-attention-heads", m.Heads)
-	w.attention()
-	w.when(m.MLP == "swiglu", "swiglu")
-	w.flag("normalization", pick(m.Norm == "layer", "LayerNorm", "RMSNorm"))
-	if m.SandwichNorm && w.mindspeed {
-		w.flag("post-norm")
-		w.notef("--post-norm needs a --spec that has those norms, as gemma2_spec does.")
-	}
-	w.flag("position-embedding-type", pick(m.Positions > 0, "learned_absolute", "rope"))
-	w.flag("max-position-embeddings", max(m.Positions, w.Training.Seq))
-	w.when(!m.MLPBias, "disable-bias-linear")
-	w.when(!m.MLPBias && m.QKVBias, "add-qkv-bias")
-	w.flag("vocab-size", m.Vocab)
-	w.flag("make-vocab-size-divisible-by", m.VocabMultiple)
-	if w.mindspeed {
-		w.flag("padded-vocab-size", w.PaddedVocab())
-	}
-	w.when(!m.TiedEmbeddings, "untie-embeddings-and-output-weights")
-	if m.MTPLayers > 0 {
-		if w.flag("mtp-num-layers", m.MTPLayers); m.Positions > 0 {
-			w.notef("These flags will be refused: MTP does not go with learned positions.")
-		}
-	}
-}
-
-func (w *writer) attention() {
-	m := &w.Model
-	if a := m.MLA; a != nil {
-		if w.when(true, "multi-latent-attention", "qk-layernorm"); w.mindspeed { // its default layer has no MLA
-			w.flag("spec", "mindspeed_llm.tasks.models.spec.deepseek_spec", "layer_spec")
-		}
-		if a.QRank > 0 {
-			w.flag("q-lora-rank", a.QRank)
-		}
-		w.flag("kv-lora-rank", a.KVRank)
-		w.flag("qk-head-dim", a.NopeDim)
-		w.flag("qk-pos-emb-head-dim", a.RopeDim)
-		w.flag("v-head-dim", a.VDim)
-	} else {
-		if m.KVHeads != m.Heads {
-			w.flag("group-query-attention")
-			w.flag("num-query-groups", m.KVHeads)
-		}
-		w.flag("kv-channels", m.HeadDim)
-		w.when(m.QKNorm, "qk-layernorm")
-	}
 	if m.AttentionSinks {
-		w.flag("softmax-type", "learnable")
+		w.Flag("softmax-type", "learnable")
 	}
-	switch {
-	case m.Window < 2 || m.WindowChunked:
-	case w.mindspeed:
-		w.flag("sliding-window", m.Window)
-	default:
-		if w.flag("window-size", fmt.Sprintf("%d,0", m.Window-1)); len(m.WindowLayers) > 0 {
-			w.flag("window-attn-skip-freq", w.pattern(m.Windowed))
+	if m.Window > 1 && !m.WindowChunked {
+		w.Flag("window-size", fmt.Sprintf("%d,0", m.Window-1))
+		if len(m.WindowLayers) > 0 {
+			w.Flag("window-attn-skip-freq", w.pattern(m.Windowed))
 		}
 	}
-}
-
-// pattern writes a Python list with a 1 for each slot that passes a test. An empty slot follows the layer before it.
-func (w *writer) pattern(in func(layer int) bool) string {
-	var bits []string
-	last := 0
-	for _, layer := range w.slots {
-		last = max(last, layer)
-		bits = append(bits, pick(in(last), "1", "0"))
-	}
-	for period := 2; period <= min(8, len(bits)/2); period++ {
-		if len(bits)%period == 0 && slices.Equal(bits[period:], bits[:len(bits)-period]) {
-			return fmt.Sprintf("([%s]*%d)", strings.Join(bits[:period], ","), len(bits)/period)
-		}
-	}
-	var runs []string
-	for len(bits) > 0 {
-		n := 1
-		for n < len(bits) && bits[n] == bits[0] {
-			n++
-		}
-		runs, bits = append(runs, fmt.Sprintf("[%s]*%d", bits[0], n)), bits[n:]
-	}
-	return "(" + strings.Join(runs, "+") + ")"
-}
-
-func (w *writer) experts() {
-	e := w.Model.MoE
-	if e == nil {
+	if m.MoE == nil {
 		return
 	}
-	w.flag("num-experts", e.Experts)
-	w.flag("moe-router-topk", e.TopK)
-	w.when(e.TopK == 1, "moe-router-pre-softmax") // the softmax of one score has no gradient
-	w.flag("moe-ffn-hidden-size", e.FFN)
-	w.when(w.Model.MLPBias, "no-bias-dropout-fusion") // grouped experts with biases refuse it
-	if w.Model.MLPBias && e.SharedFFN > 0 {
-		w.notef("These flags will be refused: shared experts cannot have biases.")
+	w.Experts()
+	w.When(m.MoE.SharedGate, "moe-shared-expert-gate")
+	if m.MoE.DenseLayers > 0 || len(m.MoE.AlsoDense) > 0 {
+		w.Flag("moe-layer-freq", w.pattern(m.IsMoE))
 	}
-	if e.SharedFFN > 0 {
-		w.flag("moe-shared-expert-intermediate-size", e.SharedFFN)
-	}
-	w.when(e.SharedGate, pick(w.mindspeed, "shared-expert-gate", "moe-shared-expert-gate"))
-	switch {
-	case w.mindspeed && e.DenseLayers > 0 && len(e.AlsoDense) == 0:
-		w.flag("first-k-dense-replace", slices.Index(w.slots, e.DenseLayers-1)+1)
-		w.flag("moe-layer-freq", 1)
-	case e.DenseLayers > 0 || len(e.AlsoDense) > 0:
-		w.flag("moe-layer-freq", w.pattern(w.Model.IsMoE))
-	}
-	w.flag("moe-grouped-gemm")
-	w.when(w.Training.FusedKernels, "moe-permute-fusion")
-	w.when(w.mindspeed, "moe-permutation-async-comm")
-	if capacity := w.Training.Routing.Capacity; capacity > 0 {
-		w.flag("moe-expert-capacity-factor", capacity)
-		w.flag("moe-pad-expert-input-to-capacity")
-	}
-	w.when(w.Training.Routing.Placement == "balanced", "enable-expert-placement")
 }
 
-func (w *writer) training() {
-	t := &w.Training
-	w.flag("seq-length", t.Seq)
-	w.flag("global-batch-size", t.GlobalBatch)
-	w.flag("micro-batch-size", t.MicroBatch)
-	w.flag(pick(t.DType == "fp16", "fp16", "bf16"))
-	if t.DType == "fp8" {
-		w.flag("fp8-format", "hybrid")
+// graphModules are Megatron's names for the parts of a layer that a CUDA graph may capture.
+var graphModules = []struct {
+	scope spec.Graphs
+	names []any
+}{
+	{spec.GraphAttention, []any{"attn"}}, {spec.GraphMamba, []any{"mamba"}}, {spec.GraphMLP, []any{"mlp"}},
+	{spec.GraphRouter, []any{"moe_router", "moe_preprocess"}}, {spec.GraphMoE, []any{"moe"}},
+}
+
+func writeKernels(w *Writer) {
+	s := &w.Software
+	switch {
+	case !w.Training.FlashAttention:
+		w.Flag("attention-backend", "unfused")
+	case s.Attention == "flash2" || s.Attention == "flash3":
+		w.Flag("attention-backend", "flash")
 	}
-	w.when(t.DType == "fp16" && t.GradDType == "fp32", "accumulate-allreduce-grads-in-fp32")
-	w.when(t.DType != "fp16" && t.GradDType == "bf16", "grad-reduce-in-bf16")
-	if w.when(t.FlashAttention, "use-flash-attn"); !t.FlashAttention && !w.mindspeed {
-		w.flag("attention-backend", "unfused")
+	if s.Loss == "fused" && s.LossDType == "bf16" {
+		w.Flag("cross-entropy-fusion-impl", "te")
 	}
-	w.when(!t.FusedKernels, "no-gradient-accumulation-fusion")
-	w.when(t.FusedKernels && !w.mindspeed, "cross-entropy-loss-fusion")
-	if w.mindspeed { // --use-ascend-coc needs local, and FP8 the other
-		w.flag("use-mcore-models")
-		w.flag("transformer-impl", pick(t.DType == "fp8", "transformer_engine", "local"))
+	w.When(w.Training.QuantizedParams && w.Recipe() == "mxfp8", "reuse-grad-buf-for-mxfp8-param-ag")
+	if s.Graphs&spec.GraphStep != 0 {
+		w.Flag("cuda-graph-impl", "full_iteration")
+		w.Flag("no-check-for-nan-in-loss-and-grad") // the check would wait for the device
+	} else if s.Graphs != 0 {
+		w.Flag("cuda-graph-impl", "transformer_engine")
+		var names []any
+		for _, m := range graphModules {
+			names = append(names, pick(s.Graphs&m.scope != 0, m.names, nil)...)
+		}
+		if s.Graphs&spec.GraphLayer == 0 {
+			w.Flag("cuda-graph-modules", names...)
+		}
 	}
-	w.when(w.mindspeed && w.Model.Norm != "layer", "use-fused-rmsnorm")
-	w.when(w.mindspeed && w.Model.MLP == "swiglu", "use-fused-swiglu")
-	w.when(w.mindspeed && w.Model.Positions == 0, "use-fused-rotary-pos-emb")
-	w.flag("attention-dropout", pick(t.Dropout, "0.1", "0.0"))
-	w.flag("hidden-dropout", pick(t.Dropout, "0.1", "0.0"))
-	o := t.Optimizer
-	w.when(o.StateDType != "fp32" || o.Offload && !w.mindspeed, "use-precision-aware-optimizer")
-	if o.StateDType != "fp32" {
-		w.flag("exp-avg-dtype", o.StateDType)
-		w.flag("exp-avg-sq-dtype", o.StateDType)
+}
+
+func writeOptimizer(w *Writer) {
+	o := w.Training.Optimizer
+	w.When(o.Offload || o.Master == "remainder", "use-precision-aware-optimizer")
+	w.When(o.Offload, "optimizer-cpu-offload")
+}
+
+func writeExchanges(w *Writer) {
+	p := &w.Parallel
+	if p.CP > 1 {
+		w.Flag("cp-comm-type", pick(p.CPExchange == "alltoall", "a2a", "p2p"))
 	}
-	w.when(o.Offload, pick(w.mindspeed, "swap-optimizer", "optimizer-cpu-offload"))
+	if p.ZeRO > 1 {
+		w.Flag("use-megatron-fsdp")
+		w.Need("ckpt-format", "fsdp_dtensor")
+		if w.Training.GradDType == "fp32" { // its default is the weights' type
+			w.Flag("megatron-fsdp-main-grads-dtype", "fp32")
+		}
+	}
+	if dispatch := w.Passes.Dispatch.Value; w.Model.MoE != nil && (dispatch == "deepep" || dispatch == "hybridep") {
+		w.Flag("moe-token-dispatcher-type", "flex")
+		w.Flag("moe-flex-dispatcher-backend", dispatch)
+	}
+}
+
+func writeSwap(w *Writer) {
+	swap, _ := framework.PatternOf(w.Job, w.Passes.Swap.Value)
+	if swap.Modules == 0 {
+		return
+	}
+	w.Flag("fine-grained-activation-offloading")
+	w.Flag("offload-modules", slices.Concat(
+		pick(swap.Modules&spec.Attention != 0, []any{"core_attn"}, nil),
+		pick(swap.Modules&spec.Activation != 0, []any{"moe_act"}, nil))...)
+	w.Env("NVTE_CPU_OFFLOAD_V1=1")
 }

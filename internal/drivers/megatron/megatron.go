@@ -8,8 +8,8 @@ import "github.com/pipec-dev/pipec/internal/drivers/launch"
 var Driver = launch.Driver{
 	Name:   "megatron",
 	Detect: func(l *launch.Launch) bool { return l.Doc == nil },
-	Import: func(l *launch.Launch) { Translate(l, false) },
-	Export: func(p launch.Plan) (*launch.Exported, error) { return Export(p.Job, "megatron") },
+	Import: Own.Import,
+	Export: Own.Export,
 }
 
 // FieldNames renames the fields of Megatron Core's configs to the arguments that set them, as launch.Rename takes it.

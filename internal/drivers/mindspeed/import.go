@@ -10,7 +10,7 @@ import (
 )
 
 // Driver is MindSpeed's.
-var Driver = launch.Driver{Name: "mindspeed", Detect: detect, Import: translate, Export: export}
+var Driver = launch.Driver{Name: "mindspeed", Detect: detect, Import: dialect.Import, Export: dialect.Export}
 
 var ownFlags = strings.Fields(`noop_layers num_layer_list use_fused_rmsnorm use_fused_swiglu use_fused_rotary_pos_emb moe_fb_overlap
 	schedules_method context_parallel_algo moe_permutation_async_comm use_ascend_coc use_ascend_mc2 swap_attention moe_tp_extend_ep

@@ -1,0 +1,148 @@
+package framework
+
+import (
+	"embed"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"mvdan.cc/sh/v3/shell"
+)
+
+// flagFiles list every flag of a framework's parser, with its count of values as argparse
+// writes it and its choices. They were printed by the parsers at the commits of the table.
+//
+//go:embed flags/*.tsv
+var flagFiles embed.FS
+
+type flagRow struct {
+	count   string
+	choices []string
+}
+
+var flagTables = sync.OnceValue(func() map[string]map[string]flagRow {
+	tables := map[string]map[string]flagRow{}
+	for _, name := range Names {
+		data, _ := flagFiles.ReadFile("flags/" + name + ".tsv") // absent for a framework that takes no flags
+		tables[name] = map[string]flagRow{}
+		for line := range strings.Lines(string(data)) {
+			if cells := strings.Split(line, "\t"); strings.HasPrefix(line, "--") {
+				tables[name][cells[0]] = flagRow{cells[1], strings.Fields(cells[2])}
+			}
+		}
+	}
+	return tables
+})
+
+// Words splits one of a launch's flags into the flag and its values, as a shell would. A variable stays as it is written.
+func Words(flag string) []string {
+	words, err := shell.Fields(flag, func(name string) string {
+		if name == "IFS" {
+			return ""
+		}
+		return "${" + name + "}"
+	})
+	if err != nil || len(words) == 0 {
+		return []string{flag}
+	}
+	return words
+}
+
+// ValueCount is how many values a flag takes, as argparse writes it: a number, + or *. It is "" if the framework has no such flag.
+func ValueCount(name, flag string) string { return flagTables()[name][flag].count }
+
+// FlagFault returns why a framework's parser refuses a flag with its values, or "".
+func FlagFault(name string, words []string) string {
+	table, flag, values := flagTables()[name], words[0], words[1:]
+	row, known := table[flag]
+	if !known {
+		var longer []string // argparse takes any prefix that names one flag
+		for other := range table {
+			if strings.HasPrefix(other, flag) {
+				longer = append(longer, other)
+			}
+		}
+		if len(longer) != 1 {
+			return "has no flag " + flag
+		}
+		row = table[longer[0]]
+	}
+	if count, err := strconv.Atoi(row.count); err == nil && count != len(values) || row.count == "+" && len(values) == 0 {
+		return fmt.Sprintf("does not take %s with %d values", flag, len(values))
+	}
+	for _, value := range values {
+		if len(row.choices) > 0 && !slices.Contains(row.choices, value) && !strings.Contains(value, "$") {
+			return fmt.Sprintf("takes only %s for %s, not %s", strings.Join(row.choices, ", "), flag, value)
+		}
+	}
+	return ""
+}
+
+// launched reports whether the job came from flags for this framework.
+func (v *view) launched() bool { return v.Launch != nil && v.Launch.Format == v.name }
+
+// passes reports whether the job's launch has a flag that no key holds.
+func (v *view) passes(flag string) bool {
+	return v.launched() && slices.ContainsFunc(v.Launch.Flags, func(f string) bool { return f == flag || strings.HasPrefix(f, flag+" ") })
+}
+
+// omits reports whether the job's launch lacks a flag that an export of its keys alone would have.
+func (v *view) omits(flag string) bool {
+	return v.launched() && slices.Contains(v.Launch.Without, flag)
+}
+
+// flagFaults lists what the parser refuses in the launch's flags. It says nothing of a run
+// that was measured, or whose release is older than the tables: its parser was another.
+func (v *view) flagFaults() string {
+	if !v.launched() || v.Measured.StepTime > 0 || v.release != "" && v.release < flagsRelease {
+		return ""
+	}
+	var faults, unknown []string
+	for _, flag := range v.Launch.Flags {
+		fault := FlagFault(v.name, Words(flag))
+		if flag, ok := strings.CutPrefix(fault, "has no flag "); ok {
+			unknown = append(unknown, flag)
+		} else if fault != "" {
+			faults = append(faults, fault)
+		}
+	}
+	if unknown != nil {
+		faults = append(faults, "has no flag "+strings.Join(unknown, " or "))
+	}
+	return strings.Join(faults, "; it ")
+}
+
+// flagsRelease is the first month for which the tables of flags are taken to hold.
+const flagsRelease = "2026-07"
+
+var launchLimits = []limit{{
+	of: megatronFamily, key: "launch.flags", source: megatronArguments,
+	when:   func(v *view) bool { return v.flagFaults() != "" },
+	reason: "{flag faults} (as of {commits})",
+}, {
+	of: megatron, key: "launch.flags", source: megatronArguments + ":1380",
+	when:   func(v *view) bool { return v.passes("--moe-grouped-gemm") && v.moe && !v.groupsExperts() },
+	reason: "has --moe-grouped-gemm only from Ampere on",
+}, {
+	of: mindspeed, key: "launch.flags", source: megatronArguments + ":713, core_v0.12.1",
+	when:   func(v *view) bool { return v.passes("--moe-grouped-gemm") && !v.groupsExperts() },
+	reason: "has --moe-grouped-gemm only in bf16",
+}, {
+	of: megatron, key: "launch.without", source: megatronArguments + ":1332",
+	when:   func(v *view) bool { return v.omits("--kv-channels") && v.Model.Hidden%v.Model.Heads != 0 },
+	reason: "needs --kv-channels where hidden does not divide by heads",
+}, {
+	of: mindspeed, key: "launch.without", source: "MindSpeed-LLM pretrain_gpt.py:72", effect: OtherModel,
+	when:   func(v *view) bool { return v.omits("--spec") },
+	reason: "builds no MLA, query and key norms, shared-expert gate or sandwich norms without a --spec that has them",
+}, {
+	of: mindspeed, key: "launch.without", source: megatronArguments + ":560, core_v0.12.1",
+	when:   func(v *view) bool { return v.omits("--no-gradient-accumulation-fusion") && v.Parallel.ZeRO > 1 },
+	reason: "shards gradients only with --no-gradient-accumulation-fusion",
+}, {
+	of: mindspeed, key: "launch.without", source: mindspeedFB,
+	when:   func(v *view) bool { return v.omits("--moe-grouped-gemm") && v.weaves() },
+	reason: "needs --moe-grouped-gemm for the fb overlap",
+}}
