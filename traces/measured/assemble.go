@@ -112,7 +112,11 @@ func (a *assembler) gather(files []*record.File) error {
 	for _, p := range a.parts {
 		if p.ID < 0 {
 			p.ID, next = next, next+1
-			if len(a.parts) > 1 {
+			if p.file.Format == record.Nsight && len(files) == 1 {
+				continue
+			} else if p.file.Format == record.Nsight {
+				a.note("Nsight Systems records no ranks, so the devices are numbered in the order of their files, and of their ids in a file")
+			} else if len(a.parts) > 1 {
 				a.note(fmt.Sprintf("%s does not say which rank it is, and is taken as rank %d", text.Printable(p.file.Path), p.ID))
 			}
 		}
@@ -169,6 +173,9 @@ func (a *assembler) addRank(parts []part) error {
 	for _, p := range parts {
 		a.addSpans(p, lanes)
 		addTallies(regions, p.Regions)
+		for _, s := range p.Sums {
+			a.Sums = append(a.Sums, Sums{len(a.Ranks), s.Step, s.Compute, s.Comm, s.Exposed, s.Idle})
+		}
 		for _, action := range p.Actions {
 			action.Start, action.End = action.Start+p.Origin-a.origin, action.End+p.Origin-a.origin
 			rank.Actions = append(rank.Actions, action.Action)
@@ -310,7 +317,7 @@ func (a *assembler) noteMissing(files []*record.File) {
 
 func addTallies(to, from map[string]record.Tally) {
 	for name, t := range from {
-		to[name] = record.Tally{Count: to[name].Count + t.Count, Time: to[name].Time + t.Time}
+		to[name] = to[name].Add(t)
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 
 const maxFiles = 200_000
 
-const formatsHint = "pipec reads the traces of torch.profiler (export_chrome_trace), the Ascend profiler's kernel_details.csv, " +
+const formatsHint = "pipec reads the traces of torch.profiler (export_chrome_trace), the SQLite export of Nsight Systems,\nthe Ascend profiler's database, kernel_details.csv, " +
 	"op_summary and trace_view.json,\nthe tables of StragglerAnalysis and Primus, and a CSV of your own timers with the columns " +
 	"rank, phase, microbatch, start_ms and end_ms.\ndocs/traces.md says how to record each."
 
@@ -72,6 +72,9 @@ func nameOf(paths []string) string {
 
 func (f *found) addFile(path string) error {
 	s, err := sniff(path)
+	if s.foreign != nil {
+		return s.foreign
+	}
 	if err == nil && s.syntax == unknown {
 		return &text.Diagnostic{File: path, Message: "the file is not a trace in a format that pipec knows", Hint: formatsHint}
 	}
@@ -88,6 +91,7 @@ var (
 func (f *found) addFolder(root string) error {
 	var sources []source
 	var others, ascendRuns []string
+	var foreign *text.Diagnostic
 	files := 0
 	// The separator makes the walk follow root if it is a link.
 	err := filepath.WalkDir(root+string(filepath.Separator), func(path string, d fs.DirEntry, err error) error {
@@ -104,29 +108,33 @@ func (f *found) addFolder(root string) error {
 		if s.syntax != unknown {
 			sources = append(sources, s)
 		} else if runOf(path) == "" {
-			others = append(others, text.Printable(d.Name()))
+			others, foreign = append(others, text.Printable(d.Name())), cmp.Or(foreign, s.foreign)
 		}
 		return err
 	})
 	if err != nil {
 		return err
 	}
+	if len(sources) == 0 && foreign != nil {
+		return foreign
+	}
 	if len(sources) == 0 {
 		return &text.Diagnostic{File: root, Message: "the folder holds no trace in a format that pipec knows", Hint: formatsHint}
 	}
+	sources = f.bestViews(sources)
 	read := map[string]bool{}
 	for _, s := range sources {
 		read[runOf(s.path)] = true
 	}
 	for _, run := range ascendRuns {
 		if !read[run] {
-			f.notes = append(f.notes, text.Printable(run)+" has no kernel_details.csv or trace_view.json; torch_npu.profiler.profiler.analyse writes them")
+			f.notes = append(f.notes, text.Printable(run)+" has no kernel_details.csv, database or trace_view.json; torch_npu.profiler.profiler.analyse writes them")
 		}
 	}
 	if len(others) > 0 {
 		f.notes = append(f.notes, "not read, because they are not traces: "+some(others))
 	}
-	f.sources = append(f.sources, f.bestViews(sources)...)
+	f.sources = append(f.sources, sources...)
 	return nil
 }
 
@@ -141,7 +149,7 @@ func runOf(path string) (run string) {
 }
 
 // views are the Ascend profiler's files that hold the same kernels, the most telling first.
-var views = []string{"kernel_details", "op_summary", "trace_view", "msprof_"}
+var views = []string{"ascend_pytorch_profiler", "ascend_mindspore_profiler", "kernel_details", "op_summary", "trace_view", "msprof_", "analysis.db"}
 
 // bestViews keeps one view of each run of the Ascend profiler.
 func (f *found) bestViews(sources []source) []source {
@@ -155,8 +163,12 @@ func (f *found) bestViews(sources []source) []source {
 			best[run] = max(best[run], len(views)-i)
 		}
 	}
+	hasKernels := slices.ContainsFunc(sources, func(s source) bool { return filepath.Base(s.path) != "analysis.db" })
 	return slices.DeleteFunc(sources, func(s source) bool {
 		run, i := view(s)
+		if hasKernels && filepath.Base(s.path) == "analysis.db" {
+			return true
+		}
 		worse := i >= 0 && len(views)-i < best[run]
 		if worse {
 			f.notes = append(f.notes, fmt.Sprintf("%s is not read where %s is there to give the same kernels", views[i], views[len(views)-best[run]]))
@@ -182,9 +194,12 @@ var (
 // identify finds the rank of a file that does not give it: in what the
 // Ascend profiler wrote beside it, or in its name. A device's id is not its rank.
 func identify(f *record.File) int {
+	if len(f.Ranks) > 1 {
+		return record.Unknown // a number in its name is its host's
+	}
 	dir := filepath.Dir(f.Path)
 	names := []string{filepath.Base(f.Path), filepath.Base(dir)}
-	if f.Format == record.Ascend {
+	if f.Format == record.Ascend || f.Format == record.AscendSummary {
 		for _, dir := range []string{dir, filepath.Join(dir, ".."), filepath.Join(dir, "..", "..")} {
 			var meta struct {
 				Args struct {

@@ -1,6 +1,6 @@
 // Package measured reads the traces of real training runs into a timeline.
 //
-// It takes the traces of PyTorch's profiler (Kineto) and of the Ascend profiler, Chrome
+// It takes the traces of PyTorch's profiler (Kineto), Nsight Systems and the Ascend profiler, Chrome
 // traces of pipeline actions, the tables of StragglerAnalysis and Primus, a plain CSV,
 // and pipec's own traces. The format is told from the content, gzipped or not.
 package measured
@@ -23,6 +23,8 @@ import (
 //
 // An op's Kind is one of the IR's where its name tells, and otherwise "other". In a trace that
 // times whole actions the kinds are "action", "send", "receive", "optimizer" and those of collectives.
+// Where the host's launches are recorded, a lane of kind Host holds the device's waits for them: their kind is
+// "launch" and their name the host's operator. A kernel that autograd launched under no marker has the phase Backward.
 type Trace struct {
 	*traces.Timeline
 	Format string
@@ -31,6 +33,13 @@ type Trace struct {
 	Steps   [][]Step
 	Regions [][]Total // the kernels launched under each of the program's annotations, longest first
 	Skipped []Total   // events that fit no class and are not on the timeline, longest first
+	Sums    []Sums    // only where the files have no kernels
+}
+
+// Sums is a profiler's own account of one rank's time in one step.
+type Sums struct {
+	Rank, Step                   int // Rank is an index into the timeline's
+	Compute, Comm, Exposed, Idle time.Duration
 }
 
 // Step is the time that one rank spent on one training step. It holds the

@@ -3,6 +3,7 @@ package measured
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,8 +17,10 @@ import (
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/traces/chrome"
+	"github.com/pipec-dev/pipec/traces/internal/databases"
 	"github.com/pipec-dev/pipec/traces/internal/events"
 	"github.com/pipec-dev/pipec/traces/internal/record"
+	"github.com/pipec-dev/pipec/traces/internal/sqlite"
 	"github.com/pipec-dev/pipec/traces/internal/tables"
 )
 
@@ -30,13 +33,17 @@ const (
 	eventJSON
 	csvTable
 	parquetTable
+	database
 )
 
 // source is a file to read.
 type source struct {
 	path   string
 	size   int64
+	zipped bool
 	syntax syntax
+	// foreign says what a file of unknown syntax is, if that can be told.
+	foreign *text.Diagnostic
 }
 
 const headSize = 64 << 10
@@ -51,16 +58,33 @@ func sniff(path string) (source, error) {
 		switch {
 		case tables.IsParquet(head):
 			s.syntax = parquetTable
+		case sqlite.Is(head):
+			return s.sniffDatabase()
 		case chrome.IsOwn(head):
 			s.syntax = ownJSON
 		case events.Is(head):
 			s.syntax = eventJSON
 		case bytes.IndexByte(head, 0) < 0 && tables.Is(head):
 			s.syntax = csvTable
+		default:
+			s.foreign = nameForeign(path, head)
 		}
 		return nil
 	})
 	return s, err
+}
+
+func (s *source) sniffDatabase() error {
+	if s.zipped {
+		s.foreign = &text.Diagnostic{File: s.path, Message: "the file is a gzipped SQLite database, which cannot be read as a stream", Hint: "Unzip it first, with gunzip."}
+		return nil
+	}
+	if err := databases.Check(s.path); errors.Is(err, databases.ErrForeign) {
+		s.foreign = &text.Diagnostic{File: s.path, Message: err.Error(), Hint: formatsHint}
+	} else {
+		s.syntax = database // damage is for the reader to report
+	}
+	return nil
 }
 
 // open calls use with the file's content, unzipped and in UTF-8.
@@ -78,12 +102,20 @@ func (s *source) open(m *meter, use func(io.Reader) error) error {
 		if err != nil {
 			return fileError(s.path, err)
 		}
-		r = &inflated{r: unzipped, raw: raw}
+		r, s.zipped = &inflated{r: unzipped, raw: raw}, true
 	}
 	return fileError(s.path, use(text.NewReader(r)))
 }
 
 func (s *source) read(f *record.File, m *meter) error {
+	switch {
+	case s.syntax == database:
+		err := databases.Read(m.ctx, s.size, f)
+		m.add(s.size)
+		return fileError(s.path, cmp.Or(err, f.Err()))
+	case s.syntax == parquetTable && s.size > maxParquet:
+		return fileError(s.path, errParquetSize)
+	}
 	return s.open(m, func(r io.Reader) (err error) {
 		switch s.syntax {
 		case parquetTable:
@@ -102,12 +134,15 @@ func (s *source) read(f *record.File, m *meter) error {
 	})
 }
 
-// readParquet reads a whole file into memory, since its index is at its end.
+const maxParquet = 1 << 30
+
+var errParquetSize = fmt.Errorf("a Parquet file is over the limit of %s; save it as CSV, which is read as a stream", units.Bytes(maxParquet))
+
+// readParquet reads a whole file into memory, since its index is at its end. A gzipped one shows its size only then.
 func readParquet(r io.Reader, f *record.File) error {
-	const limit = 1 << 30
-	data, err := io.ReadAll(io.LimitReader(r, limit+1))
-	if len(data) > limit {
-		err = fmt.Errorf("a Parquet file is over the limit of %s; save it as CSV, which is read as a stream", units.Bytes(limit))
+	data, err := io.ReadAll(io.LimitReader(r, maxParquet+1))
+	if len(data) > maxParquet {
+		err = errParquetSize
 	}
 	if err != nil {
 		return err
@@ -159,13 +194,17 @@ func (c *counter) Read(p []byte) (int, error) {
 	if m.ctx.Err() != nil {
 		return n, m.ctx.Err()
 	}
+	m.add(int64(n))
+	return n, err
+}
+
+func (m *meter) add(bytes int64) {
 	if m.report != nil {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.done += int64(n)
+		m.done += bytes
 		m.report(m.done, m.total)
 	}
-	return n, err
 }
 
 // Traces unzip to 10 to 30 times their size; gzip can reach 1,032.

@@ -23,6 +23,7 @@ type Report struct {
 	Kernels      []Total        `json:"kernels"`
 	Kinds        []Total        `json:"kinds"`
 	Annotations  []Total        `json:"annotations"`
+	HostOps      []Total        `json:"host_ops"` // for which devices stood idle
 	Unclassified []Unclassified `json:"unclassified"`
 	Warnings     []string       `json:"warnings"`
 }
@@ -54,6 +55,8 @@ type Times struct {
 	// Aside is the optimizer and garbage collection in a table of actions,
 	// and waits for the host in a simulated trace. It is in none of the above but Idle.
 	Aside float64 `json:"aside_s"`
+	// HostWait is the part of Idle in which the host had not yet launched the next kernel.
+	HostWait float64 `json:"host_wait_s"`
 }
 
 // Total is the summed time of the events of one name, over all ranks.
@@ -90,7 +93,7 @@ func New(tr *measured.Trace, top int) *Report {
 		r.Excess = byCompute[0].Compute/median - 1
 	}
 	r.total(tr)
-	r.Kernels = r.Kernels[:min(top, len(r.Kernels))]
+	r.Kernels, r.HostOps = r.Kernels[:min(top, len(r.Kernels))], r.HostOps[:min(top, len(r.HostOps))]
 	return r
 }
 
@@ -119,7 +122,7 @@ func (r *Report) total(tr *measured.Trace) {
 		comm bool
 	}
 	uses := make([]use, len(tr.Ops))
-	kernels, kinds, regions, unknown := tally{}, tally{}, tally{}, tally{}
+	kernels, kinds, regions, unknown, hostOps := tally{}, tally{}, tally{}, tally{}, tally{}
 	for i, rank := range tr.Ranks {
 		for _, lane := range rank.Lanes {
 			for _, s := range lane.Spans {
@@ -136,6 +139,10 @@ func (r *Report) total(tr *measured.Trace) {
 		if u.Count == 0 {
 			continue
 		}
+		if op.Kind == launch {
+			hostOps.add(op.Name, "", u.Count, u.Time)
+			continue
+		}
 		kernels.add(op.Module(), op.Kind, u.Count, u.Time)
 		kinds.add(op.Kind, "", u.Count, u.Time)
 		if op.Kind == "other" && u.comm {
@@ -148,6 +155,7 @@ func (r *Report) total(tr *measured.Trace) {
 		unknown.add(s.Name, "nothing", s.Count, s.Time)
 	}
 	r.Kernels, r.Kinds, r.Annotations, r.Unclassified = kernels.longestFirst(), kinds.longestFirst(), regions.longestFirst(), []Unclassified{}
+	r.HostOps = hostOps.longestFirst()
 	for _, t := range unknown.longestFirst() {
 		r.Unclassified = append(r.Unclassified, Unclassified{Total{t.Name, "", t.Count, t.Time}, t.Kind})
 	}

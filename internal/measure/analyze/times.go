@@ -10,6 +10,9 @@ import (
 
 const forever time.Duration = math.MaxInt64
 
+// launch is the kind of a measured wait for the host.
+const launch = "launch"
+
 // cover is the time that at least one interval covers, given intervals in order of their start.
 type cover struct{ length, end time.Duration }
 
@@ -21,11 +24,14 @@ func (c *cover) add(s *traces.Span) {
 
 // measure returns the times of the spans of a rank that start in a window.
 func measure(t *traces.Timeline, rank int, from, until time.Duration) Times {
-	var compute, comm, pipeline, work, all, aside cover
+	var compute, comm, pipeline, work, all, aside, host cover
 	first := forever
 	inOrder(t.Ranks[rank].Lanes, from, until, func(s *traces.Span, kind traces.LaneKind) {
 		op := &t.Ops[s.Op]
 		switch {
+		case op.Kind == launch:
+			host.add(s)
+			return
 		case kind == traces.Host || op.Kind == "optimizer":
 			aside.add(s)
 			return
@@ -46,7 +52,7 @@ func measure(t *traces.Timeline, rank int, from, until time.Duration) Times {
 	times := Times{
 		Span: span.Seconds(), Compute: compute.length.Seconds(), Comm: comm.length.Seconds(), Exposed: exposed.Seconds(),
 		Copy: (all.length - work.length).Seconds(), Idle: (span - all.length).Seconds(),
-		Pipeline: pipeline.length.Seconds(), Aside: aside.length.Seconds(),
+		Pipeline: pipeline.length.Seconds(), Aside: aside.length.Seconds(), HostWait: host.length.Seconds(),
 	}
 	if comm.length > 0 {
 		times.Overlap = float64(comm.length-exposed) / float64(comm.length)

@@ -75,7 +75,7 @@ func (p *Pipeline) gather(rank int, window interval) worker {
 			switch {
 			case op.Phase == traces.Update:
 				chores = append(chores, newChore(op, lane.Kind, at))
-			case op.Phase == traces.Other && op.Stage < 0 && lane.Kind != traces.Host:
+			case op.Stage < 0 && (op.Phase == traces.Other || lane.Kind == traces.Compute) && lane.Kind != traces.Host:
 				unmarked = max(unmarked, s.End)
 			case op.Traffic != traces.PP || op.Stage < 0:
 			case lane.Kind == traces.Receive:

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pipec-dev/pipec/internal/base/units"
+	"github.com/pipec-dev/pipec/traces/internal/host"
 	"github.com/pipec-dev/pipec/traces/internal/record"
 )
 
@@ -51,7 +52,7 @@ func isControl(kind string, name []byte) bool {
 func (r *reader) finishAscend() {
 	f := r.file
 	f.Format = record.Ascend
-	marks := sortAnnotations(r.kineto.annotations)
+	marks := host.Sort(r.kineto.annotations)
 	rank := f.Rank(record.Unknown)
 	ops := map[task]int32{}
 	for t := range r.ascend.tasks.All() {
@@ -67,7 +68,7 @@ func (r *reader) finishAscend() {
 		if f.Ops[id].Class != record.Comm {
 			lane = "stream " + r.strings[t.tid]
 		}
-		rank.Add(record.Event{Start: t.start, End: t.end, Work: record.NoWork, Op: id, Step: marks.step(t.start), Lane: rank.Lane(lane)})
+		rank.Add(record.Event{Start: t.start, End: t.end, Work: record.NoWork, Op: id, Step: marks.Step(t.start), Lane: rank.Lane(lane)})
 	}
 	if n := r.ascend.control; n > 0 {
 		f.Notef("%s waits, signals, copies and steps of collectives on the hardware streams are left out, as in the profiler's own summary", units.Int(n))

@@ -32,6 +32,7 @@ type args struct {
 	label                           []byte // of a process or a thread
 	correlation                     []byte
 	elements, outputs, dtype, group []byte // of a collective
+	communicator                    []byte
 	task                            []byte
 	step, stage, chunk, position    []byte
 	microbatch                      []byte
@@ -83,6 +84,8 @@ func (a *args) parse(s *scan.Scanner) {
 			a.dtype = value
 		case "Group size":
 			a.group = value
+		case "Process Group Name":
+			a.communicator = value
 		case "Task Type":
 			a.task = value
 		case "step", "iteration":

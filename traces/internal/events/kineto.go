@@ -2,13 +2,11 @@ package events
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/pipec-dev/pipec/traces"
+	"github.com/pipec-dev/pipec/traces/internal/host"
 	"github.com/pipec-dev/pipec/traces/internal/record"
 )
 
@@ -20,9 +18,8 @@ type kineto struct {
 	device      *record.Rank
 	lanes       map[thread]uint16
 	ops         map[kernel]int32
-	launchedBy  record.List[int64] // the correlation of each event of device
 	launches    record.List[launch]
-	annotations []annotation
+	annotations []host.Annotation
 
 	operators record.List[operator] // the outermost, which are the work of a run on CPUs
 	latest    map[thread]operator
@@ -30,13 +27,14 @@ type kineto struct {
 
 // kernel is what tells one op of a device from another.
 type kernel struct {
-	name, group int32
-	bytes       int64
-	copies      bool
+	name, group  int32
+	communicator int32
+	bytes        int64
+	copies       bool
 }
 
 type launch struct {
-	correlation int64
+	correlation int32
 	at          time.Duration
 }
 
@@ -52,16 +50,16 @@ func (r *reader) addKineto(e *event) bool {
 	k := &r.kineto
 	switch string(e.cat) {
 	case "cpu_op", "Operator":
-		if bytes.HasPrefix(e.name, []byte(stepPrefix)) {
+		if bytes.HasPrefix(e.name, []byte(host.StepPrefix)) {
 			r.addAnnotation(e)
-		} else if k.device == nil {
+		} else {
 			r.addOperator(e)
 		}
 	case "user_annotation":
 		r.addAnnotation(e)
 	case "cuda_runtime", "cuda_driver", "Runtime", "hip_runtime":
 		if id := record.Index(e.correlation); id >= 0 {
-			k.launches.Append(launch{int64(id), e.start})
+			k.launches.Append(launch{int32(id), e.start})
 		}
 	case "kernel", "Kernel":
 		r.addKernel(e, false)
@@ -76,7 +74,7 @@ func (r *reader) addKineto(e *event) bool {
 }
 
 func (r *reader) addAnnotation(e *event) {
-	r.kineto.annotations = append(r.kineto.annotations, annotation{start: e.start, end: e.end, name: r.strings[r.intern(e.name)]})
+	r.kineto.annotations = append(r.kineto.annotations, host.Annotation{Start: e.start, End: e.end, Name: r.strings[r.intern(e.name)]})
 }
 
 func (r *reader) addOperator(e *event) {
@@ -96,7 +94,6 @@ func (r *reader) addKernel(e *event, copies bool) {
 	k := &r.kineto
 	if k.device == nil {
 		k.device, k.lanes, k.ops = r.file.Rank(record.Unknown), map[thread]uint16{}, map[kernel]int32{}
-		k.operators = record.List[operator]{}
 	}
 	t := r.thread(e)
 	lane, ok := k.lanes[t]
@@ -104,21 +101,23 @@ func (r *reader) addKernel(e *event, copies bool) {
 		lane = k.device.Lane(r.streamName(t))
 		k.lanes[t] = lane
 	}
-	key := kernel{name: r.intern(e.name), group: int32(record.Index(e.group)), bytes: e.bytes(), copies: copies}
+	key := kernel{name: r.intern(e.name), group: int32(record.Index(e.group)), communicator: int32(record.Index(e.communicator)), bytes: e.bytes(), copies: copies}
 	id, ok := k.ops[key]
 	if !ok {
 		op := r.file.Rules.Kernel(r.strings[key.name])
 		if copies {
-			op, _ = r.file.Rules.Apply(record.Op{Name: op.Name, Kind: "copy", Class: record.Copy})
+			op = r.file.Rules.Copy(op.Name)
 		}
 		if op.Bytes = key.bytes; key.group > 0 {
 			op.Shape = fmt.Sprintf("%d ranks", key.group)
 		}
+		if key.group > 0 && key.communicator >= 0 {
+			op.Shape = fmt.Sprintf("group %d of %s", key.communicator, op.Shape)
+		}
 		id = r.file.Op(op)
 		k.ops[key] = id
 	}
-	k.device.Add(record.Event{Start: e.start, End: e.end, Work: record.NoWork, Op: id, Step: record.Unknown, Lane: lane})
-	k.launchedBy.Append(int64(record.Index(e.correlation)))
+	k.device.Add(record.Event{Start: e.start, End: e.end, Work: record.NoWork, Op: id, Step: int32(record.Index(e.correlation)), Lane: lane})
 }
 
 func (r *reader) streamName(t thread) string {
@@ -146,14 +145,14 @@ func (r *reader) finishKineto() {
 	for _, s := range r.staged.slices {
 		r.file.Skip(r.strings[s.name], s.end-s.start)
 	}
-	marks := sortAnnotations(k.annotations)
+	marks := host.Sort(k.annotations)
 	rank := r.file.Rank(record.Unknown)
 	rank.ID, rank.Origin = k.rank, k.origin
 	switch {
 	case k.device != nil:
 		r.file.Format = "PyTorch Kineto"
-		r.attribute(rank, marks)
-	case len(marks.actions) > 0:
+		r.joinHost(rank, marks)
+	case len(marks.Actions) > 0:
 		r.file.Format = record.KinetoCPU
 		r.addMarkedCPU(rank, marks)
 	default:
@@ -162,88 +161,25 @@ func (r *reader) finishKineto() {
 	}
 }
 
-// attribute gives each kernel the step, the action and the annotation under which it was launched.
-// It looks across threads, because autograd launches from one that has no annotations.
-func (r *reader) attribute(rank *record.Rank, marks *marks) {
-	launched := r.kineto.launchTimes()
-	rank.Regions = map[string]record.Tally{}
-	actions := make([]record.Action, len(marks.actions))
-	i := 0
-	for e := range rank.Events.All() {
-		at, known := launched[i], launched[i] != never
-		if i++; !known {
-			e.Step = marks.step(e.Start)
-			continue
-		}
-		e.Step = marks.step(at)
-		op := r.file.Ops[e.Op]
-		if j := marks.regions.holding(at); j >= 0 && op.Class != record.Copy {
-			name := marks.regions[j].name
-			rank.Regions[name] = rank.Regions[name].Plus(e.End - e.Start)
-			// NCCL runs an all-to-all as its SendRecv kernel.
-			if op.Kind == "send_recv" && strings.HasPrefix(name, "nccl:") && record.CommKind(name[5:]) == "all_to_all" {
-				op.Kind = "all_to_all"
-				e.Op = r.file.Op(op)
-			}
-		}
-		j := marks.actions.holding(at)
-		if j < 0 {
-			continue
-		}
-		switch m := marks.actions[j].marker; {
-		case m.kind != record.Whole && op.Class == record.Comm:
-			op.Kind, op.Traffic = m.kind, traces.PP
-			e.Op, e.Work = r.file.Op(op), m.on(rank.ID)
-		case m.kind == record.Whole:
-			e.Work = m.on(rank.ID)
-			if a := &actions[j]; op.Class == record.Compute && a.Phase == traces.Other {
-				*a = record.Action{Action: traces.Action{Start: e.Start, End: e.End, Work: e.Work, With: m.with}, Step: e.Step}
-			} else if op.Class == record.Compute {
-				a.Start, a.End = min(a.Start, e.Start), max(a.End, e.End)
-			}
-		}
-	}
-	rank.Actions = fillEmpty(actions, marks, rank.ID)
-}
-
-// fillEmpty keeps the actions that compute. One that launched no kernel,
-// as the first stage's dx does not, takes no time where the one before it ended.
-func fillEmpty(actions []record.Action, marks *marks, rank int) []record.Action {
-	var kept []record.Action
-	for j, a := range actions {
-		mark := marks.actions[j]
-		if mark.kind != record.Whole {
-			continue
-		}
-		if a.Phase == traces.Other {
-			a.Work, a.With, a.Step, a.Start = mark.on(rank), mark.with, marks.step(mark.start), mark.start
-			if n := len(kept); n > 0 {
-				a.Start = max(a.Start, kept[n-1].End)
-			}
-			a.End = a.Start
-		}
-		kept = append(kept, a)
-	}
-	return kept
-}
-
-const never time.Duration = -1 << 63
-
-// launchTimes returns when the host launched each event of the device, or never.
-func (k *kineto) launchTimes() []time.Duration {
-	times := make([]time.Duration, 0, k.launchedBy.Len())
-	launches := make([]launch, 0, k.launches.Len())
+// joinHost shows the device what its host did.
+func (r *reader) joinHost(rank *record.Rank, marks *host.Marks) {
+	k := &r.kineto
+	device := host.NewDevice(r.file, rank)
 	for l := range k.launches.All() {
-		launches = append(launches, *l)
+		device.Launched(l.correlation, l.at)
 	}
-	slices.SortFunc(launches, func(a, b launch) int { return cmp.Compare(a.correlation, b.correlation) })
-	for id := range k.launchedBy.All() {
-		at := never
-		if i, ok := slices.BinarySearchFunc(launches, *id, func(l launch, id int64) int { return cmp.Compare(l.correlation, id) }); ok {
-			at = launches[i].at
+	labels := map[string]*host.Label{}
+	add := func(name string, start, end time.Duration) {
+		if labels[name] == nil {
+			labels[name] = host.NewLabel(name)
 		}
-		times = append(times, at)
+		device.Range(labels[name], start, end)
 	}
-	k.launches, k.launchedBy = record.List[launch]{}, record.List[int64]{}
-	return times
+	for o := range k.operators.All() {
+		add(r.strings[o.name], o.start, o.end)
+	}
+	for _, a := range marks.Regions {
+		add(a.Name, a.Start, a.End)
+	}
+	device.Finish(marks)
 }

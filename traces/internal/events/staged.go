@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/pipec-dev/pipec/traces/internal/host"
 	"github.com/pipec-dev/pipec/traces/internal/record"
 )
 
@@ -81,7 +82,7 @@ func (r *reader) addSlice(s slice) {
 // parseName reads a verb, or an action such as 2F5. It returns nil for anything else.
 func parseName(name string) *naming {
 	n := &naming{stage: record.Unknown, microbatch: record.Unknown}
-	if m := csvMarker.FindStringSubmatch(name); m != nil {
+	if m := host.ActionName.FindStringSubmatch(name); m != nil {
 		name, n.stage, n.microbatch = m[2], record.Index(m[1]), record.Index(m[3])
 	}
 	var ok bool

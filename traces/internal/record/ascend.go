@@ -14,8 +14,12 @@ func (rules Rules) AscendKernel(name, opType string) Op {
 	}
 	if op.Class == Comm {
 		// hcom_allReduce__GROUP_SEQUENCE_N: every call has a name of its own.
-		op.Name, _, _ = strings.Cut(name, "__")
-		if op.Kind == "send_recv" || op.Kind == Send || op.Kind == Receive {
+		var call string
+		op.Name, call, _ = strings.Cut(name, "__")
+		if group, _, numbered := strings.Cut(call, "_"); numbered {
+			op.Shape = "group " + group
+		}
+		if op.Kind == SendReceive || op.Kind == Send || op.Kind == Receive {
 			op.Traffic = traces.PP
 		}
 		return op
@@ -25,6 +29,32 @@ func (rules Rules) AscendKernel(name, opType string) Op {
 		op.Kind = kind
 	}
 	return op
+}
+
+// AscendColumns is a kernel's name and type, then the shapes and the data types of its inputs and of its outputs.
+type AscendColumns [6]string
+
+// AscendRow describes a kernel of the Ascend profiler's tables.
+func (rules Rules) AscendRow(c AscendColumns) Op {
+	op := rules.AscendKernel(c[0], c[1])
+	if in, out := c[2], c[4]; in != "" && in != "N/A" && op.Class != Comm {
+		op.Shape, op.Bytes = in+" -> "+out, tensorBytes(in, c[3])+tensorBytes(out, c[5])
+	}
+	return op
+}
+
+// tensorBytes is the size of tensors given as "4096,1024;1024" and "DT_BF16;FLOAT".
+func tensorBytes(shapes, types string) (total int64) {
+	for shape := range strings.SplitSeq(shapes, ";") {
+		var dtype string
+		dtype, types, _ = strings.Cut(types, ";")
+		size := Width(dtype)
+		for dim := range strings.SplitSeq(shape, ",") {
+			size *= int64(max(Index(dim), 0))
+		}
+		total += size
+	}
+	return max(total, 0)
 }
 
 // Width returns the bytes in an element of a type, as PyTorch or CANN names it, or 0.

@@ -24,12 +24,14 @@ const (
 
 // Kinds of op that readers and their callers agree on. The others are the IR's.
 const (
-	Other     = "other" // a kernel that no rule knows
-	Whole     = "action"
-	Send      = "send"
-	Receive   = "receive"
-	Post      = "post" // hands a send or a receive to the library, and does not wait for it
-	Optimizer = "optimizer"
+	Other       = "other" // a kernel that no rule knows
+	Whole       = "action"
+	Send        = "send"
+	Receive     = "receive"
+	SendReceive = "send_recv" // a batch of both, which may also be an all-to-all or a step of ring attention
+	Launch      = "launch"    // the device is idle until its host launches the next kernel
+	Post        = "post"      // hands a send or a receive to the library, and does not wait for it
+	Optimizer   = "optimizer"
 )
 
 // kind is a kind of op, and the pieces of a lower-case name that give it away.
@@ -40,20 +42,26 @@ type kind struct {
 
 // libraries are the pieces that mark a kernel as communication.
 var libraries = []string{
-	"nccl", "rccl", "mscclpp", "hcom_", "gloo:", "dpsk::ep::internode::", "dpsk::ep::intranode::",
-	"deep_ep::internode", "deep_ep::intranode",
+	"nccl", "rccl", "mscclpp", "hcom_", "gloo:", "nvshmemi_", "_on_stream_kernel",
+	"multimem_", "one_shot_all_reduce", "two_shot_all_reduce", "ag_nvl_kernel",
 }
+
+// expertTransfer matches the kernels with which DeepEP and HybridEP move tokens. Their others
+// (epilogues, scans, permutes and the layout) work on one device, and are compute.
+var expertTransfer = regexp.MustCompile(`^[^<(]*(?:(?:dpsk::ep|deep_ep)::(?:legacy::)?(?:inter|intra)node` +
+	`|deep_ep::elastic::(?:(?:hybrid_)?(?:dispatch|combine)|barrier|pp_send|pp_recv)_impl` +
+	`|hybrid_ep::(?:dispatch|combine|device_sync|rdma_sync)_kernel)`)
 
 // In both tables the first match wins.
 var (
 	commKinds = []kind{
-		{"reduce_scatter", []string{"reducescatter", "reduce_scatter"}},
+		{"reduce_scatter", []string{"reducescatter", "reduce_scatter", "_rr_rs", "_rw_rs"}},
 		{"all_reduce", []string{"allreduce", "all_reduce"}},
-		{"all_gather", []string{"allgather", "all_gather"}},
-		{"all_to_all", []string{"alltoall", "all_to_all", "internode", "intranode"}},
+		{"all_gather", []string{"allgather", "all_gather", "_rr_ag", "_rw_ag", "ag_nvl", "fcollect"}},
+		{"all_to_all", []string{"alltoall", "all_to_all", "internode", "intranode", "dispatch_", "combine_"}},
 		{"broadcast", []string{"broadcast"}},
-		{"barrier", []string{"barrier"}},
-		{"send_recv", []string{"sendrecv"}},
+		{"barrier", []string{"barrier", "_sync_kernel"}},
+		{SendReceive, []string{"sendrecv"}},
 		{Send, []string{"send"}},
 		{Receive, []string{"recv", "receive"}},
 	}
@@ -148,17 +156,31 @@ func (rules Rules) Apply(op Op) (Op, bool) {
 	return op, false
 }
 
+// Copy classifies a copy or a fill of memory.
+func (rules Rules) Copy(name string) Op {
+	op, _ := rules.Apply(Op{Name: name, Kind: "copy", Class: Copy})
+	return op
+}
+
 // Kernel classifies a kernel by its name.
 func (rules Rules) Kernel(name string) Op {
 	op, ruled := rules.Apply(Op{Name: name})
 	lower := strings.ToLower(name)
 	switch {
 	case ruled:
+	case expertTransfer.MatchString(lower):
+		function := expertTransfer.FindString(lower) // its arguments' names say nothing
+		op.Class, op.Kind, op.Traffic = Comm, find(commKinds, function), traces.EP
+		if op.Kind == Send || op.Kind == Receive {
+			op.Traffic = traces.PP
+		}
+	case strings.Contains(lower, "userbuffers_"):
+		op.Class, op.Kind, op.Traffic = Comm, find(commKinds, lower), traces.TP
+		if op.Kind == Other && strings.Contains(lower, "sum_inplace") {
+			op.Kind = "all_reduce"
+		}
 	case containsAny(lower, libraries):
 		op.Class, op.Kind = Comm, find(commKinds, lower)
-		if containsAny(lower, []string{"internode", "intranode"}) {
-			op.Traffic = traces.EP
-		}
 	default:
 		op.Kind = find(computeKinds, lower)
 	}

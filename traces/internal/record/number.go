@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// maxTime is the year 2116 in epoch nanoseconds. The sum of two such times does not overflow.
-const maxTime = 1<<62 - 1
+// MaxTime is the year 2116 in epoch nanoseconds. The sum of two such times does not overflow.
+const MaxTime = 1<<62 - 1
 
 // Time reads a decimal number of units, exactly: a float64 has too
 // few digits for the epoch times in nanoseconds that profilers write.
@@ -17,10 +17,10 @@ func Time[S string | []byte](s S, unit time.Duration) (time.Duration, bool) {
 	for ; i < len(s) && i < 18 && s[i]-'0' < 10; i++ {
 		whole = whole*10 + time.Duration(s[i]-'0')
 	}
-	if i == 18 && len(s) == 19 && s[i]-'0' < 10 && whole < maxTime/10 {
+	if i == 18 && len(s) == 19 && s[i]-'0' < 10 && whole < MaxTime/10 {
 		whole, i = whole*10+time.Duration(s[i]-'0'), 19
 	}
-	if i == 0 || whole >= maxTime/unit {
+	if i == 0 || whole >= MaxTime/unit {
 		return inexactTime(string(s), unit)
 	}
 	t := whole * unit
@@ -49,7 +49,7 @@ func inexactTime(s string, unit time.Duration) (time.Duration, bool) {
 
 // FloatTime converts a number of units, and reports whether it is finite and in range.
 func FloatTime(f float64, unit time.Duration) (time.Duration, bool) {
-	if f = math.Round(f * float64(unit)); math.Abs(f) < maxTime {
+	if f = math.Round(f * float64(unit)); math.Abs(f) < MaxTime {
 		return time.Duration(f), true
 	}
 	return 0, false

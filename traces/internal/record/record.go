@@ -26,9 +26,11 @@ const Unknown = -1
 
 // The formats that more than one package speaks of.
 const (
-	KinetoCPU = "PyTorch Kineto on CPU"
-	Ascend    = "Ascend profiler"
-	Straggler = "StragglerAnalysis"
+	KinetoCPU     = "PyTorch Kineto on CPU"
+	Ascend        = "Ascend profiler"
+	AscendSummary = "Ascend profiler's summary"
+	Nsight        = "Nsight Systems"
+	Straggler     = "StragglerAnalysis"
 )
 
 // File is the content of one file.
@@ -59,6 +61,15 @@ type Tally struct {
 // Plus returns t with one more event.
 func (t Tally) Plus(d time.Duration) Tally { return Tally{t.Count + 1, t.Time + d} }
 
+// Add returns the sum of two tallies.
+func (t Tally) Add(u Tally) Tally { return Tally{t.Count + u.Count, t.Time + u.Time} }
+
+// Sums is a profiler's own account of one step.
+type Sums struct {
+	Step                         int
+	Compute, Comm, Exposed, Idle time.Duration
+}
+
 // Op is what events are instances of.
 type Op struct {
 	Name, Kind, Shape string
@@ -79,6 +90,7 @@ type Rank struct {
 	Position int
 	// Regions is the kernels launched under each of the user's annotations.
 	Regions map[string]Tally
+	Sums    []Sums // where the file has no kernels
 
 	file *File
 }
@@ -86,11 +98,15 @@ type Rank struct {
 // Event is one run of an op.
 type Event struct {
 	Start, End time.Duration
+	Launch     time.Duration // when the host queued it, or Never; only package host sets and reads it
 	traces.Work
 	Op   int32
 	Step int32
 	Lane uint16
 }
+
+// Never is the launch of an event for which none is recorded.
+const Never time.Duration = math.MinInt64
 
 // NoWork is the work of an event that belongs to no stage.
 var NoWork = traces.Work{Stage: Unknown, Microbatch: Unknown}

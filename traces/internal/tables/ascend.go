@@ -22,9 +22,9 @@ func bindAscend(t *text.Table, f *record.File) (func(*cells), error) {
 		t.Column("Input Shapes"), t.Column("Input Data Types"), t.Column("Output Shapes"), t.Column("Output Data Types"),
 	}
 	rank := f.Rank(record.Unknown)
-	ops := map[[len(described)]string]int32{}
+	ops := map[record.AscendColumns]int32{}
 	return func(c *cells) {
-		var key [len(described)]string
+		var key record.AscendColumns
 		for i, column := range described {
 			key[i] = strings.Trim(c.text(column), `"`)
 		}
@@ -33,11 +33,7 @@ func bindAscend(t *text.Table, f *record.File) (func(*cells), error) {
 			for i := range key {
 				key[i] = strings.Clone(key[i]) // or the key would keep its whole row alive
 			}
-			op := f.Rules.AscendKernel(key[0], key[1])
-			if in, out := key[2], key[4]; in != "" && in != "N/A" {
-				op.Shape, op.Bytes = in+" -> "+out, tensorBytes(in, key[3])+tensorBytes(out, key[5])
-			}
-			id = f.Op(op)
+			id = f.Op(f.Rules.AscendRow(key))
 			ops[key] = id
 		}
 		lane := "HCCL"
@@ -56,18 +52,4 @@ func bindAscend(t *text.Table, f *record.File) (func(*cells), error) {
 			c.check(f.Err())
 		}
 	}, nil
-}
-
-// tensorBytes is the size of tensors given as "4096,1024;1024" and "DT_BF16;FLOAT".
-func tensorBytes(shapes, types string) (total int64) {
-	for shape := range strings.SplitSeq(shapes, ";") {
-		var dtype string
-		dtype, types, _ = strings.Cut(types, ";")
-		size := record.Width(dtype)
-		for dim := range strings.SplitSeq(shape, ",") {
-			size *= int64(max(record.Index(dim), 0))
-		}
-		total += size
-	}
-	return max(total, 0)
 }
