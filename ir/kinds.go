@@ -38,7 +38,16 @@ const (
 	Receive // takes no time: it marks where a Send's tensors arrive
 	Sync    // the host waits for the tensors it reads, as it must for an all-to-allv's sizes
 
-	HostAdam // the optimizer's step on the host's processor, for Shape.N parameters
+	HostAdam         // the optimizer's step on the host's processor, for Shape.N parameters
+	Conv             // causal, of each channel apart
+	DeltaRule        // a gated delta net's chunked recurrence
+	ChannelDeltaRule // the same with a decay for each channel: KDA's
+	LinearAttention  // with a fixed decay
+	StateScan        // Mamba-2's
+	SparseAttention  // each query fetches keys of its own
+	IndexScores      // an indexer's, of every earlier key
+	TopK
+	Mix // a weighted sum of streams, or of neighbouring tokens
 )
 
 // kinds has a row for each kind. The launches are assumed. They sum to about 70 for a dense layer's forward and
@@ -63,6 +72,17 @@ var kinds = [...]info.Info{
 	Loss:       {Name: "loss", Class: info.Vector, Price: info.Stream, Launches: 8, Work: 5, Backward: info.Kernel, BackwardWork: 0.2},
 	Adam:       {Name: "adam", Class: info.Vector, Price: info.Stream, Launches: 4, Work: 12, Backward: info.None},
 	Opaque:     {Name: "opaque", Class: info.Vector, Price: info.Free, Backward: info.None},
+
+	// The scans' backward over their forward is flash-linear-attention's on a GB200, for gdn, gla and retention; Mamba's is assumed.
+	DeltaRule:        {Name: "delta_rule", Class: info.Sequence, Price: info.Chunks, Launches: 12, Backward: info.Kernel, SavesInputs: true, BackwardWork: 2.75},
+	ChannelDeltaRule: {Name: "channel_delta_rule", Class: info.Sequence, Price: info.Chunks, Launches: 12, Backward: info.Kernel, SavesInputs: true, BackwardWork: 3.3},
+	LinearAttention:  {Name: "linear_attention", Class: info.Sequence, Price: info.Chunks, Launches: 6, Backward: info.Kernel, SavesInputs: true, BackwardWork: 2.3},
+	StateScan:        {Name: "state_scan", Class: info.Sequence, Price: info.Chunks, Launches: 10, Backward: info.Kernel, SavesInputs: true, BackwardWork: 2.75},
+	SparseAttention:  {Name: "sparse_attention", Class: info.Sequence, Price: info.Sparse, Launches: 4, Backward: info.Kernel, SavesInputs: true, SavesOutput: true, BackwardWork: 2.5},
+	IndexScores:      {Name: "index_scores", Class: info.Sequence, Price: info.Sparse, Launches: 4, Backward: info.None},
+	TopK:             {Name: "top_k", Class: info.Vector, Price: info.Sparse, Launches: 2, Backward: info.None},
+	Conv:             {Name: "conv", Class: info.Vector, Price: info.Stream, Launches: 2, Backward: info.Kernel, SavesInputs: true, BackwardWork: 3},
+	Mix:              {Name: "mix", Class: info.Vector, Price: info.Stream, Launches: 2, Work: 8, Backward: info.Kernel, SavesInputs: true, BackwardWork: 2},
 
 	AllReduce:     {Name: "all_reduce", Class: info.Transfer, Price: info.Wire, Launches: 2, Backward: info.Through},
 	AllGather:     {Name: "all_gather", Class: info.Transfer, Price: info.Wire, Launches: 2, Tiles: true, Backward: info.Reduced},

@@ -45,6 +45,9 @@ var sizeKeys = strings.Fields(`model.layers model.hidden model.heads model.kv_he
 func splits(n, parts int) bool { return parts <= 0 || n%parts == 0 }
 
 func (r *reporter) check() {
+	r.checkPattern()
+	r.checkSections()
+	r.checkImages()
 	units := r.job.Model.Units()
 	limits := limitsOf(units)
 	r.checkModel(units)
@@ -60,7 +63,7 @@ func (r *reporter) check() {
 	r.checkTuning(units)
 	r.checkDocuments()
 	r.checkNumerics()
-	r.checkStages()
+	r.checkStages(units)
 	r.checkCluster()
 }
 
@@ -91,10 +94,10 @@ func (r *reporter) checkModel(units []layers.Unit) {
 	}
 }
 
-// obstacle returns the first size that tp cannot split, or with an all-to-all tp × cp.
-func obstacle(limits []layers.Limit, tp, cp int) (layers.Limit, bool) {
+// obstacle returns the first size that tp cannot split, or where an all-to-all shares it tp × cp.
+func obstacle(limits []layers.Limit, tp, cp int, ring bool) (layers.Limit, bool) {
 	for _, l := range limits {
-		if !splits(l.Size, tp) && (!l.OrFewer || !splits(tp, l.Size)) || l.ByCP && !splits(l.Size, tp*cp) {
+		if !splits(l.Size, tp) && (!l.OrFewer || !splits(tp, l.Size)) || l.ByCP && (l.NoRing || !ring) && !splits(l.Size, tp*cp) {
 			return l, true
 		}
 	}
@@ -103,8 +106,10 @@ func obstacle(limits []layers.Limit, tp, cp int) (layers.Limit, bool) {
 
 func (r *reporter) checkTP(limits []layers.Limit) {
 	tp := r.job.Parallel.TP
-	if l, found := obstacle(limits, tp, 1); found {
-		works := func(n int) bool { _, found := obstacle(limits, n, 1); return !found }
+	if l, found := obstacle(limits, tp, 1, false); found && l.Why != "" {
+		r.errorf(r.blame("parallel.tp", l.Key), "Set tp to 1.", "tp is %d, but %s", tp, l.Why)
+	} else if found {
+		works := func(n int) bool { _, found := obstacle(limits, n, 1, false); return !found }
 		r.errorf(r.blame("parallel.tp", l.Key), offerKey("tp", nearest(tp, r.job.Model.Heads, works)), "%s %d does not divide by tp %d", strings.TrimPrefix(l.Key, "model."), l.Size, tp)
 	}
 }
@@ -131,9 +136,13 @@ func (r *reporter) checkSequence(limits []layers.Limit) {
 		}
 		r.errorf(r.blame("training.seq", "parallel.cp"), strings.Join(append(reasons, offerKey("seq", multiples(t.Seq, parts))), " "), "seq %d does not divide by %d", t.Seq, parts)
 	}
-	works := func(cp int) bool { _, found := obstacle(limits, p.TP, cp); return !found }
-	if l, found := obstacle(limits, p.TP, p.CP); found && !ring && works(1) {
-		r.errorf("parallel.cp", "An all-to-all trades tokens for heads; a ring does not. "+offerKey("cp", nearest(p.CP, l.Size, works)),
+	works := func(cp int) bool { _, found := obstacle(limits, p.TP, cp, ring); return !found }
+	if l, found := obstacle(limits, p.TP, p.CP, ring); found && works(1) {
+		why := "An all-to-all trades tokens for heads; a ring does not. "
+		if l.NoRing {
+			why = "This mixer always trades tokens for heads. "
+		}
+		r.errorf("parallel.cp", why+offerKey("cp", nearest(p.CP, l.Size, works)),
 			"%s %d does not divide by tp %d × cp %d", strings.TrimPrefix(l.Key, "model."), l.Size, p.TP, p.CP)
 	}
 	if t.Seq*t.MicroBatch > maxTokens {
@@ -252,7 +261,7 @@ func (r *reporter) checkRouting() {
 	}
 }
 
-func (r *reporter) checkStages() {
+func (r *reporter) checkStages(units []layers.Unit) {
 	j := r.job
 	p, s, stages := &j.Parallel, j.Passes.Schedule.Value, j.Stages()
 	switch chunks := s.Kind.Chunks(); {
@@ -279,8 +288,12 @@ func (r *reporter) checkStages() {
 	if balance := &j.Passes.Balance; balance.Set && j.Model.Layers > 0 {
 		if balance.Value.Even {
 			r.checkEven(stages)
+			if j.Model.Layers%stages == 0 {
+				r.checkJoins(units, EvenLayout(&j.Model, stages))
+			}
 		} else if len(balance.Value.Layout) > 0 {
 			r.checkLayout(balance.Value.Layout, stages)
+			r.checkJoins(units, balance.Value.Layout)
 		}
 	}
 }

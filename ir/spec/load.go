@@ -11,6 +11,7 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/tree"
+	"github.com/pipec-dev/pipec/ir/spec/internal/huggingface"
 )
 
 // origin is where a job came from. Nothing changes it after loading.
@@ -63,7 +64,7 @@ func parse(name string, data []byte, sets []string, clusterOnly bool) (*Job, err
 		root = &tree.Node{Kind: tree.Map, Pos: root.Pos}
 	case root.Kind != tree.Map:
 		return nil, root.Errorf("A job has the sections model, training, parallel and cluster.", "this is not a job file: expected keys with values, found %s", describe(root))
-	case isHuggingFace(root):
+	case huggingface.Is(root):
 		root = &tree.Node{Kind: tree.Map, Pos: tree.Pos{Source: root.Source}, Items: []*tree.Node{root.Named("model")}}
 	}
 	return load(&origin{root: root, files: new(sync.Map), clusterOnly: clusterOnly}, sets)
@@ -126,7 +127,7 @@ func (j *Job) clone() *Job {
 	c := *j
 	c.Training.unshare()
 	c.Failures = copyOf(j.Failures)
-	c.Model.MLA, c.Model.MoE, c.Costs = copyOf(j.Model.MLA), copyOf(j.Model.MoE), copyOf(j.Costs)
+	c.Model, c.Training.Images, c.Costs = j.Model.clone(), copyOf(j.Training.Images), copyOf(j.Costs)
 	c.Launch = copyOf(j.Launch)
 	c.Cluster.Faults, c.Training.Routing.Counts = slices.Clone(j.Cluster.Faults), slices.Clone(j.Training.Routing.Counts)
 	c.Passes.Balance.Value.Layout = slices.Clone(j.Passes.Balance.Value.Layout)

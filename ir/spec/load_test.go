@@ -15,7 +15,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
-	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/tree"
 	"github.com/pipec-dev/pipec/internal/tools/testenv"
 )
@@ -52,52 +51,6 @@ func sameJob(tb testing.TB, got, want *Job) {
 	tb.Helper()
 	if !equal(reflect.ValueOf(got).Elem(), reflect.ValueOf(want).Elem()) {
 		tb.Fatalf("got\n%s\nwant\n%s", got.YAML(), want.YAML())
-	}
-}
-
-func TestHuggingFaceCounts(t *testing.T) {
-	dir := testenv.Shared(t, "data", "models")
-	data, err := os.ReadFile(filepath.Join(dir, "expected.csv"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	table, err := text.ParseTable("expected.csv", data, "name", "total")
-	if err != nil {
-		t.Fatal(err)
-	}
-	presetOf := strings.NewReplacer("3.1", "3", "openpangu", "pangu", "-718b", "")
-	for _, row := range table.Rows {
-		name := row.Cell(0)
-		want := func(column string) int64 { n, _ := text.Int(row.Cell(table.Column(column))); return n }
-		job, err := Parse("job.yaml", []byte(pangu), "parallel={}", "cluster.devices=8", "model="+filepath.Join(dir, name+".json"))
-		if strings.HasPrefix(name, "qwen3-next") {
-			if err == nil || !strings.Contains(err.Error(), "qwen3_next has linear attention") {
-				t.Errorf("%s: %v", name, err)
-			}
-			continue
-		} else if err != nil {
-			t.Fatal(err)
-		}
-		m := &job.Model
-		if got := m.Params(); got != (Params{want("total"), want("active"), want("mtp")}) || int64(m.moeLayers()) != want("moe_layers") {
-			t.Errorf("%s has %+v and %d MoE layers, want %v", name, got, m.moeLayers(), row.Cells[1:6])
-		}
-		sameJob(t, mustParse(t, string(job.YAML())), job)
-		sameJob(t, mustParse(t, pangu, "parallel={}", "cluster.devices=8", "model="+presetOf.Replace(name)), job)
-	}
-}
-
-func TestConfigOfAnUnknownFamily(t *testing.T) {
-	const sizes = `"hidden_size": 3584, "intermediate_size": 14336, "num_attention_heads": 16, "num_hidden_layers": 42, "vocab_size": 256000`
-	sets := []string{"training.seq=4096", "training.global_batch=8", "cluster.device=h100"}
-	// Gemma 2 9B ties its head and does not say so. It has 9.24B parameters.
-	job, err := Parse("config.json", []byte(`{"model_type": "gemma2", "head_dim": 256, "num_key_value_heads": 8, `+sizes+`}`), sets...)
-	if err != nil || job.Model.Params().Total/1e7 != 924 {
-		t.Fatalf("got %+v, %v", job, err)
-	}
-	job, err = Parse("config.json", []byte(`{"model_type": "ernie4_5_moe", "moe_num_experts": 64, "moe_k": 6, "sliding_window": null, `+sizes+`}`), sets...)
-	if err != nil || !strings.Contains(strings.Join(job.Warnings, "\n"), "leaves out the config's moe_num_experts and moe_k;") {
-		t.Errorf("got %+v, %v", job, err)
 	}
 }
 

@@ -41,6 +41,10 @@ func (j *Job) Tuning() (t graph.Tuning) {
 			t.Frozen |= 1 << kind
 		}
 	}
+	freezes := func(part string) bool {
+		return j.Model.Vision != nil && (j.Training.LoRA != nil || slices.Contains(j.Training.Freeze, "vision") || slices.Contains(j.Training.Freeze, part))
+	}
+	t.FrozenEncoder, t.FrozenProjector = freezes("encoder"), freezes("projector")
 	if lora := j.Training.LoRA; lora != nil {
 		t.Frozen, t.Rank, t.PerExpert = ^uint8(0), lora.Rank, lora.PerExpert
 		for _, word := range lora.Targets {

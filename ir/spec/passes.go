@@ -73,4 +73,7 @@ const (
 	Full       Modules = module.Full
 	Probs      Modules = module.Probs
 	ByOp       Modules = module.ByOp
+	Recurrent  Modules = module.Recurrent // a delta net, KDA, lightning or Mamba mixer, whole
+	GatedNorm  Modules = module.GatedNorm // its last norm
+	Streams    Modules = module.Streams   // the mixing of a wide residual
 )

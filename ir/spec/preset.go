@@ -6,13 +6,13 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/tree"
+	"github.com/pipec-dev/pipec/ir/spec/internal/huggingface"
 )
 
 //go:embed presets
@@ -74,7 +74,7 @@ const maxFromDepth = 8
 // expand lays the keys of n over those of the preset or file that it is from. It
 // returns nil after an error.
 func (d *decoder) expand(key, kind string, n *tree.Node, depth int) *tree.Node {
-	if kind == "model" && isHuggingFace(n) {
+	if kind == "model" && huggingface.Is(n) {
 		return d.fromHuggingFace(key, n)
 	}
 	own := *n
@@ -115,23 +115,19 @@ func (d *decoder) expand(key, kind string, n *tree.Node, depth int) *tree.Node {
 // open returns the preset or the file that from names, or nil after an error.
 func (d *decoder) open(key, kind string, from *tree.Node) *tree.Node {
 	base, err := presetTree(kind, from.Text)
-	if base == nil && err == nil {
-		file := d.locate(from)
-		if info, err := os.Stat(file); err == nil && info.IsDir() && kind == "model" {
-			file = filepath.Join(file, "config.json")
-		} else if err != nil && kind == "model" && hubName.MatchString(from.Text) && !exists(filepath.Dir(file)) && !looksLikePath(filepath.Base(file)) {
-			d.refuse(key, from, "pipec downloads nothing. Save the model's config.json and give its path, or pick a name from pipec presets.",
-				"there is no model preset or file called %s", text.Quote(from.Text))
-			return nil
-		} else if names := presetNames(kind); err != nil && len(names) > 0 && !looksLikePath(from.Text) {
-			d.refuse(key, from, text.Choices(from.Text, names), "there is no %s preset or file called %s", kind, text.Quote(from.Text))
-			return nil
-		}
-		base, err = readOnce(d, file, tree.Parse)
+	switch names := presetNames(kind); {
+	case base != nil || err != nil:
+	case kind == "model":
+		base, err = d.openModel(key, from)
+	case len(names) > 0 && !looksLikePath(from.Text) && !exists(d.locate(from)):
+		d.refuse(key, from, text.Choices(from.Text, names), "there is no %s preset or file called %s", kind, text.Quote(from.Text))
+	default:
+		base, err = readOnce(d, d.locate(from), tree.Parse)
 	}
 	switch {
 	case err != nil:
 		d.include(key, from, err)
+	case base == nil:
 	case base.Kind != tree.Map:
 		d.refuse(key, from, "", "%s holds %s, where keys with values were expected", from.Text, describe(base))
 	default:
@@ -139,9 +135,6 @@ func (d *decoder) open(key, kind string, from *tree.Node) *tree.Node {
 	}
 	return nil
 }
-
-// hubName matches a model's name on Hugging Face, such as Qwen/Qwen3-8B.
-var hubName = regexp.MustCompile(`^\w[\w-]*/[\w.-]+$`)
 
 func looksLikePath(s string) bool {
 	return strings.ContainsAny(s, `/\`) || slices.Contains([]string{".json", ".yaml", ".yml", ".csv"}, strings.ToLower(filepath.Ext(s)))

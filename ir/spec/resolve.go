@@ -69,16 +69,19 @@ func (d *decoder) resolveModel() {
 				"hidden %d does not divide by heads %d", m.Hidden, m.Heads)
 		}
 	}
-	if m.FFN == 0 && m.moeLayers() < m.Layers && !d.given("model.ffn") && !d.failed("model") {
+	if m.FFN == 0 && m.hasDense() && !d.given("model.ffn") && !d.failed("model") {
 		d.errorf("model.ffn", "It is the width of the MLP in layers with no experts.", "model.ffn is missing")
 	}
 	// A config states ffn whether or not it is used, so only a value laid over one is named.
-	if n, experts := d.job.origin.nodes["model.ffn"], d.job.origin.nodes["model.moe.ffn"]; n != nil && experts != nil && n.Source != experts.Source && m.moeLayers() == m.Layers &&
+	if n, experts := d.job.origin.nodes["model.ffn"], d.job.origin.nodes["model.moe.ffn"]; n != nil && experts != nil && n.Source != experts.Source && !m.hasDense() &&
 		(isSetting(n) || n.Source == d.job.origin.root.Source && !isSetting(experts)) {
 		d.noEffect("model.ffn", ": every layer has experts, whose width is model.moe.ffn")
 	}
 	if m.Window == 0 && (len(m.WindowLayers) > 0 || m.WindowChunked) && !d.given("model.window") {
 		d.errorf("model.window", "It is the number of keys that a query of a windowed layer sees.", "model.window is missing")
+	}
+	if v := m.Vision; v != nil && v.Heads > 0 {
+		v.HeadDim = cmp.Or(v.HeadDim, max(1, v.Hidden/v.Heads))
 	}
 	if e := m.MoE; e != nil {
 		if e.SharedFFN > 0 {

@@ -19,8 +19,9 @@ type Training struct {
 	Documents       *Documents `key:"documents" doc:"The lengths packed into each sequence: one length, a list, a file with one a line, or a log-normal draw."`
 	Packing         string     `key:"packing" enum:"first-fit,balanced" default:"first-fit" doc:"With balanced, documents are dealt and micro-batches ordered so that the slowest replica ends soonest."`
 	LoRA            *LoRA      `key:"lora" doc:"Freeze the model and train adapters: their rank, or a mapping."`
-	Freeze          Words      `key:"freeze" enum:"embedding,language" doc:"The parts of the model that are not trained."`
+	Freeze          Words      `key:"freeze" enum:"embedding,language,vision,encoder,projector" doc:"The parts of the model that are not trained. vision is its encoder and its projector."`
 	Routing         Routing    `key:"routing" doc:"How unevenly tokens reach experts."`
+	Images          *Images    `key:"images" doc:"The images in each sequence. Without them a vision encoder is held but not run."`
 }
 
 // Optimizer is Adam or Muon, with its state.

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/pipec-dev/pipec/internal/model/opinfo"
@@ -53,7 +54,7 @@ func (d *deriver) derive(op *ir.Op) {
 	case opinfo.Table:
 		// PyTorch builds the table's whole gradient, zeros included, and adds it to the sum.
 		dw := d.emit(op, op.Kind, op.Name, dy, nil)
-		dw.Phase, dw.Bytes = ir.Dw, op.Bytes+Bytes(op.Params, 2*Half+2*d.GradBits)
+		dw.Phase, dw.Bytes = ir.Dw, cmp.Or(op.BackBytes, op.Bytes+Bytes(op.Params, 2*Half+2*d.GradBits))
 	case opinfo.Gathered:
 		d.transfer(op, ir.AllGather, dy)
 	case opinfo.Reduced:

@@ -4,6 +4,7 @@ package graph
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/pipec-dev/pipec/ir"
 )
@@ -33,6 +34,7 @@ func Bytes(n int64, bits int) int64 { return (n*int64(bits) + 7) / 8 }
 type Config struct {
 	MicroBatch, Seq int
 	Documents       *Documents
+	Images, Patches int // in a sequence, and in an image
 
 	TP, CP           int
 	EP, ETP          int // the devices over which experts are dealt, and that share one
@@ -85,24 +87,54 @@ type Builder struct {
 	modules uint16
 	frozen  bool
 
-	ids []ir.TensorID // the block from which ops' lists are cut
+	kept map[string][]Value
+	ids  []ir.TensorID // the block from which ops' lists are cut
 }
 
 // New returns the builder of a stage's graph, with room for so many ops.
 func New(c *Config, stage, room int) *Builder {
-	b := &Builder{Config: c, Graph: &ir.Graph{Stage: stage, Ops: make([]ir.Op, 0, room), Tensors: make([]ir.Tensor, 0, room)}}
-	b.Tokens = c.MicroBatch * c.Seq / c.CP
+	b := &Builder{Graph: &ir.Graph{Stage: stage, Ops: make([]ir.Op, 0, room), Tensors: make([]ir.Tensor, 0, room)}}
+	b.configure(c)
+	return b
+}
+
+func (b *Builder) configure(c *Config) {
+	b.Config, b.Tokens = c, c.MicroBatch*c.Seq/c.CP
 	b.Shard = b.Tokens
 	if c.SequenceParallel {
 		b.Shard = Ceil(b.Tokens, c.TP)
 	}
-	return b
 }
+
+// With makes the next ops those of another Config, until the function it returns is called.
+func (b *Builder) With(c *Config) func() {
+	before := b.Config
+	b.configure(c)
+	return func() { b.configure(before) }
+}
+
+// Keep leaves values under a name, for later units of the stage.
+func (b *Builder) Keep(name string, vs ...Value) {
+	if b.kept == nil {
+		b.kept = map[string][]Value{}
+	}
+	b.kept[name] = vs
+}
+
+// Recall returns what was last kept under a name, if anything.
+func (b *Builder) Recall(name string) []Value { return slices.Clone(b.kept[name]) }
 
 // Begin makes the next ops those of a unit, at a place among the stage's.
 func (b *Builder) Begin(unit ir.UnitID, place int) {
 	b.Owner, b.unit, b.place = unit, unit.String(), place
 	b.frozen = b.Tuning.Freezes(unit.Kind)
+}
+
+// Freeze says whether the next ops' weights are frozen, until the function it returns is called.
+func (b *Builder) Freeze(frozen bool) func() {
+	before := b.frozen
+	b.frozen = frozen
+	return func() { b.frozen = before }
 }
 
 // In makes the next ops part of modules too, until the function it returns is called.

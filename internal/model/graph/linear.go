@@ -14,6 +14,7 @@ type Linear struct {
 	Bias       bool
 	Inputs     int     // the columns of its input that it multiplies, if not all
 	Experts    int     // local ones, in a grouped matmul
+	Blocks     int     // of a block-diagonal weight; x has a row for each block of each token
 	Vocabulary bool    // the head's
 	Waste      float64 // the work done over the model's own, where it is copied or padded
 	split      ir.Split
@@ -51,6 +52,9 @@ func (b *Builder) Matmul(l Linear, x Value, outs ...Value) {
 	if l.Experts > 0 {
 		op.Kind, op.Weight.Group = ir.GroupedMatmul, ir.ExpertDP
 		op.Shape.Batch, op.Shape.M = l.Experts, Ceil(x.Rows, l.Experts)
+	}
+	if l.Blocks > 0 {
+		op.Shape.Batch, op.Shape.M = l.Blocks, x.Rows/l.Blocks
 	}
 	s, w := op.Shape, &op.Weight
 	w.Count, w.Rows, w.Cols, w.Vocabulary = int32(s.Batch), int32(s.N), int32(s.K), l.Vocabulary

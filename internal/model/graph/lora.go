@@ -8,11 +8,12 @@ import (
 
 // Tuning says which weights are trained. The zero value trains all of them.
 type Tuning struct {
-	Frozen      uint8 // a bit for each ir.UnitKind whose own weights are not
-	FrozenTable bool  // nor is the head's matrix, which is the embedding's
-	Rank        int   // of the LoRA adapters
-	Targets     Targets
-	PerExpert   bool // each expert has adapters of its own; otherwise a device's experts share them
+	Frozen                         uint8 // a bit for each ir.UnitKind whose own weights are not
+	FrozenTable                    bool  // nor is the head's matrix, which is the embedding's
+	FrozenEncoder, FrozenProjector bool  // of images
+	Rank                           int   // of the LoRA adapters
+	Targets                        Targets
+	PerExpert                      bool // each expert has adapters of its own; otherwise a device's experts share them
 }
 
 // Freezes reports whether the units of a kind keep their weights as they are.
@@ -59,8 +60,7 @@ func (b *Builder) withAdapter(l Linear, x Value, cols int) []Value {
 	if t.Targets == 0 || l.adapter || b.Owner.Kind != ir.LayerUnit && b.Owner.Kind != ir.MTPUnit || t.Targets&targetOf(l.Name) == 0 {
 		return []Value{x}
 	}
-	defer func(frozen bool) { b.frozen = frozen }(b.frozen)
-	b.frozen = false
+	defer b.Freeze(false)()
 	multiply := func(suffix string, inputs int, x Value, cols int) Value {
 		part, y := Linear{Name: l.Name + suffix, Inputs: inputs, Waste: l.Waste, adapter: true}, b.Value(x.Rows, cols)
 		if t.PerExpert {

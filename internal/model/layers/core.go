@@ -1,6 +1,8 @@
 package layers
 
 import (
+	"cmp"
+
 	"github.com/pipec-dev/pipec/internal/model/graph"
 	"github.com/pipec-dev/pipec/internal/model/module"
 	"github.com/pipec-dev/pipec/ir"
@@ -8,18 +10,48 @@ import (
 
 // Core is attention proper: what lies between a mixer's projections.
 type Core struct {
-	Heads   int
-	Window  int  // keys that a query sees; 0 for all
-	Chunked bool // the window is a fixed chunk of the sequence, and does not slide
-	Sinks   bool
+	Heads         int
+	Window        int  // keys that a query sees; 0 for all
+	Chunked       bool // the window is a fixed chunk of the sequence, and does not slide
+	Sinks         bool
+	Bidirectional bool // there is no causal mask, as within an image
+	Gate          Gate
+	Indexer       Indexer // with one, a query sees only the keys that it picks
+	Keys          string  // the section of the job file that gives its heads, if not model
 }
 
-func (c Core) limit() Limit { return Limit{Key: "model.heads", Size: c.Heads, ByCP: true} }
+// Gate is what multiplies attention's output: a sigmoid of a projection of the mixer's input.
+type Gate uint8
+
+// The gates.
+const (
+	NoGate      Gate = iota
+	HeadGate         // one number for each head
+	ElementGate      // one for each element
+)
+
+// gateWidth is the columns of the gate for some heads.
+func (c Core) gateWidth(heads, vDim int) int {
+	return [...]int{NoGate: 0, HeadGate: heads, ElementGate: heads * vDim}[c.Gate]
+}
+
+func (c Core) key(name string) string { return cmp.Or(c.Keys, "model") + "." + name }
+
+// Sparse attention gathers its keys, so CP does not split its heads.
+func (c Core) limit() Limit {
+	return Limit{Key: c.key("heads"), Size: c.Heads, ByCP: c.Indexer.Heads == 0}
+}
+
+// picked is the size of the attention over the keys that the indexer picks.
+func (c Core) picked(b *builder, kvHeads, qkDim, vDim int) Gathered {
+	top := min(c.Indexer.TopK, b.Seq)
+	return Gathered{KVHeads: kvHeads, QKDim: qkDim, VDim: vDim, Seen: Core{Window: top}.seen(b), Slots: top}
+}
 
 // forward attends over the sequence that the CP ranks hold between them, with heads of the given sizes.
 func (c Core) forward(b *builder, q, k, v value, qkDim, vDim int) value {
 	cp, heads := b.CP, c.Heads/b.TP
-	a := scores{qk: qkDim, v: vDim, seen: b.PerToken(c.keysSeen)}
+	a := scores{qk: qkDim, v: vDim, seen: c.seen(b)}
 	a.share(b, heads, cp)
 	if c.Sinks {
 		a.sinks = heads
@@ -44,10 +76,15 @@ func (c Core) forward(b *builder, q, k, v value, qkDim, vDim int) value {
 	return out
 }
 
+// seen is the keys that a query of the micro-batch sees, on average.
+func (c Core) seen(b *builder) float64 { return b.PerToken(c.keysSeen) }
+
 // keysSeen is the mean over a sequence, under the causal mask and the window.
 func (c Core) keysSeen(seq int) float64 {
 	s, w := float64(seq), float64(c.Window)
 	switch {
+	case c.Bidirectional:
+		return min(s, cmp.Or(w, s))
 	case c.Window == 0 || w >= s:
 		return s / 2
 	case c.Chunked:

@@ -1,6 +1,7 @@
 package layers
 
 import (
+	"strings"
 	"sync"
 
 	"github.com/pipec-dev/pipec/internal/model/graph"
@@ -13,7 +14,8 @@ import (
 type Facts struct {
 	Params    float64 // but for the vocabulary's table, which is padded and may be tied
 	Unvisited float64 // of them, those of the experts that a token is not routed to
-	// Those of Params that are trained, and those of them that belong to routed experts.
+	Vision    float64 // a vision encoder's, which are not among them
+	// Those of Params and Vision that are trained, and those of them that belong to routed experts.
 	Trained, TrainedExperts float64
 	Modules                 uint16
 }
@@ -59,7 +61,11 @@ func (u Unit) FactsUnder(t graph.Tuning) Facts {
 		if op.Weight.Vocabulary {
 			continue
 		}
-		f.Params += float64(op.Params)
+		if strings.HasPrefix(op.Name, VisionPath) {
+			f.Vision += float64(op.Params)
+		} else {
+			f.Params += float64(op.Params)
+		}
 		if op.Trains() {
 			f.Trained += float64(op.Params)
 		}

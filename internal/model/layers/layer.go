@@ -18,10 +18,21 @@ type Layer struct {
 	Mixer, MLP Sublayer
 	Norm       Norm
 	Sandwich   bool // a norm follows each sublayer too
+	NormAfter  bool // it only follows
+
+	// With a Shortcut, as in LongCat, the mixer and the MLP are there twice. It reads the first MLP's input, and is added at the end.
+	Shortcut Sublayer
+	Table    Table
+
+	Residual        Residual // nil for a plain sum
+	Hidden, Streams int      // of a Residual
+	Snapshot        bool     // the stream carries this layer's input from here on
+	Merges          bool     // it ends with one stream
+	Last            bool     // nothing is carried past it
 }
 
 func (l Layer) limits() (limits []Limit) {
-	for _, s := range [...]Sublayer{l.Mixer, l.MLP} {
+	for _, s := range [...]Sublayer{l.Mixer, l.MLP, l.Shortcut} {
 		if s != nil {
 			limits = append(limits, s.limits()...)
 		}
@@ -29,34 +40,87 @@ func (l Layer) limits() (limits []Limit) {
 	return limits
 }
 
+func (l Layer) cache() Cache {
+	c := cacheOf(l.Mixer)
+	if l.Shortcut != nil {
+		c.Token, c.Pooled, c.State = 2*c.Token, 2*c.Pooled, 2*c.State
+	}
+	return c
+}
+
 func (l Layer) lower(b *builder, stream []value) []value {
+	if l.Snapshot {
+		carry(b, "streams/snapshot", stream[0])
+	}
 	stream[0] = l.forward(b, stream[0])
+	if l.Last {
+		b.Keep(carried)
+	}
 	return stream
 }
 
 func (l Layer) forward(b *builder, x value) value {
 	defer b.In(module.Full)()
-	for _, s := range [...]Sublayer{l.Mixer, l.MLP} {
-		if s == nil {
-			continue
-		}
-		leave := b.In(module.Norm)
-		y := l.Norm.over(b, s.name()+"/norm", x, x.Cols)
-		leave()
-		y = s.forward(b, y)
-		if l.Sandwich {
-			y = l.Norm.over(b, s.name()+"/post_norm", y, y.Cols)
-		}
-		x = b.Elementwise(ir.Add, s.name()+"/residual", x, b.Drop(s.name()+"/dropout", y))
+	if x.Cols == l.Hidden { // an MTP layer starts from one stream
+		x = widen(b, x, l.Streams)
+	}
+	if l.Table.Rows > 0 && !l.Table.PerLayer {
+		x = l.Table.gated(b, x, x.Cols/max(l.Streams, 1))
+	}
+	x, _ = l.sublayer(b, l.Mixer, x)
+	x, in := l.sublayer(b, l.MLP, x)
+	if l.Shortcut != nil {
+		late := l.Shortcut.forward(b, in)
+		x, _ = l.sublayer(b, l.Mixer, x)
+		x, _ = l.sublayer(b, l.MLP, x)
+		x = b.Elementwise(ir.Add, "moe/residual", x, late)
+	}
+	if l.Table.PerLayer {
+		x = l.Table.perLayer(b, x)
+	}
+	if l.Merges {
+		x = l.Residual.merge(b, x)
 	}
 	return x
 }
 
+// sublayer returns the stream after s, and the input that s was given.
+func (l Layer) sublayer(b *builder, s Sublayer, x value) (out, in value) {
+	if s == nil {
+		return x, x
+	}
+	var write func(value) value
+	in = x
+	if l.Residual != nil {
+		in, write = l.Residual.read(b, s.name(), x)
+	}
+	if !l.NormAfter {
+		leave := b.In(module.Norm)
+		in = l.Norm.over(b, s.name()+"/norm", in, in.Cols)
+		leave()
+	}
+	y := s.forward(b, in)
+	if l.Sandwich || l.NormAfter {
+		y = l.Norm.over(b, s.name()+"/post_norm", y, y.Cols)
+	}
+	y = b.Drop(s.name()+"/dropout", y)
+	if write != nil {
+		return write(y), in
+	}
+	return b.Elementwise(ir.Add, s.name()+"/residual", x, y), in
+}
+
 // Norm is RMSNorm, or with a bias LayerNorm.
-type Norm struct{ Bias bool }
+type Norm struct {
+	Bias bool
+	None bool // the residual has done it
+}
 
 // over normalises x in pieces of the given size.
 func (n Norm) over(b *builder, name string, x value, size int) value {
+	if n.None {
+		return x
+	}
 	y := b.Elementwise(ir.Norm, name, x)
 	b.Last().Params = int64(size)
 	if n.Bias {

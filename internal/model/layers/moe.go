@@ -13,6 +13,10 @@ type MoE struct {
 	Shared        MLP // of width 0 if there are no shared experts
 	SharedGate    bool
 	RouterBias    bool
+	Latent        int // the width at which tokens travel and experts work, if not the stream's
+	LatentNorm    bool
+	Idle          int  // more outputs of the router, for experts that return their input
+	BranchNorms   bool // Gemma 4's: the router, the experts and the shared experts have norms of their own
 }
 
 func (MoE) name() string { return "moe" }
@@ -32,7 +36,7 @@ func (m MoE) forward(b *builder, x value) value {
 		x = b.Value(graph.Ceil(x.Rows, b.TP), x.Cols)
 		b.Vector(ir.Permute, "moe/slice", []value{whole}, x).Group = ir.TP
 	}
-	y := (&dispatcher{b, m}).dispatch(x, m.route(b, x))
+	y := m.routed(b, x)
 	if sliced {
 		y = []value{b.Collective(ir.AllGather, "moe/unslice", ir.TP, y[0], whole.Rows, y[1:]...)}
 	}
@@ -45,8 +49,38 @@ func (m MoE) forward(b *builder, x value) value {
 	return b.Elementwise(ir.Add, "moe/sum", y...)
 }
 
+// routed returns the routed experts' result, and then anything else that its reader must wait for.
+func (m MoE) routed(b *builder, x value) []value {
+	width, r := x.Cols, m.route(b, x)
+	if m.BranchNorms {
+		x = Norm{}.over(b, "moe/experts/norm", x, width)
+	}
+	if m.Latent > 0 {
+		x = copied(b, "moe/latent_down", b.Cast("moe/latent_down", x), m.Latent)
+	}
+	y := (&dispatcher{b, m}).dispatch(x, r)
+	if m.Latent == 0 && !m.BranchNorms {
+		return y
+	}
+	out := y[0]
+	if len(y) > 1 {
+		out = b.Elementwise(ir.Add, "moe/arrive", y...)
+	}
+	if m.LatentNorm || m.BranchNorms {
+		out = Norm{}.over(b, "moe/experts/post_norm", out, out.Cols)
+	}
+	if m.Latent > 0 {
+		out = copied(b, "moe/latent_up", b.Cast("moe/latent_up", out), width)
+	}
+	return []value{out}
+}
+
 func (m MoE) route(b *builder, x value) routing {
-	logits := b.Value(x.Rows, m.Experts)
+	if m.BranchNorms {
+		x = Norm{}.over(b, "moe/router_norm", x, x.Cols)
+		b.Last().Params += int64(m.Experts) // a scale for each expert
+	}
+	logits := b.Value(x.Rows, m.Experts+m.Idle)
 	b.Matmul(graph.Linear{Name: "moe/router", Bias: m.RouterBias, Waste: b.Copies(x.Rows)}, x, logits)
 	r := routing{probs: b.Tensor(x.Rows, m.TopK, graph.Single), counts: b.Constant(1, m.Experts, graph.Single)}
 	op := b.Vector(ir.Route, "moe/route", []value{logits}, r.probs, r.counts)
@@ -60,6 +94,9 @@ func (m MoE) route(b *builder, x value) routing {
 
 func (m MoE) sharedExperts(b *builder, x value) value {
 	y := m.Shared.matmuls(b, "moe/shared", x)
+	if m.BranchNorms {
+		y = Norm{}.over(b, "moe/shared/post_norm", y, y.Cols)
+	}
 	if m.SharedGate {
 		gate := b.Value(x.Rows, 1)
 		b.Matmul(graph.Linear{Name: "moe/shared/gate", Waste: b.Copies(x.Rows)}, x, gate)

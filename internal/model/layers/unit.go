@@ -4,6 +4,8 @@
 package layers
 
 import (
+	"slices"
+
 	"github.com/pipec-dev/pipec/internal/model/graph"
 	"github.com/pipec-dev/pipec/ir"
 )
@@ -24,8 +26,10 @@ type Body interface {
 type Limit struct {
 	Key     string // of the job file
 	Size    int
-	OrFewer bool // it may instead divide tp, and is then copied
-	ByCP    bool // an all-to-all shares it among the CP ranks too
+	OrFewer bool   // it may instead divide tp, and is then copied
+	ByCP    bool   // an all-to-all shares it among the CP ranks too
+	NoRing  bool   // it does so whatever the job's exchange
+	Why     string // the reason, where the size is no key's
 }
 
 // Stream is what passes from one unit to the next: the hidden state, and a second tensor for each MTP layer,
@@ -35,6 +39,8 @@ type Stream struct {
 	Tensors, Width int
 	Embeddings     bool // no MTP layer has run yet
 	Untrained      bool // no trained weight lies before it, so it needs no gradient
+	Wider          int  // more columns in the hidden state, of a residual with several streams
+	Carried        int  // columns of a tensor beside it: snapshots, or the embedding for each layer's table
 }
 
 // live is how many of the stream's tensors exist.
@@ -51,7 +57,7 @@ func (s Stream) Bytes(c *graph.Config) int64 {
 	if c.SequenceParallel || c.SplitSends {
 		rows = graph.Ceil(rows, c.TP)
 	}
-	return graph.Bytes(int64(s.live(c))*int64(rows)*int64(s.Width), graph.Half)
+	return graph.Bytes(int64(rows)*int64(s.live(c)*s.Width+s.Wider+s.Carried), graph.Half)
 }
 
 // Unit is a part of a model that is placed on a stage whole.
@@ -61,6 +67,8 @@ type Unit struct {
 	In Stream // what it is given; for the embedding, what it makes
 	// Rule is its index in spec.Rules, which counts decoder layers and then MTP layers, or -1.
 	Rule int
+	// Joined says that it reads what an earlier layer made, which is not sent on, so no stage can start with it.
+	Joined bool
 }
 
 // Limits lists the sizes that bound tp and cp.
@@ -78,8 +86,8 @@ func Stage(c *graph.Config, stage int, in Stream, units []Unit, prev, next int) 
 	b := graph.New(c, stage, opsPerUnit*len(units)+4)
 	stream := make([]value, in.live(c))
 	if len(units) == 0 || units[0].Kind != ir.EmbeddingUnit {
-		in.fill(b, stream)
-		b.Emit(ir.Op{Kind: ir.Receive, Name: "pipeline/receive", Group: ir.Pipeline, Peer: prev, BackBytes: in.Bytes(c)}, nil, stream...)
+		received := in.fill(b, stream)
+		b.Emit(ir.Op{Kind: ir.Receive, Name: "pipeline/receive", Group: ir.Pipeline, Peer: prev, BackBytes: in.Bytes(c)}, nil, received...)
 	}
 	for place, u := range units {
 		b.Begin(u.UnitID, place)
@@ -89,14 +97,28 @@ func Stage(c *graph.Config, stage int, in Stream, units []Unit, prev, next int) 
 		}
 	}
 	b.Begin(ir.UnitID{}, max(len(units)-1, 0))
-	out := Stream{Tensors: len(stream), Width: stream[0].Cols}
-	b.Emit(ir.Op{Kind: ir.Send, Name: "pipeline/send", Group: ir.Pipeline, Peer: next, Bytes: out.Bytes(c)}, stream)
+	sent, out := slices.Concat(stream, b.Recall(carried)), Stream{Tensors: 1}
+	for _, v := range sent {
+		out.Width += v.Cols
+	}
+	b.Emit(ir.Op{Kind: ir.Send, Name: "pipeline/send", Group: ir.Pipeline, Peer: next, Bytes: out.Bytes(c)}, sent)
 	return b.Graph
 }
 
-func (s Stream) fill(b *builder, stream []value) {
-	for i := range stream {
+// carried is the name under which the builder keeps the tensor of Stream.Carried.
+const carried = "carried"
+
+// fill makes the stream's tensors, and returns them with the one that it carries.
+func (s Stream) fill(b *builder, stream []value) []value {
+	stream[0] = b.Value(b.Shard, s.Width+s.Wider)
+	for i := 1; i < len(stream); i++ {
 		stream[i] = b.Value(b.Shard, s.Width)
-		b.Graph.Tensors[stream[i].ID].Constant = s.Untrained
 	}
+	for _, v := range stream {
+		b.Graph.Tensors[v.ID].Constant = s.Untrained
+	}
+	if s.Carried > 0 {
+		b.Keep(carried, b.Constant(b.Shard, s.Carried, graph.Half))
+	}
+	return slices.Concat(stream, b.Recall(carried))
 }

@@ -17,6 +17,9 @@ const (
 	Full
 	Probs
 	ByOp // every layer has it, and no op is marked with it
+	Recurrent
+	GatedNorm
+	Streams
 )
 
 // Method is how a module is recomputed.
@@ -53,6 +56,9 @@ var Table = []Info{
 	{Name: "full", Recompute: Checkpoint, Covers: ^uint16(Full)},
 	{Name: "probs", Spoilers: Full | ByOp | MLP | Experts},
 	{Name: "by_op", Recompute: Selective, Covers: ^uint16(Full | ByOp)},
+	{Name: "recurrent", Recompute: Checkpoint, Covers: GatedNorm},
+	{Name: "gated_norm", Recompute: Rebuild},
+	{Name: "streams", Recompute: Rebuild},
 }
 
 // The sets of modules that the table implies.

@@ -44,6 +44,8 @@ const (
 	Wire                     // bytes over links
 	Wait                     // the host's round trip
 	Host                     // work on the host's processor
+	Chunks                   // a recurrence, chunk after chunk
+	Sparse                   // an indexer, or attention over the keys that it picks
 )
 
 // Backward names the rule in internal/model/graph that derives an op's gradient.

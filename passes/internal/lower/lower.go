@@ -29,6 +29,9 @@ func Config(job *spec.Job, hw *hardware.Model, dispatch string) *graph.Config {
 	if t.Documents != nil { // the passes give it the job of one shape, with the lengths of that
 		c.Documents = &graph.Documents{Lengths: t.Documents.Lengths}
 	}
+	if t.Images != nil {
+		c.Images, c.Patches = t.Images.PerSequence, t.Images.Patches
+	}
 	if job.Model.MoE != nil {
 		c.Load = Route(job).Load
 	}

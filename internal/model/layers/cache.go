@@ -1,0 +1,28 @@
+package layers
+
+// Cache is what a mixer keeps of a request while it decodes, in numbers, over all TP ranks.
+type Cache struct {
+	Token  float64 // for each token of the context
+	Window int     // if not 0, Token is kept for only so many of the last tokens
+	Pooled float64 // for each token, whatever the window: pooled keys, and an indexer's
+	State  int     // whatever the context's length
+}
+
+// Numbers is the cache's size at a length of context.
+func (c Cache) Numbers(context int) float64 {
+	kept := context
+	if c.Window > 0 {
+		kept = min(context, c.Window)
+	}
+	return c.Token*float64(kept) + c.Pooled*float64(context) + float64(c.State)
+}
+
+func cacheOf(part any) Cache {
+	if mixer, ok := part.(interface{ cache() Cache }); ok {
+		return mixer.cache()
+	}
+	return Cache{}
+}
+
+// Cache is what the unit's mixers keep while they decode.
+func (u Unit) Cache() Cache { return cacheOf(u.Body) }
