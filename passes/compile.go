@@ -90,7 +90,7 @@ func (p *Planner) Compile(job *spec.Job) (*Result, error) {
 // CompileContext is the package's CompileContext, with the planner's tables.
 func (p *Planner) CompileContext(ctx context.Context, job *spec.Job) (*Result, error) {
 	if job.Framework == "auto" {
-		return p.compileAuto(ctx, job)
+		return atHomeOrAnywhere(ctx, job, p.CompileContext)
 	}
 	planner, hw, err := p.planner(job)
 	if err != nil {

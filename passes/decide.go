@@ -25,6 +25,9 @@ type Outcome struct {
 // Decide makes the choices that Compile would, and replays the plan. It records no
 // timeline, so it is the quicker way to compare jobs, and needs far less memory.
 func (p *Planner) Decide(ctx context.Context, job *spec.Job) (*Outcome, error) {
+	if job.Framework == "auto" {
+		return atHomeOrAnywhere(ctx, job, p.Decide)
+	}
 	if job.Training.Documents != nil || job.Cluster.Placement.Order == "auto" {
 		return p.compiled(ctx, job)
 	}

@@ -45,7 +45,7 @@ var (
 // The table is filled here because help and completion, which are in it, read it.
 func init() {
 	tasks = []task{
-		{"Plan a job", []command{compileCommand, searchCommand, ablateCommand}},
+		{"Plan a job", []command{compileCommand, adviseCommand, searchCommand, ablateCommand}},
 		{"See where the time goes", []command{viewCommand, diffCommand}},
 		{"Learn from a real run", []command{analyzeCommand, replayCommand, calibrateCommand, validateCommand}},
 		{"Work with a framework's launch", []command{importCommand, exportCommand}},

@@ -5,12 +5,14 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spf13/pflag"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/show/output"
 	"github.com/pipec-dev/pipec/internal/show/report"
+	"github.com/pipec-dev/pipec/internal/study/advise"
 	"github.com/pipec-dev/pipec/passes"
 	"github.com/pipec-dev/pipec/tui"
 )
@@ -56,12 +58,17 @@ func (f compileFlags) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	result, err := passes.CompileContext(c.ctx, job)
+	planner := new(passes.Planner)
+	result, err := planner.CompileContext(c.ctx, job)
 	if err != nil {
 		return err
 	}
 	r := report.New(job, result)
 	c.warn(r.Warnings...)
+	advice := sync.OnceValues(func() (*advise.Result, error) { return advise.Brief(c.ctx, planner, job, result) })
+	if !*f.json && *f.dump == "" {
+		go advice() //nolint:errcheck // it is worked out beside the writing of the files, and print reads the outcome
+	}
 	written, err := output.Write(c.ctx, *f.dir, emit, output.Contents{
 		Timeline: result.Timeline, CSV: result.Schedule.WriteCSV, Inputs: append(job.Files(), c.args...),
 		Report: jsonFile(r),
@@ -74,13 +81,13 @@ func (f compileFlags) run(c *call) error {
 		return err
 	}
 	c.warn(written.Notes...)
-	if err := f.print(c, r, result, written); err != nil || r.Fits {
+	if err := f.print(c, r, result, advice, written); err != nil || r.Fits {
 		return err
 	}
 	return errDoesNotFit
 }
 
-func (f compileFlags) print(c *call, r *report.Report, result *passes.Result, written *output.Result) error {
+func (f compileFlags) print(c *call, r *report.Report, result *passes.Result, advice func() (*advise.Result, error), written *output.Result) error {
 	switch {
 	case *f.json && *f.dump != "": // standard output is for the JSON alone
 		if err := result.Dump(c.stderr, *f.dump); err != nil {
@@ -93,7 +100,11 @@ func (f compileFlags) print(c *call, r *report.Report, result *passes.Result, wr
 		return result.Dump(c.stdout, *f.dump)
 	}
 	width := tui.Width(c.stdout)
-	fmt.Fprintln(c.stdout, r.Text(width, *f.details))
+	best, err := advice()
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(c.stdout, r.Text(width, *f.details)+"\n"+best.Summary(width))
 	if err := tui.Print(c.stdout, result.Timeline); err != nil {
 		return err
 	}
@@ -101,6 +112,6 @@ func (f compileFlags) print(c *call, r *report.Report, result *passes.Result, wr
 	if *f.details {
 		rest = "\n" + r.Tables(width) + report.Files(written)
 	}
-	_, err := io.WriteString(c.stdout, rest)
+	_, err = io.WriteString(c.stdout, rest)
 	return err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/pipec-dev/pipec/internal/show/report"
 	"github.com/pipec-dev/pipec/internal/study/ablate"
 	"github.com/pipec-dev/pipec/internal/study/abstract"
+	"github.com/pipec-dev/pipec/internal/study/advise"
 	"github.com/pipec-dev/pipec/internal/study/compare"
 	"github.com/pipec-dev/pipec/internal/study/network"
 	"github.com/pipec-dev/pipec/internal/study/search"
@@ -86,7 +87,7 @@ func TestEveryJSONKeyIsInTheReference(t *testing.T) {
 	// These have sections of their own, which the others point to.
 	shared := map[string]any{"plan": report.Plan{}, "network": network.Summary{}}
 	objects := map[string]any{
-		"compile": report.Report{}, "ablate": ablate.Result{}, "diff": compare.Report{}, "search": search.Result{},
+		"compile": report.Report{}, "advise": advise.Result{}, "ablate": ablate.Result{}, "diff": compare.Report{}, "search": search.Result{},
 		"schedule": abstract.Report{}, "collective": network.Collective{}, "analyze": analyze.Report{}, "replay": lift.Report{},
 		"calibrate": calibrate.Report{}, "validate": validate.Result{}, "export": exportReport{}, "presets": spec.Preset{},
 	}

@@ -5,6 +5,7 @@
 package choice
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 
@@ -81,6 +82,21 @@ func (c *Choice) Auto(job *spec.Job) bool { return c.Scope == Pass && c.Value(jo
 func (c *Choice) Name() string {
 	_, name, _ := strings.Cut(c.Key, ".")
 	return name
+}
+
+// Difference says in a few words how two plans differ in c, as in "tp 8 → 4", and whether they do.
+func (c *Choice) Difference(before, after *spec.Job) (words string, differs bool) {
+	from, to := c.Value(before), c.Value(after)
+	if from != to {
+		return c.Name() + " " + from + " → " + to, true
+	}
+	if c.Copy == nil {
+		return c.Name() + " " + to, false
+	}
+	var a, b spec.Job // Value puts a layout, or rules by layer, in a few words
+	c.Copy(&a, before)
+	c.Copy(&b, after)
+	return c.Name() + " chosen anew", (to == byLayer || to == aLayout && before.Stages() == after.Stages()) && !reflect.DeepEqual(a.Passes, b.Passes)
 }
 
 func hasExperts(job *spec.Job) bool { return job.Model.MoE != nil }

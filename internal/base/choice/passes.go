@@ -13,6 +13,12 @@ import (
 	"github.com/pipec-dev/pipec/schedule"
 )
 
+// What Value says of those that are too long to write.
+const (
+	aLayout = "a layout"
+	byLayer = "by layer"
+)
+
 // The rows of the passes.
 var (
 	Recompute = pass[spec.Rules]{
@@ -82,7 +88,7 @@ var (
 
 	Balance = pass[spec.Balance]{
 		field:  func(p *spec.Passes) *spec.Choice[spec.Balance] { return &p.Balance },
-		write:  func(b spec.Balance) string { return pick(b.Even, "even", "a layout") },
+		write:  func(b spec.Balance) string { return pick(b.Even, "even", aLayout) },
 		values: func(*spec.Job) []spec.Balance { return []spec.Balance{{Even: true}} },
 	}.row(Choice{Key: "passes.balance", AutoWhy: "The pipeline runs at the pace of its slowest stage, so layers move off it."})
 )
@@ -156,7 +162,7 @@ func uniform(job *spec.Job, of spec.Modules) []spec.Rules {
 func rules(r spec.Rules) string {
 	switch distinct := slices.Compact(slices.Clone(r)); {
 	case len(distinct) > 1:
-		return "by layer"
+		return byLayer
 	case len(distinct) == 0 || distinct[0] == 0:
 		return "none"
 	case distinct[0] == spec.Full:

@@ -18,6 +18,13 @@ var settings = []*Choice{
 		Key: "parallel.zero", Scope: Setting, applies: func(job *spec.Job) bool { return Hideable(job).DP },
 		Value: func(job *spec.Job) string { return strconv.Itoa(job.Parallel.ZeRO) }, Neighbours: otherShardings,
 	},
+	{
+		Key: "parallel.shard", Scope: Setting, applies: func(job *spec.Job) bool { return job.Parallel.ZeRO > 0 && job.Parallel.DP > 1 },
+		Value: func(job *spec.Job) string { return pick(shardsAll(job), "all", strconv.Itoa(job.Parallel.Shard)) }, Neighbours: otherShards,
+	},
+	setting("parallel.cp_exchange", func(job *spec.Job) bool { return job.Parallel.CP > 1 }, func(job *spec.Job) string { return job.Parallel.CPExchange },
+		offer{"ring", "Keys and values then travel round a ring, beside the attention that uses them."},
+		offer{"alltoall", "Tokens are then traded for heads once, and attention runs on whole sequences."}),
 	setting("training.optimizer.offload", nil, func(job *spec.Job) string { return strconv.FormatBool(job.Training.Optimizer.Offload) },
 		offer{"true", "The optimizer's state then lives on the host, and each update waits for it."},
 		offer{"false", "The update then no longer waits for the host, and its state takes room on the device."}),
@@ -71,6 +78,27 @@ func otherShardings(plan *spec.Job) (list []Change) {
 		case level < now && level > 0:
 			list = append(list, Change{Set: set, Why: "Each device then holds more, and less travels for every micro-batch."})
 		}
+	}
+	return list
+}
+
+func shardsAll(job *spec.Job) bool {
+	return job.Parallel.Shard == 0 || job.Parallel.Shard >= job.Parallel.DP
+}
+
+// NodeShard is the parallel.shard that keeps each copy inside a node, or 0 if that is no choice at these sizes.
+func NodeShard(job *spec.Job) int {
+	par := &job.Parallel
+	n := max(job.Cluster.DevicesPerNode, job.Cluster.Device.Domain) / (par.TP * par.CP)
+	return pick(par.ZeRO >= 2 && n > 1 && n < par.DP && par.DP%n == 0, n, 0)
+}
+
+func otherShards(plan *spec.Job) (list []Change) {
+	if n := NodeShard(plan); n > 0 && n != plan.Parallel.Shard {
+		list = append(list, Change{Set: []string{"parallel.shard=" + strconv.Itoa(n)}, Why: "Weights and gradients then travel inside a node for each micro-batch, and between nodes once a step."})
+	}
+	if !shardsAll(plan) {
+		list = append(list, Change{Set: []string{"parallel.shard=null"}, Why: "All the data-parallel ranks then share one copy, and each holds less."})
 	}
 	return list
 }

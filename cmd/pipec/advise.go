@@ -1,0 +1,67 @@
+package main
+
+import (
+	"io"
+
+	"github.com/spf13/pflag"
+
+	"github.com/pipec-dev/pipec/internal/show/report"
+	"github.com/pipec-dev/pipec/internal/study/advise"
+	"github.com/pipec-dev/pipec/passes"
+	"github.com/pipec-dev/pipec/tui"
+)
+
+var adviseCommand = command{
+	name: "advise", args: "INPUT", min: 1, max: 1,
+	summary: "Rank the changes that make a job faster, or make it fit",
+	help: `Tries each single change to a job or a launch, and gives those that help with their gain,
+their price in memory and the framework's flags. Then it combines the best, and says what
+better hardware would gain. The exit status is 3 if the job does not fit.`,
+	examples: []string{"pipec advise examples/pangu-ultra-moe.yaml", "pipec advise examples/small.yaml --top 3 --json"},
+	flags: func(fs *pflag.FlagSet) func(*call) error {
+		return adviseFlags{top: fs.Int("top", advise.DefaultTop, "give the best `N` changes"), sets: setFlag(fs), json: jsonFlag(fs)}.run
+	},
+}
+
+type adviseFlags struct {
+	top  *int
+	sets *[]string
+	json *bool
+}
+
+func (f adviseFlags) run(c *call) error {
+	if *f.top < 1 {
+		return usagef("--top must be at least 1")
+	}
+	r, err := f.job(c)
+	if err != nil {
+		return err
+	}
+	if c.warn(r.Warnings...); *f.json {
+		err = c.printJSON(r)
+	} else {
+		_, err = io.WriteString(c.stdout, r.Text(tui.Width(c.stdout), c.args[0], *f.sets))
+	}
+	if err == nil && !r.Fits {
+		return errDoesNotFit
+	}
+	return err
+}
+
+func (f adviseFlags) job(c *call) (*advise.Result, error) {
+	job, err := loadJob(c.args[0], *f.sets)
+	if err != nil {
+		return nil, err
+	}
+	planner := new(passes.Planner)
+	compiled, err := planner.CompileContext(c.ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	r, err := advise.Run(c.ctx, planner, job, compiled, *f.top)
+	if err != nil {
+		return nil, err
+	}
+	r.Warnings = report.New(job, compiled).Warnings
+	return r, nil
+}
