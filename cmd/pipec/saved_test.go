@@ -56,7 +56,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"traces/measured/testdata/timers.csv":              "analyze FILE",
 		"traces/measured/testdata/straggler.csv":           "analyze FILE",
 		"cmd/pipec/testdata/inputs/all_reduce.log":         "calibrate ROOT/internal/study/input/testdata/format1.yaml FILE -o FILE.yaml",
-		"cmd/pipec/testdata/inputs/peers.csv":              "validate ROOT/examples/runs/sc21-1.7b.yaml --peers FILE",
+		"cmd/pipec/testdata/inputs/peers.csv":              "validate ROOT/examples/small.yaml --set name=sc21-1.7b --set measured.step_time=3s --peers FILE",
 	} {
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "训练 1", "тест"+filepath.Ext(file))

@@ -5,10 +5,12 @@ import "time"
 // Costs is what measurements say about a job's ops, as corrections to the cost model, so
 // that it carries to plans that were not measured. pipec calibrate writes it.
 type Costs struct {
-	Format       int        `key:"format,required" min:"1" max:"1" doc:"The version of the costs format."`
-	Device       string     `key:"device" doc:"The device that was measured."`
-	Rules        []CostRule `key:"rules" doc:"Corrections. An op takes the first rule that matches it."`
-	Undetermined []string   `key:"undetermined" doc:"What the measurements could not tell."`
+	Format       int                `key:"format,required" min:"1" max:"1" doc:"The version of the costs format."`
+	Device       string             `key:"device" doc:"The device that was measured."`
+	Software     string             `key:"software" doc:"The software that was measured. Under another, its constants here are set aside."`
+	Constants    map[string]float64 `key:"constants" doc:"Values that replace constants of the device or the software, by name."`
+	Rules        []CostRule         `key:"rules" doc:"Corrections. An op takes the first rule that matches it."`
+	Undetermined []string           `key:"undetermined" doc:"What the measurements could not tell."`
 }
 
 // CostRule corrects the time of the ops that match all of its selectors. An op takes

@@ -4,7 +4,7 @@ package spec
 // these figures real work reaches is in the constants of its family.
 type Device struct {
 	Name      string             `key:"name" doc:"What reports call the device."`
-	Family    string             `key:"family" enum:"ascend,volta,ampere,hopper,blackwell,cdna3" doc:"The table of constants that prices its ops."`
+	Family    string             `key:"family" enum:"ascend,volta,ampere,hopper,blackwell,blackwell-ultra,cdna3,cdna4" doc:"The table of constants that prices its ops."`
 	Constants map[string]float64 `key:"constants" doc:"Values that replace constants of the family, by name."`
 
 	Memory          Bytes `key:"memory" min:"1MiB" doc:"High-bandwidth memory of one device."`

@@ -1,9 +1,8 @@
 package hardware
 
 import (
-	_ "embed" // for the table of constants
+	_ "embed" // for the tables of constants
 	"encoding/csv"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -11,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/traits"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
@@ -20,26 +20,47 @@ type Constant struct {
 	Meaning  string
 	Value    float64
 	Min, Max float64 // the physical bounds that a fit keeps to
+	// Spread is how much it differs between clusters, as the deviation of its logarithm.
+	// It is 0 for a constant that a measured step cannot inform.
+	Spread float64
 }
 
-// Constants returns the constants of a device family, or nil if there is no such family.
+// Constants returns the constants of a device family, with those of no software in particular, or nil if there is no such family.
 // A job replaces any of them by name in cluster.device.constants.
-func Constants(family string) []Constant { return slices.Clone(families()[family]) }
+func Constants(family string) []Constant {
+	job := spec.Job{Cluster: spec.Cluster{Device: spec.Device{Family: family}}}
+	all, _ := ConstantsOf(&job) // the only error is an unknown family
+	return all
+}
 
-// The rows of constants.csv, which gives each one's meaning.
+// ConstantsOf returns the constants that price a job: those of its silicon and then those of its software.
+func ConstantsOf(job *spec.Job) ([]Constant, error) {
+	values, err := constantsOf(job)
+	if err != nil {
+		return nil, err
+	}
+	all := slices.Clone(tables().constants)
+	for i := range all {
+		all[i].Value = values[i]
+	}
+	return all, nil
+}
+
+// The rows of constants.csv, and then those of software.csv that have no condition. The tables give each one's meaning.
 const (
 	matmulEfficiency = iota
 	fp8Efficiency
+	fp4Efficiency
 	groupedEfficiency
 	tileOverhead
 	waveLoss
 	attentionEfficiency
 	attentionBackward
 	attentionOverhead
+	softmaxWidth
 	memoryEfficiency
 	vectorEfficiency
 	kernelMicros
-	launchMicros
 	scaleUpEfficiency
 	nicEfficiency
 	sendGBPerSecond
@@ -50,66 +71,141 @@ const (
 	scatterEfficiency
 	sustainedClock
 	jitter
+	powerExponent
+
+	launchMicros
+	expertLaunch
 	handoffMicros
+	rendezvousMicros
+	stepMillis
+	vectorPasses
+	castPasses
+	permutePasses
+	matmulRate
+	groupedRate
+	attentionRate
+	attentionBackwardRate
+	fp8AttentionRate
+
 	constantCount
+	firstOfSoftware = launchMicros
 )
 
 type constants [constantCount]float64
 
-//go:embed constants.csv
-var constantsCSV string
+var (
+	//go:embed constants.csv
+	siliconCSV string
+	//go:embed software.csv
+	softwareCSV string
+)
 
-// families reads the table: a name, two bounds, a column for each family, and a meaning.
-var families = sync.OnceValue(func() map[string][]Constant {
-	rows, err := csv.NewReader(strings.NewReader(constantsCSV)).ReadAll()
-	if err != nil || len(rows) != 1+constantCount {
-		panic(fmt.Sprintf("constants.csv has %d rows for %d constants: %v", len(rows), constantCount, err))
+// constantTables is both tables, read.
+type constantTables struct {
+	constants []Constant
+	names     []string
+	families  map[string]constants // with the software's values before any factor
+	factors   []factor
+}
+
+// factor multiplies a constant of the software for the jobs that meet a condition.
+type factor struct {
+	constant int
+	when     string
+	by       float64
+}
+
+// tables panics on a malformed table, which is a bug that any test meets.
+var tables = sync.OnceValue(func() *constantTables {
+	read := func(table string) [][]string {
+		rows, err := csv.NewReader(strings.NewReader(table)).ReadAll()
+		if err != nil {
+			panic(err)
+		}
+		return rows
 	}
 	number := func(cell string) float64 {
 		v, err := strconv.ParseFloat(cell, 64)
 		if err != nil {
-			panic("constants.csv: " + err.Error())
+			panic(err)
 		}
 		return v
 	}
-	tables := map[string][]Constant{}
-	last := len(rows[0]) - 1
-	for _, row := range rows[1:] {
-		for col := 3; col < last; col++ {
-			c := Constant{Name: row[0], Meaning: row[last], Value: number(row[col]), Min: number(row[1]), Max: number(row[2])}
-			tables[rows[0][col]] = append(tables[rows[0][col]], c)
-		}
+	t := &constantTables{families: map[string]constants{}}
+	add := func(name, meaning string, bounds []string) {
+		t.names = append(t.names, name)
+		t.constants = append(t.constants, Constant{Name: name, Meaning: meaning, Min: number(bounds[0]), Max: number(bounds[1]), Spread: number(bounds[2])})
 	}
-	return tables
+	silicon := read(siliconCSV) // name, min, max, spread, a column for each family, meaning
+	last := len(silicon[0]) - 1
+	for _, row := range silicon[1:] {
+		add(row[0], row[last], row[1:])
+	}
+	var values constants
+	for _, row := range read(softwareCSV)[1:] { // name, when, value, min, max, spread, meaning
+		if row[1] != "" {
+			t.factors = append(t.factors, factor{slices.Index(t.names, row[0]), row[1], number(row[2])})
+			continue
+		}
+		values[len(t.names)] = number(row[2])
+		add(row[0], row[6], row[3:])
+	}
+	for col := 4; col < last; col++ {
+		for i, row := range silicon[1:] {
+			values[i] = number(row[col])
+		}
+		t.families[silicon[0][col]] = values
+	}
+	return t
 })
 
-// constantsOf returns the constants of a job's device, with the job's own values in place.
+// constantsOf returns the tables' constants for a job, with the job's own values in place.
 func constantsOf(job *spec.Job) (constants, error) {
-	var values constants
-	device := &job.Cluster.Device
-	table := families()[device.Family]
-	if table == nil {
-		return values, job.Errorf("cluster.device.family", text.Choices(device.Family, slices.Sorted(maps.Keys(families()))),
+	t, device := tables(), &job.Cluster.Device
+	values, known := t.families[device.Family]
+	if !known {
+		return values, job.Errorf("cluster.device.family", text.Choices(device.Family, slices.Sorted(maps.Keys(t.families))),
 			"there is no device family %s", text.Quote(device.Family))
 	}
-	for i, c := range table {
-		values[i] = c.Value
-	}
-	for _, name := range slices.Sorted(maps.Keys(device.Constants)) {
-		key, value := "cluster.device.constants."+name, device.Constants[name]
-		i := slices.IndexFunc(table, func(c Constant) bool { return c.Name == name })
-		if i < 0 {
-			var names []string
-			for _, c := range table {
-				names = append(names, c.Name)
-			}
-			return values, job.Errorf(key, text.Choices(name, names), "there is no constant %s", text.Quote(name))
+	words := traits.Of(job)
+	for _, f := range t.factors {
+		if words.Meets(f.when) {
+			values[f.constant] *= f.by
 		}
-		if c := table[i]; !(value >= c.Min && value <= c.Max) {
-			return values, job.Errorf(key, "It is the "+c.Meaning+". To go further, change the device's own figures.",
-				"%s is %g, and must be from %g to %g", name, value, c.Min, c.Max)
-		}
-		values[i] = value
 	}
-	return values, nil
+	for i := firstOfSoftware; i < constantCount; i++ {
+		values[i] = min(max(values[i], t.constants[i].Min), t.constants[i].Max)
+	}
+	if err := values.replace(job, "cluster.device.constants", device.Constants, 0); err != nil {
+		return values, err
+	}
+	if err := values.replace(job, "software.constants", job.Software.Constants, firstOfSoftware); err != nil || job.Costs == nil {
+		return values, err
+	}
+	tabled := values
+	err := values.replace(job, "costs.constants", job.Costs.Constants, 0)
+	if other := job.Costs.Software; other != "" && other != job.Software.Name { // only what was learnt of the silicon carries over
+		copy(values[firstOfSoftware:], tabled[firstOfSoftware:])
+	}
+	return values, err
+}
+
+// replace puts in the values that a key of the job gives. It may name the constants from first on.
+func (c *constants) replace(job *spec.Job, key string, given map[string]float64, first int) error {
+	t := tables()
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		i, value := slices.Index(t.names, name), given[name]
+		switch {
+		case i < 0:
+			return job.Errorf(key+"."+name, text.Choices(name, t.names[first:]), "there is no constant %s", text.Quote(name))
+		case i < first:
+			return job.Errorf(key+"."+name, "Give it under cluster.device.constants.", "%s is a constant of the device, not of the software", name)
+		}
+		if bounds := &t.constants[i]; !(value >= bounds.Min && value <= bounds.Max) {
+			return job.Errorf(key+"."+name, "It is the "+bounds.Meaning+". To go further, change the device's own figures.",
+				"%s is %g, and must be from %g to %g", name, value, bounds.Min, bounds.Max)
+		}
+		c[i] = value
+	}
+	return nil
 }

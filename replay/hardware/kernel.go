@@ -2,10 +2,10 @@ package hardware
 
 import (
 	"math"
-	"time"
 
 	"github.com/pipec-dev/pipec/internal/model/opinfo"
 	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/ir/spec"
 )
 
 const (
@@ -13,7 +13,8 @@ const (
 	micro = 1e-6
 
 	queryBlock   = 128 // queries that fused attention gives to one core
-	tilesInCall  = 4   // of a matmul that is pipelined with its collective
+	usualHead    = 128 // the head size at which attention_efficiency holds
+	headStep     = 32  // kernels are built for heads that are multiples of this
 	smallestTile = 16  // rows or columns of one matrix instruction
 )
 
@@ -35,15 +36,34 @@ func (m *Model) kernel(op *ir.Op, pieces float64) float64 {
 	var work float64
 	switch op.Kind.Info().Price {
 	case opinfo.Tiled:
-		work = max(m.matmul(op, flops)/m.c[sustainedClock], stream/m.c[memoryEfficiency])
+		work = max(m.matmul(op, flops)/(m.c[sustainedClock]*m.clock), stream/m.c[memoryEfficiency])
 	case opinfo.Flash: // in DeepSeek's trace of a training step it is as quick as alone, but for the drag
-		work = max(m.attention(op, flops), stream/m.c[memoryEfficiency])
+		work = max(m.attention(op, flops)/m.clock, stream/m.c[memoryEfficiency])
 	case opinfo.Scatter:
-		work = stream / m.c[scatterEfficiency]
+		work = stream * m.c[permutePasses] / m.c[scatterEfficiency]
 	default:
-		work = max(flops/(m.device.VectorTFLOPS*tera), stream/m.c[vectorEfficiency])
+		work = max(flops/(m.device.VectorTFLOPS*tera), stream*m.passes(op.Kind)/m.c[vectorEfficiency])
 	}
 	return (m.c[kernelMicros]*micro + work) * m.slowest()
+}
+
+// passes is the memory traffic of the software's kernels for a vector op, over that of one fused pass.
+func (m *Model) passes(kind ir.Kind) float64 {
+	switch kind {
+	case ir.Norm, ir.Activation, ir.Rope, ir.Softmax, ir.Dropout:
+		return m.c[vectorPasses]
+	case ir.Cast:
+		return m.c[castPasses]
+	}
+	return 1 // it is one kernel in any software, or its bytes count its passes
+}
+
+// clockUnder returns the share of their rate that the matrix cores keep under a job's power limit.
+func clockUnder(cluster *spec.Cluster, exponent float64) float64 {
+	if cluster.PowerLimit == 0 || cluster.Device.Power == 0 {
+		return 1
+	}
+	return math.Pow(min(cluster.PowerLimit/cluster.Device.Power, 1), exponent)
 }
 
 // slowest returns how many times longer than the mean the slowest of the job's devices takes.
@@ -52,32 +72,20 @@ func (m *Model) slowest() float64 {
 	return 1 + m.c[jitter]*math.Sqrt(2*math.Log(float64(m.mapping.places*m.mapping.pp)))
 }
 
-// nativeCall is the cost of a launch from a library's own loop, over that of one from the framework.
-const nativeCall = 0.5
-
-// launch returns the host's time to issue op.
-func (m *Model) launch(op *ir.Op) time.Duration {
-	n, pieces := op.Kind.Info().Launches, float64(max(op.Pieces, 1))
-	if op.Kind == ir.GroupedMatmul {
-		n += nativeCall * float64(op.Shape.Batch)
-	}
-	if op.Kind.Info().Tiles && op.Pieces > 0 {
-		n = max(n/tilesInCall, nativeCall)
-	}
-	return duration(pieces * n * m.c[launchMicros] * micro)
-}
-
 // matmul returns the time on the matrix cores. They work on whole tiles, a wave of one
 // tile each at a time, so padding and a part-filled last wave both cost.
 func (m *Model) matmul(op *ir.Op, flops float64) float64 {
-	rate := m.Peak(op.Width) * m.c[matmulEfficiency]
-	overhead := m.c[tileOverhead]
-	if op.Width == 1 && m.device.FP8TFLOPS > 0 {
-		rate = m.Peak(1) * m.c[fp8Efficiency]
-		overhead *= 2 // the same time, in steps that are twice as quick
+	peak, efficiency := m.Peak(max(op.Width, 2)), m.c[matmulEfficiency]
+	switch bits := op.OperandBits(); {
+	case bits == 4 && m.device.FP4TFLOPS > 0:
+		peak, efficiency = m.device.FP4TFLOPS*tera, m.c[fp4Efficiency]
+	case op.Width == 1 && m.device.FP8TFLOPS > 0:
+		peak, efficiency = m.Peak(1), m.c[fp8Efficiency]*m.c[matmulRate]
 	}
+	rate := peak * efficiency
+	overhead := m.c[tileOverhead] * max(peak/m.Peak(2), 1) // the same time, in steps that are quicker
 	if op.Kind == ir.GroupedMatmul && op.Shape.Batch > 1 {
-		rate *= m.c[groupedEfficiency]
+		rate *= m.c[groupedEfficiency] * m.c[groupedRate]
 	}
 	s, tile := op.Shape, m.device.Tile
 	if s.M <= 0 || s.N <= 0 || s.K <= 0 {
@@ -106,16 +114,23 @@ func tiles(n, tile int) (count, fill float64) {
 // end, which hurts short sequences; and the block that sees the most keys finishes last,
 // which hurts when there are few blocks for each core.
 func (m *Model) attention(op *ir.Op, flops float64) float64 {
-	rate := m.Peak(2) * m.c[attentionEfficiency]
+	rate := m.Peak(2) * m.c[attentionEfficiency] * m.c[attentionRate]
+	if op.Width == 1 {
+		rate *= m.c[fp8AttentionRate]
+	}
 	perKey := 4.0 // FLOPs for each query, key and element of the head
 	if op.Phase == ir.Dx || op.Phase == ir.Backward {
-		rate *= m.c[attentionBackward]
+		rate *= m.c[attentionBackward] * m.c[attentionBackwardRate]
 		perKey *= op.Kind.Info().BackwardWork
 	}
 	s := op.Shape
 	if s.M <= 0 || s.N <= 0 || s.K <= 0 || flops <= 0 {
 		return flops / rate
 	}
+	// A score's softmax costs the same whatever the head's size, so small heads are slow.
+	_, headFill := tiles(s.K, headStep)
+	head, softmax := float64(s.K), m.c[softmaxWidth]
+	rate *= head / (head/headFill + softmax) * (usualHead + softmax) / usualHead
 	batch := float64(max(s.Batch, 1))
 	keys := flops / (perKey * batch * float64(s.M) * float64(s.K)) // that the mean query sees
 	mostKeys := max(keys, min(2*keys, float64(s.N)))

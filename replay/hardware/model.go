@@ -25,6 +25,9 @@ type Model struct {
 	nic      float64 // bytes a second
 	hostAdam float64 // parameters a second
 	mesh     bool
+	clock    float64 // the share of the matrix rate that the power limit leaves
+	graphs   spec.Graphs
+	padded   bool // experts get a fixed number of rows
 	mapping  *mapping
 	*network
 	slowdowns map[int]float64 // by pipeline rank
@@ -48,6 +51,7 @@ func New(job *spec.Job) (*Model, error) {
 	job = inRacks(job)
 	cluster = &job.Cluster
 	m := &Model{device: cluster.Device, c: c, nic: float64(cluster.NIC), mesh: cluster.Device.Topology == "mesh"}
+	m.clock, m.graphs, m.padded = clockUnder(cluster, c[powerExponent]), job.Software.Graphs, job.Training.Routing.Capacity > 0
 	m.mapping = newMapping(&job.Parallel, orderOf(cluster.Placement.Order), cluster.FastDomain())
 	if m.network, err = newNetwork(job, max(cluster.Devices, m.mapping.devices())); err != nil {
 		return nil, err

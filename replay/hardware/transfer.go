@@ -67,8 +67,14 @@ func (m *Model) transfer(op *ir.Op, rank int, bytes float64) transfer {
 	if t.span = "intra"; s.nodes > 1 {
 		t.span = "inter"
 	}
-	if op.Kind == ir.Send && t.moving > 0 {
+	switch {
+	case t.moving == 0:
+	case op.Kind == ir.Send:
 		m.handOff(&t, bytes)
+	case op.Group == ir.World: // the gradient norm, for which the host waits; it then logs, and fetches the next batch
+		t.latency += m.c[stepMillis] * 1000 * micro
+	case t.lane != ir.SyncLane: // tiles meet once
+		t.latency += m.c[rendezvousMicros] * micro / float64(max(op.Pieces, 1))
 	}
 	return t
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
+	"github.com/pipec-dev/pipec/internal/measure/fit"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
@@ -49,7 +50,7 @@ func (c *calibration) fitRuns(runs []*spec.Job) error {
 				slopes[j][i] = (errs[i] - slopes[j][i]) / nudge
 			}
 		}
-		step := solve(slopes, errs)
+		step := fit.Columns(slopes, errs)
 		if step != nil { // the slopes hold only nearby
 			floats.Scale(min(1, longest/floats.Norm(step, math.Inf(1))), step)
 		}

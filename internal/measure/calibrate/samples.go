@@ -5,8 +5,7 @@ import (
 	"math"
 	"strconv"
 
-	"gonum.org/v1/gonum/mat"
-
+	"github.com/pipec-dev/pipec/internal/measure/fit"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
@@ -63,31 +62,6 @@ func groupBy[T any, K comparable](things []T, key func(T) K) (groups [][]T) {
 	return groups
 }
 
-// solve returns the least-squares x for the columns a and the target b, or nil if the columns are too alike to be told apart.
-func solve(a [][]float64, b []float64) []float64 {
-	const mostCondition = 50
-	if len(b) < len(a) {
-		return nil
-	}
-	m, norms := mat.NewDense(len(b), len(a), nil), make([]float64, len(a))
-	for j, column := range a {
-		if norms[j] = mat.Norm(mat.NewVecDense(len(column), column), 2); !(norms[j] > 0) || math.IsInf(norms[j], 0) {
-			return nil
-		}
-		for i, v := range column {
-			m.Set(i, j, v/norms[j])
-		}
-	}
-	var x mat.VecDense
-	if mat.Cond(m, 2) > mostCondition || x.SolveVec(m, mat.NewVecDense(len(b), b)) != nil {
-		return nil
-	}
-	for j := range norms {
-		norms[j] = x.AtVec(j) / norms[j]
-	}
-	return norms
-}
-
 // transferRule fits a latency and a bandwidth to transfers of one kind, each size counting alike.
 // Where the sizes show only one of them, the other stays the model's.
 func (c *calibration) transferRule(rule spec.CostRule, samples []sample) spec.CostRule {
@@ -102,7 +76,7 @@ func (c *calibration) transferRule(rule spec.CostRule, samples []sample) spec.Co
 		rule.Samples += s.count
 	}
 	what := rule.Kind + " " + spanWords[rule.Span]
-	both, bandwidth, delay := solve([][]float64{latency, moving}, ones), solve([][]float64{moving}, rest), solve([][]float64{latency}, restOfMoving)
+	both, bandwidth, delay := fit.Columns([][]float64{latency, moving}, ones), fit.Columns([][]float64{moving}, rest), fit.Columns([][]float64{latency}, restOfMoving)
 	switch {
 	case showsLatency && showsBandwidth && both != nil && min(both[0], both[1]) > 0:
 		rule.LatencyScale, rule.Scale = tidy(both[0]), tidy(both[1])

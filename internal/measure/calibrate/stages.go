@@ -7,6 +7,7 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
+	"github.com/pipec-dev/pipec/internal/measure/fit"
 	"github.com/pipec-dev/pipec/internal/measure/lift"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
@@ -142,7 +143,7 @@ func (c *calibration) unitRules(rule spec.CostRule, modelled map[string][]float6
 		}
 		return list
 	}
-	scales := solve(columns(nil), targets)
+	scales := fit.Columns(columns(nil), targets)
 	if scales == nil || scales[0] <= 0 {
 		return nil, fmt.Errorf("the trace's stages have no %s, or it is shorter than the job's collectives alone; check that the job is the one traced", rule.Phase)
 	}
@@ -153,7 +154,7 @@ func (c *calibration) unitRules(rule spec.CostRule, modelled map[string][]float6
 		// A scale far from the common one is a slow rank or noise, and not the unit.
 		const furthest = 10
 		with := append(slices.Clip(apart), unit)
-		if x := solve(columns(with), targets); x != nil && slices.Min(x) > x[0]/furthest && slices.Max(x) < x[0]*furthest {
+		if x := fit.Columns(columns(with), targets); x != nil && slices.Min(x) > x[0]/furthest && slices.Max(x) < x[0]*furthest {
 			apart, scales = with, x
 		} else {
 			c.undetermined("the %s apart from the layers, whose scale it takes", unit)

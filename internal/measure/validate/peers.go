@@ -16,10 +16,7 @@ type Peer struct {
 	Pipec Score  `json:"pipec"`
 }
 
-const (
-	peerSuffix   = "_step_s"
-	largestTable = 16 << 20
-)
+const peerSuffix = "_step_s"
 
 // Peers is other tools' predictions.
 type Peers struct {
@@ -87,7 +84,7 @@ func (r *Result) Compare(p *Peers) {
 		own := slices.DeleteFunc(slices.Clone(r.Runs), func(run Run) bool { return steps[run.Name] == 0 })
 		var theirs []Run
 		for _, run := range own {
-			theirs = append(theirs, NewRun(run.job, steps[run.Name], 0, true))
+			theirs = append(theirs, NewRun(run.entry, Prediction{Step: steps[run.Name]}))
 		}
 		r.Peers = append(r.Peers, Peer{Name: p.names[i], Runs: len(own), Peer: score(theirs), Pipec: score(own)})
 	}

@@ -1,6 +1,7 @@
 package validate
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -16,9 +17,15 @@ const band = 0.1
 
 // Plot draws predicted against measured step times as an SVG, with a colour for each device.
 func (r *Result) Plot(w io.Writer) error {
+	if r.TimedRuns == 0 {
+		return errors.New("there is nothing to plot: no run has a step time that counts")
+	}
 	low, high := math.Inf(1), 0.0
 	byDevice := map[string][]plot.Point{}
 	for _, run := range r.Runs {
+		if !run.timed() {
+			continue
+		}
 		low, high = min(low, run.MeasuredS/1.6, run.PredictedS/1.6), max(high, run.MeasuredS*1.6, run.PredictedS*1.6)
 		byDevice[run.Device] = append(byDevice[run.Device], plot.Point{X: run.MeasuredS, Y: run.PredictedS, Label: run.Name + ": " + units.Change(run.ErrorRatio)})
 	}

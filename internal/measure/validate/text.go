@@ -11,27 +11,38 @@ import (
 // Text is a row for each run, and then the scores.
 func (r *Result) Text() string {
 	rows := [][]string{{"Run", "devices", "measured", "predicted", "error"}}
-	if r.PeakRuns > 0 {
-		rows[0] = append(rows[0], "peak", "predicted", "error")
+	if r.Memory != nil {
+		rows[0] = append(rows[0], "memory", "measured", "error")
 	}
-	var tooBig int
+	var tooBig, unscored bool
 	for _, run := range r.Runs {
 		name := text.Printable(run.Name)
 		if !run.Fits {
-			name, tooBig = name+" *", tooBig+1
+			name, tooBig = name+" *", true
 		}
-		row := []string{
-			name, units.Int(run.Devices) + " × " + text.Printable(run.Device),
-			units.Seconds(run.MeasuredS), units.Seconds(run.PredictedS), units.Change(run.ErrorRatio),
+		if len(run.NotStated) > 0 {
+			name, unscored = name+" ?", true
 		}
-		if run.MeasuredPeakBytes > 0 {
-			row = append(row, units.Bytes(run.MeasuredPeakBytes), units.Bytes(run.PredictedPeakBytes), units.Change(run.PeakErrorRatio))
+		row := []string{name, units.Int(run.Devices) + " × " + text.Printable(run.Device), "-", units.Seconds(run.PredictedS), "-"}
+		if run.MeasuredS > 0 {
+			row[2], row[4] = units.Seconds(run.MeasuredS), units.Change(run.ErrorRatio)
 		}
-		rows = append(rows, row)
+		measured, errs := run.memory()
+		for k, kind := range memoryKinds {
+			if measured[k] > 0 && r.Memory != nil {
+				rows, row = append(rows, append(row, kind, units.Bytes(int64(measured[k])), units.Change(errs[k]))), make([]string, len(row))
+			}
+		}
+		if row[0] != "" {
+			rows = append(rows, row)
+		}
 	}
 	out := text.Columns("", 1, rows...)
-	if tooBig > 0 {
-		out += "* predicted not to fit in memory with the device's reserve left free\n"
+	if tooBig {
+		out += "* predicted not to fit in memory\n"
+	}
+	if unscored {
+		out += "? in no score: the run did something that its job cannot state\n"
 	}
 	return out + "\n" + r.scores()
 }
@@ -47,7 +58,7 @@ func (r *Result) scores() string {
 		}
 		return []string{name, strconv.Itoa(runs), units.Percent(s.MedianErrorRatio), units.Percent(s.MeanErrorRatio), units.Percent(s.MaxErrorRatio), pairs}
 	}
-	rows := [][]string{{"Step error", "runs", "median", "mean", "worst", "plan pairs in order"}, row("pipec", len(r.Runs), r.Score)}
+	rows := [][]string{{"Step error", "runs", "median", "mean", "worst", "plan pairs in order"}, row("pipec", r.TimedRuns, r.Score)}
 	for _, p := range r.Peers {
 		rows = append(rows, row(text.Printable(p.Name), p.Runs, p.Peer), row("  pipec on those", p.Runs, p.Pipec))
 	}
@@ -59,8 +70,12 @@ func (r *Result) scores() string {
 		}
 		out += "\n" + text.Columns("", 2, wrong...)
 	}
-	if r.PeakRuns > 0 {
-		out += fmt.Sprintf("\nPeak memory is %s off on average, where it was measured (%d of %d).\n", units.Percent(r.MeanPeakErrorRatio), r.PeakRuns, len(r.Runs))
+	if r.Memory != nil {
+		memory := [][]string{{"Memory error", "runs", "median", "mean"}}
+		for _, m := range r.Memory {
+			memory = append(memory, []string{m.Kind, strconv.Itoa(m.Runs), units.Percent(m.MedianErrorRatio), units.Percent(m.MeanErrorRatio)})
+		}
+		out += "\n" + text.Columns("", 1, memory...)
 	}
 	return out
 }

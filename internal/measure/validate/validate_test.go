@@ -31,10 +31,10 @@ func small(tb testing.TB, sets ...string) *spec.Job {
 // a and b are too close to count, c is wrongly ahead of a, and rightly behind b.
 func four(tb testing.TB) *Result {
 	return Summarize([]Run{
-		NewRun(small(tb, "name=a", "measured.step_time=1s", "measured.peak_memory=1GiB"), 1.3, 3<<28, true),
-		NewRun(small(tb, "name=b", "measured.step_time=1.01s"), 0.9999, 1, true),
-		NewRun(small(tb, "name=c", "measured.step_time=2s"), 1.2, 1, false),
-		NewRun(small(tb, "name='<d>&'", "measured.step_time=9s", "training.seq=512"), 9.9, 1, true),
+		NewRun(Entry{Job: small(tb, "name=a", "measured.step_time=1s", "measured.peak_memory=1GiB")}, Prediction{Step: 1.3, Allocated: 3 << 28, Fits: true}),
+		NewRun(Entry{Job: small(tb, "name=b", "measured.step_time=1.01s")}, Prediction{Step: 0.9999, Allocated: 1, Fits: true}),
+		NewRun(Entry{Job: small(tb, "name=c", "measured.step_time=2s")}, Prediction{Step: 1.2, Allocated: 1, Fits: false}),
+		NewRun(Entry{Job: small(tb, "name='<d>&'", "measured.step_time=9s", "training.seq=512")}, Prediction{Step: 9.9, Allocated: 1, Fits: true}),
 	})
 }
 
@@ -127,7 +127,7 @@ func TestLoadReportsEveryBadFile(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	_, err := Load([]string{dir, t.TempDir()}, func(path string) (*spec.Job, error) { return spec.Load(path) })
+	_, err := Load([]string{dir, t.TempDir()}, nil)
 	for _, want := range []string{"no measured step time", "b.YML", "holds no .yaml"} {
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "._a") {
 			t.Errorf("got %v, want %q", err, want)
@@ -136,8 +136,8 @@ func TestLoadReportsEveryBadFile(t *testing.T) {
 }
 
 func TestCompileIsTheSameOnAnyThreadsAndIgnoresTheMeasurement(t *testing.T) {
-	jobs := []*spec.Job{
-		small(t, "measured.step_time=1s"), small(t, "measured.step_time=1h"), small(t, "measured.step_time=1s", "passes.recompute=full"),
+	jobs := []Entry{
+		{Job: small(t, "measured.step_time=1s")}, {Job: small(t, "measured.step_time=1h")}, {Job: small(t, "measured.step_time=1s", "passes.recompute=full")},
 	}
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
 	many, err := Compile(t.Context(), jobs)
@@ -154,4 +154,36 @@ func TestCompileIsTheSameOnAnyThreadsAndIgnoresTheMeasurement(t *testing.T) {
 	if _, err := Compile(ctx, jobs); !errors.Is(err, context.Canceled) {
 		t.Errorf("after Ctrl-C: %v", err)
 	}
+}
+
+const line = `{"source": "a", "group": "g", "job": {"model": "llama-3-8b", "training": {"seq": 1024, "global_batch": 8}, "cluster": {"device": "h100", "devices": 8}, "measured": {"step_time": "1s"}}}`
+
+func TestTablesAsPeopleSaveThem(t *testing.T) {
+	unmeasured := strings.Replace(line, `"step_time": "1s"`, "", 1)
+	for _, data := range []string{line + "\n" + line, "\ufeff" + line + "\r\n\r\n" + line + "\r\n", line + "\n" + unmeasured} {
+		entries, err := ParseTable("runs.jsonl", []byte(data), nil)
+		if err != nil || len(entries) != 2 || entries[0].Job.Name != "runs.jsonl, line 1" || entries[1].Source != "a" {
+			t.Errorf("%q: %v, %v", data, entries, err)
+		}
+	}
+	for data, want := range map[string]string{
+		"":                     "has no runs",
+		unmeasured:             "no measured step time",
+		line + "\n{}":          "line 2: the line has no job",
+		line + "\n" + line[:9]: "line 2",
+		"[" + line + "]":       "cannot be a JSON array",
+	} {
+		if _, err := ParseTable("runs.jsonl", []byte(data), nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", data, err, want)
+		}
+	}
+}
+
+func FuzzTable(f *testing.F) {
+	f.Add([]byte(line))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if entries, err := ParseTable("runs.jsonl", data, nil); err == nil && entries[0].Job == nil {
+			t.Fatal("an entry has no job")
+		}
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pipec-dev/pipec/internal/base/framework"
+	"github.com/pipec-dev/pipec/internal/measure/trust"
 	"github.com/pipec-dev/pipec/internal/show/breakdown"
 	"github.com/pipec-dev/pipec/internal/study/network"
 	"github.com/pipec-dev/pipec/ir/spec"
@@ -18,23 +19,24 @@ const Convention = "3 × forward matmuls and causal attention, MTP included, rec
 
 // Report is the object that compile prints. Its keys are a promise: add to them, and change none.
 type Report struct {
-	Schema          int     `json:"schema"`
-	Name            string  `json:"name"`
-	Fits            bool    `json:"fits"`
-	StepTimeS       float64 `json:"step_time_s"`
-	TokensPerS      float64 `json:"tokens_per_s"`
-	MFU             float64 `json:"mfu"`
-	TFLOPSPerDevice float64 `json:"tflops_per_device"`
-	FLOPConvention  string  `json:"flop_convention"`
-	ModelFLOPs      float64 `json:"model_flops"`
-	BubbleRatio     float64 `json:"bubble_ratio"`
-	OverlapRatio    float64 `json:"overlap_ratio"`
-	SteadyOverlap   float64 `json:"steady_overlap_ratio"`
-	PeakMemoryBytes int64   `json:"peak_memory_bytes"`
-	Devices         int     `json:"devices"`
-	Microbatches    int     `json:"microbatches"`
-	Ops             int     `json:"ops"`
-	MeasuredRatio   float64 `json:"measured_ratio"`
+	Schema          int        `json:"schema"`
+	Name            string     `json:"name"`
+	Fits            bool       `json:"fits"`
+	StepTimeS       float64    `json:"step_time_s"`
+	StepRange       [2]float64 `json:"step_time_range_s"`
+	TokensPerS      float64    `json:"tokens_per_s"`
+	MFU             float64    `json:"mfu"`
+	TFLOPSPerDevice float64    `json:"tflops_per_device"`
+	FLOPConvention  string     `json:"flop_convention"`
+	ModelFLOPs      float64    `json:"model_flops"`
+	BubbleRatio     float64    `json:"bubble_ratio"`
+	OverlapRatio    float64    `json:"overlap_ratio"`
+	SteadyOverlap   float64    `json:"steady_overlap_ratio"`
+	PeakMemoryBytes int64      `json:"peak_memory_bytes"`
+	Devices         int        `json:"devices"`
+	Microbatches    int        `json:"microbatches"`
+	Ops             int        `json:"ops"`
+	MeasuredRatio   float64    `json:"measured_ratio"`
 
 	Accuracy   Accuracy         `json:"accuracy"`
 	Params     Params           `json:"params"`
@@ -142,7 +144,7 @@ func New(given *spec.Job, result *passes.Result) *Report {
 		Devices: job.Cluster.Devices, Microbatches: job.Microbatches(), Ops: result.Ops(), MeasuredRatio: measuredShare(result),
 		Params: Params{Total: params.Total, Active: params.Active, MTP: params.MTP}, Memory: newMemory(result), Plan: NewPlan(result),
 		Comm: map[string]Comm{}, Runners: []Runner{}, Inferred: append([]string{}, given.Inferred...), Warnings: warnings(given, result),
-		Accuracy: newAccuracy(job), given: given, result: result,
+		Accuracy: newAccuracy(job), StepRange: trust.Range(result), given: given, result: result,
 	}
 	r.TFLOPSPerDevice = r.ModelFLOPs / r.StepTimeS / float64(r.Devices) / 1e12
 	r.Compute = breakdown.Of(result.Timeline, breakdown.NewPeaks(&job.Cluster.Device, result.Program))

@@ -1,9 +1,13 @@
 package main
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pipec-dev/pipec/internal/base/units"
+	"github.com/pipec-dev/pipec/internal/measure/trust"
+	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/traces"
 )
 
@@ -32,7 +36,8 @@ func phaseOf(a *traces.Action) int {
 // deepSeekTable divides the mean rank's step among its actions. The optimizer's part is all that
 // follows the last of them, and the bubble is the time between them.
 func (s *study) deepSeekTable() (string, error) {
-	r, err := s.compileOne(runsFolder + "/dsv3-isca.yaml")
+	i := slices.IndexFunc(s.runs, func(o outcome) bool { return o.Source == "dsv3" })
+	r, err := planner.Fresh().Compile(s.with(s.runs[i].Job, s.values))
 	if err != nil {
 		return "", err
 	}
@@ -58,22 +63,20 @@ func (s *study) deepSeekTable() (string, error) {
 	return out + row("Peak memory", "within "+units.Bytes(int64(r.Job.Cluster.Device.Memory)), units.Bytes(r.Summary.PeakMemory), ""), nil
 }
 
-// panguTable predicts the Pangu example on each Ascend chip, and with the priors on its own.
+// panguTable predicts the Pangu example on each Ascend chip. None of its figures is in a fit.
 func (s *study) panguTable() (string, error) {
-	out := header("Pangu Ultra MoE on", "Predicted", "Error against 17.20 s", "With the priors alone")
-	for _, device := range []string{"ascend-910b2", "ascend-910b3", "ascend-910b4", "ascend-910c"} {
-		r, err := s.compileOne("examples/pangu-ultra-moe.yaml", "cluster.device="+device)
+	out := header("Pangu Ultra MoE on", "Predicted", "Range", "Error against 17.20 s")
+	for _, device := range []string{"ascend-910b2", "ascend-910b3", "ascend-910b4"} {
+		job, err := spec.Load(s.path("examples/pangu-ultra-moe.yaml"), "cluster.device="+device)
 		if err != nil {
 			return "", err
 		}
-		unfitted, err := planner.Fresh().Compile(s.with(r.Job, ""))
+		r, err := planner.Fresh().Compile(s.with(job, s.values))
 		if err != nil {
 			return "", err
 		}
-		off := func(step time.Duration) string {
-			return units.Change(float64(step)/float64(r.Job.Measured.StepTime) - 1)
-		}
-		out += row("`"+device+"`", units.Duration(r.Timeline.Step), off(r.Timeline.Step), off(unfitted.Timeline.Step))
+		step, width := r.Timeline.Step.Seconds(), trust.Width(trust.ProfileOf(r), s.cases())
+		out += row("`"+device+"`", units.Seconds(step), fmt.Sprintf("%.1f to %.1f s", step/width, step*width), units.Change(step/job.Measured.StepTime.Seconds()-1))
 	}
 	return out, nil
 }

@@ -1,8 +1,8 @@
-// Fit moves the constants in priors.csv to suit the published runs, and scores the result: on the
-// runs it was fitted to, and on each source with the constants fitted again without that source.
-// It prints the tables of docs/accuracy.md. From the repository's root:
+// Refit fits all of the cost model's constants: the silicon's to the tables of kernels and collectives,
+// and then the rest to the measured runs. It scores the result on those runs, and on each source with
+// that source left out of the fit, and prints the tables of docs/accuracy.md. From the repository's root:
 //
-//	go run ./internal/tools/refit [-write] [-keep] [-runs]
+//	go run ./internal/tools/refit -write
 package main
 
 import (
@@ -11,47 +11,60 @@ import (
 	"log"
 )
 
+type options struct {
+	write, quick, runs    bool
+	kernelSteps, runSteps int
+}
+
 func main() {
-	write := flag.Bool("write", false, "update the table of constants, the errors that reports state, and the tables and plot in the docs")
-	keep := flag.Bool("keep", false, "fit nothing: score the constants in use, and those last fitted without each source")
-	each := flag.Bool("runs", false, "also print each run's errors")
+	var o options
+	flag.BoolVar(&o.write, "write", false, "update the constants, the errors that ranges rest on, and the tables and plot in the docs")
+	flag.BoolVar(&o.quick, "quick", false, "score with the planner's fast path in place of the replay, and leave the docs alone")
+	flag.BoolVar(&o.runs, "runs", false, "also print each run's errors")
+	flag.IntVar(&o.kernelSteps, "kernel-steps", 4, "steps of the fit to the tables, which starts from the values last written")
+	flag.IntVar(&o.runSteps, "run-steps", 3, "the same for the fit to the runs")
 	flag.Parse()
-	if err := run(*write, *keep, *each); err != nil {
+	if err := run(o); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(write, keep, each bool) error {
+func run(o options) error {
 	s, err := newStudy(".")
 	if err != nil {
 		return err
 	}
-	if err := s.compilePriors(); err != nil {
-		return err
-	}
-	if !keep {
-		if err := s.fit(); err != nil {
-			return err
+	for _, stage := range []struct {
+		name string
+		run  func() error
+	}{
+		{"fitting to the tables", func() error { return s.fitKernels(o.kernelSteps) }},
+		{"replaying the runs", s.replay},
+		{"fitting to the runs", func() error { return s.fitRuns(o.runSteps) }},
+		{"scoring", func() error { return s.score(!o.quick) }},
+	} {
+		log.Println(stage.name)
+		if err := stage.run(); err != nil {
+			return fmt.Errorf("%s: %w", stage.name, err)
 		}
 	}
-	if err := s.compileFitted(); err != nil {
-		return err
-	}
-	if err := s.compileLeftOut(); err != nil {
-		return err
-	}
-	tables, err := s.tables()
+	tables, err := s.tables(o.quick)
 	if err != nil {
 		return err
 	}
 	for _, t := range tables {
 		fmt.Println(t.text)
 	}
-	if each {
+	if o.runs {
 		fmt.Print(s.runTable())
 	}
-	if !write {
-		return nil
+	if o.write {
+		if err := s.writeConstants(); err != nil {
+			return err
+		}
 	}
-	return s.write(tables)
+	if o.write && !o.quick {
+		return s.writeDocs(tables)
+	}
+	return nil
 }

@@ -1,84 +1,109 @@
 package main
 
 import (
-	_ "embed" // for the tables
 	"errors"
 	"slices"
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/measure/fit"
+	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/replay/hardware"
 )
 
-//go:embed priors.csv
-var priorsCSV []byte
-
-//go:embed left-out.csv
-var leftOutCSV []byte
-
-// prior is what is believed of a constant before any whole run is seen: its Value, give or take its spread.
-type prior struct {
-	hardware.Constant
-	spread float64
+// each gives the conditions that a word in priors.csv stands for. A device or a software
+// with a factor of its own still shares the common one, so it learns from the others' measurements.
+func each() map[string][]string {
+	all := map[string][]string{"FAMILY": {"ascend", "volta|ampere", "hopper", "blackwell|blackwell-ultra", "cdna3", "cdna4"}}
+	for _, p := range spec.Presets() {
+		if p.Kind == "software" {
+			all["SOFTWARE"] = append(all["SOFTWARE"], p.Name)
+		}
+	}
+	return all
 }
 
-// priors returns, for each family, the constants that whole runs may move.
-func priors() (map[string][]prior, error) {
-	table, err := text.ParseTable("priors.csv", priorsCSV, "family", "constant", "prior", "spread")
+// factors is the factors that make up the constants.
+type factors struct {
+	priors   []fit.Prior
+	fittedTo []string  // kernels, runs, or nothing
+	values   []float64 // as they were last written, until they are fitted
+}
+
+func (s *study) readTable(name string, columns ...string) (*text.Table, error) {
+	data, err := text.ReadFile(s.path(dataFolder+name), 16<<20)
 	if err != nil {
 		return nil, err
 	}
-	all := map[string][]prior{}
-	for _, row := range table.Rows {
-		family, constants := row.Cell(0), hardware.Constants(row.Cell(0))
-		i := slices.IndexFunc(constants, func(c hardware.Constant) bool { return c.Name == row.Cell(1) })
-		if i < 0 {
-			return nil, table.Errorf(row, "there is no such family or constant")
-		}
-		value, badValue := table.Number(row, 2)
-		spread, badSpread := table.Number(row, 3)
-		if err := errors.Join(badValue, badSpread); err != nil {
-			return nil, err
-		}
-		constants[i].Value = value
-		all[family] = append(all[family], prior{constants[i], spread})
-	}
-	return all, nil
+	return text.ParseTable(name, data, columns...)
 }
 
-func priorValues(free []prior) []float64 {
-	values := make([]float64, len(free))
-	for k, p := range free {
-		values[k] = p.Value
+func (s *study) readFactors() error {
+	table, err := s.readTable("priors.csv", "constant", "when", "fitted_to", "prior", "spread")
+	if err != nil {
+		return err
+	}
+	constants := hardware.Constants("hopper")
+	for _, row := range table.Rows {
+		i := slices.IndexFunc(constants, func(c hardware.Constant) bool { return c.Name == row.Cell(0) })
+		if i < 0 {
+			return table.Errorf(row, "there is no such constant")
+		}
+		value, badValue := table.Number(row, 3)
+		spread, badSpread := table.Number(row, 4)
+		if err := errors.Join(badValue, badSpread); err != nil {
+			return err
+		}
+		conditions := each()[row.Cell(1)]
+		if conditions == nil {
+			conditions = []string{row.Cell(1)}
+		}
+		for _, when := range conditions {
+			s.priors = append(s.priors, fit.Prior{Name: row.Cell(0), When: when, Value: value, Spread: spread, Min: constants[i].Min, Max: constants[i].Max})
+			s.fittedTo = append(s.fittedTo, row.Cell(2))
+		}
+	}
+	s.values = fit.Values(s.priors)
+	if table, err = s.readTable(fittedFile, "constant", "when", "value"); err != nil {
+		return err
+	}
+	for _, row := range table.Rows {
+		for k, p := range s.priors {
+			if p.Spread > 0 && p.Name == row.Cell(0) && p.When == row.Cell(1) && err == nil {
+				s.values[k], err = table.Number(row, 2)
+			}
+		}
+	}
+	return err
+}
+
+// free returns the priors with only those left free that are fitted to some measurements.
+func (f *factors) free(measurements string) []fit.Prior {
+	priors := slices.Clone(f.priors)
+	for k := range priors {
+		if f.fittedTo[k] != measurements {
+			priors[k].Spread = 0
+		}
+	}
+	return priors
+}
+
+// unfitted returns the values as they are before any whole run is seen.
+func (f *factors) unfitted() []float64 {
+	values := slices.Clone(f.values)
+	for k, p := range f.priors {
+		if f.fittedTo[k] == "runs" {
+			values[k] = p.Value
+		}
 	}
 	return values
 }
 
-// lastWritten returns the values in use for each family, and those in left-out.csv.
-func lastWritten(free map[string][]prior) (map[string][]float64, error) {
-	values := map[string][]float64{}
-	for family := range free {
-		constants := hardware.Constants(family)
-		for _, p := range free[family] {
-			i := slices.IndexFunc(constants, func(c hardware.Constant) bool { return c.Name == p.Name })
-			values[family] = append(values[family], constants[i].Value)
-		}
-	}
-	table, err := text.ParseTable("left-out.csv", leftOutCSV, "left_out", "constant", "value")
-	if err != nil {
-		return nil, err
-	}
-	for _, row := range table.Rows {
-		name := row.Cell(0)
-		family, _, _ := strings.Cut(name, "/")
-		if values[name] == nil {
-			values[name] = priorValues(free[family])
-		}
-		if k := slices.IndexFunc(free[family], func(p prior) bool { return p.Name == row.Cell(1) }); k >= 0 {
-			if values[name][k], err = table.Number(row, 2); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return values, nil
+// withConstants returns a copy of job that has the given constants.
+func withConstants(job *spec.Job, constants map[string]float64) *spec.Job {
+	changed := *job
+	changed.Cluster.Device.Constants = constants
+	return &changed
 }
+
+func words(list []string) string { return strings.Join(list, ", ") }

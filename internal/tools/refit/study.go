@@ -2,144 +2,185 @@ package main
 
 import (
 	"context"
+	"maps"
+	"math"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"github.com/pipec-dev/pipec/internal/base/traits"
+	"github.com/pipec-dev/pipec/internal/measure/fit"
+	"github.com/pipec-dev/pipec/internal/measure/trust"
 	"github.com/pipec-dev/pipec/internal/measure/validate"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
 )
 
-const runsFolder = "examples/runs"
+const (
+	dataFolder = "internal/tools/refit/data/"
 
-// study is the published runs, and the constants to try on them.
+	// runNoise is the error to expect of a run however good the constants: clusters differ.
+	runNoise = 0.05
+	// alike is how many runs of one source are worth their full weight. More share its quirks, and count as a square root.
+	alike = 8
+)
+
+// planner keeps the schedules that it has built, for all jobs.
+var planner passes.Planner
+
+// study is the measurements, and the constants to try on them.
 type study struct {
-	root   string             // of the repository
-	priors map[string][]prior // by family
-	// values has the free constants of each family, under its name, and those fitted without
-	// one of its sources, under family/source. They start as they were last written.
-	values map[string][]float64
-	runs   []outcome
+	root string // of the repository
+	factors
+	kernels []sample
+	runs    []outcome
+	without map[string][]float64 // the values fitted without each source
 }
 
 // outcome is one run under three sets of constants.
 type outcome struct {
-	job *spec.Job
+	validate.Entry
+	prior, fitted, leftOut validate.Run
+	profile                trust.Profile
+
 	// pinned is the job with its layout and its order of actions fixed. A search
 	// for those would be slow to repeat, and would make the fit's slopes jump.
-	pinned                 *spec.Job
-	prior, fitted, leftOut validate.Run
-	// alone says that its family has no other source, so that leaving it out leaves the priors.
-	alone bool
+	pinned *spec.Job
+	// offset is the replay's step over the fast path's, which the fit uses since it is a hundred times quicker.
+	offset float64
 }
 
-// source is who published a run: the first word of its name. It only decides which runs are left out together.
-func source(job *spec.Job) string {
-	name, _, _ := strings.Cut(job.Name, "-")
-	return name
-}
-
-func family(job *spec.Job) string { return job.Cluster.Device.Family }
-
-func fold(job *spec.Job) string { return family(job) + "/" + source(job) }
+// counts reports whether the run's step is in the fit and in the figures.
+func (o *outcome) counts() bool { return len(o.NotStated) == 0 && o.Job.Measured.StepTime > 0 }
 
 func newStudy(root string) (*study, error) {
 	s := &study{root: root}
-	jobs, err := s.load(runsFolder)
+	entries, err := validate.Load([]string{s.path(dataFolder + "runs.jsonl")}, nil)
 	if err != nil {
 		return nil, err
 	}
-	for _, job := range jobs {
-		others := slices.ContainsFunc(jobs, func(other *spec.Job) bool { return family(other) == family(job) && source(other) != source(job) })
-		s.runs = append(s.runs, outcome{job: job, alone: !others})
+	for _, e := range entries {
+		s.runs = append(s.runs, outcome{Entry: e})
 	}
-	if s.priors, err = priors(); err != nil {
+	if err := s.readKernels(); err != nil {
 		return nil, err
 	}
-	s.values, err = lastWritten(s.priors)
-	return s, err
+	return s, s.readFactors()
 }
 
 func (s *study) path(name string) string { return filepath.Join(s.root, name) }
 
-// load reads a job, or a folder of them, from the repository.
-func (s *study) load(name string, sets ...string) ([]*spec.Job, error) {
-	return validate.Load([]string{s.path(name)}, func(path string) (*spec.Job, error) { return spec.Load(path, sets...) })
-}
-
-// with returns job with the constants of the given name, or with the priors if there are none.
-func (s *study) with(job *spec.Job, name string) *spec.Job {
-	free := s.priors[family(job)]
-	if values := s.values[name]; values != nil {
-		return with(job, free, values)
-	}
-	return with(job, free, priorValues(free))
-}
-
 func (s *study) each(do func(*outcome) error) error {
-	return validate.Each(context.Background(), len(s.runs), func(i int) error { return do(&s.runs[i]) })
+	return fit.Each(context.Background(), len(s.runs), func(i int) error { return do(&s.runs[i]) })
 }
 
-// compile replays job into run, and pins its plan.
-func (o *outcome) compile(job *spec.Job, run *validate.Run) error {
-	r, err := planner.Fresh().Compile(job)
+// with returns job under some values of the factors.
+func (s *study) with(job *spec.Job, values []float64) *spec.Job {
+	return withConstants(job, fit.Constants(s.priors, values, traits.Of(job)))
+}
+
+// replay compiles every run with the values in hand, and pins its plan.
+func (s *study) replay() error {
+	return s.each(func(o *outcome) error {
+		r, err := planner.Fresh().Compile(s.with(o.Job, s.values))
+		if err != nil {
+			return err
+		}
+		o.fitted, o.profile, o.pinned = validate.NewRun(o.Entry, validate.Predict(r, o.Job.Measured)), trust.ProfileOf(r), r.Job
+		if o.Job.Passes.Schedule.Value.Kind.Searches() {
+			o.pinned.Passes.Schedule = spec.Fixed(spec.Schedule{Order: r.Schedule})
+		}
+		e, err := planner.Fresh().Estimate(o.pinned)
+		o.offset = o.fitted.PredictedS / e.StepTime.Seconds()
+		return err
+	})
+}
+
+// estimate returns the run's step under other constants.
+func (o *outcome) estimate(constants map[string]float64) (float64, error) {
+	e, err := planner.Fresh().Estimate(withConstants(o.pinned, constants))
+	return e.StepTime.Seconds() * o.offset, err
+}
+
+// predict scores a run under some values, by the replay or else by the fast path.
+func (s *study) predict(o *outcome, values []float64, replay bool) (validate.Run, error) {
+	run := o.fitted
+	if !o.counts() {
+		return run, nil
+	}
+	var err error
+	if replay {
+		var r *passes.Outcome
+		if r, err = planner.Fresh().Decide(context.Background(), s.with(o.Job, values)); err != nil {
+			return run, err
+		}
+		run.PredictedS = r.StepTime.Seconds()
+	} else {
+		run.PredictedS, err = o.estimate(fit.Constants(s.priors, values, traits.Of(o.Job)))
+	}
+	run.ErrorRatio = run.PredictedS/run.MeasuredS - 1
+	return run, err
+}
+
+// fitRuns fits the factors that only whole runs inform: to all of them, and again without each source.
+func (s *study) fitRuns(steps int) error {
+	var used []*outcome
+	runs := map[string]float64{}
+	for i := range s.runs {
+		if o := &s.runs[i]; o.counts() {
+			used, runs[o.Source] = append(used, o), runs[o.Source]+1
+		}
+	}
+	p := fit.Problem{Priors: s.free("runs"), Noise: runNoise, Steps: steps}
+	for _, o := range used {
+		p.Samples = append(p.Samples, fit.Sample{
+			Traits: traits.Of(o.Job), Weight: min(1, math.Sqrt(alike/runs[o.Source])),
+			Error: func(constants map[string]float64) (float64, error) {
+				step, err := o.estimate(constants)
+				return math.Log(step / o.fitted.MeasuredS), err
+			},
+		})
+	}
+	solution, err := p.Solve(context.Background(), s.values)
 	if err != nil {
 		return err
 	}
-	*run, o.pinned = validate.NewRun(job, r.Summary.Step.Seconds(), r.Summary.PeakMemory, r.Fits), r.Job
-	if job.Passes.Schedule.Value.Kind.Searches() {
-		o.pinned.Passes.Schedule = spec.Fixed(spec.Schedule{Order: r.Schedule})
-	}
-	return nil
-}
-
-func (s *study) compilePriors() error {
-	return s.each(func(o *outcome) error { return o.compile(s.with(o.job, ""), &o.prior) })
-}
-
-func (s *study) compileFitted() error {
-	return s.each(func(o *outcome) error { return o.compile(s.with(o.job, family(o.job)), &o.fitted) })
-}
-
-func (s *study) compileLeftOut() error {
-	return s.each(func(o *outcome) error { return o.compile(s.with(o.job, fold(o.job)), &o.leftOut) })
-}
-
-// fit fits each family to all its runs, and again without each of its sources.
-func (s *study) fit() error {
-	clear(s.values)
-	for _, o := range s.runs {
-		err := s.fitOnce(family(o.job), o.job, "")
-		if err == nil && !o.alone {
-			err = s.fitOnce(fold(o.job), o.job, source(o.job))
-		}
-		if err != nil {
+	s.values, s.without = solution.Values, map[string][]float64{}
+	for _, source := range slices.Sorted(maps.Keys(runs)) {
+		if s.without[source], err = solution.Without(func(i int) bool { return used[i].Source == source }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *study) fitOnce(name string, like *spec.Job, without string) (err error) {
-	if s.values[name] != nil {
-		return nil
-	}
-	var jobs []*spec.Job
-	for _, o := range s.runs {
-		if family(o.job) == family(like) && source(o.job) != without {
-			jobs = append(jobs, o.pinned)
+// score predicts each run with the fitted values, with its source left out, and with the priors alone.
+func (s *study) score(replay bool) error {
+	if replay {
+		if err := s.replay(); err != nil {
+			return err
 		}
 	}
-	s.values[name], err = solve(jobs, s.priors[family(like)])
-	return err
+	unfitted := s.unfitted()
+	return s.each(func(o *outcome) (err error) {
+		if !replay {
+			if o.fitted, err = s.predict(o, s.values, false); err != nil {
+				return err
+			}
+		}
+		if o.leftOut, err = s.predict(o, s.without[o.Source], replay); err != nil {
+			return err
+		}
+		o.prior, err = s.predict(o, unfitted, false)
+		return err
+	})
 }
 
-// compileOne compiles a job of the repository with the fitted constants.
-func (s *study) compileOne(name string, sets ...string) (*passes.Result, error) {
-	jobs, err := s.load(name, sets...)
-	if err != nil {
-		return nil, err
+// cases is the runs that count, as ranges are made from them.
+func (s *study) cases() (cases []trust.Case) {
+	for i := range s.runs {
+		if o := &s.runs[i]; o.counts() {
+			cases = append(cases, trust.Case{Source: o.Source, Profile: o.profile, Fitted: o.fitted.ErrorRatio, LeftOut: o.leftOut.ErrorRatio})
+		}
 	}
-	return planner.Fresh().Compile(s.with(jobs[0], family(jobs[0])))
+	return cases
 }

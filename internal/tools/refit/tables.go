@@ -1,19 +1,22 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/pipec-dev/pipec/internal/base/traits"
 	"github.com/pipec-dev/pipec/internal/base/units"
+	"github.com/pipec-dev/pipec/internal/measure/fit"
+	"github.com/pipec-dev/pipec/internal/measure/trust"
 	"github.com/pipec-dev/pipec/internal/measure/validate"
 )
 
-// table is a Markdown table, and the name by which the docs mark its place.
+// table is a Markdown table, and the name by which the docs mark its place. One with no name is only printed.
 type table struct{ name, text string }
 
 func row(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
@@ -22,176 +25,164 @@ func header(titles ...string) string {
 	return row(titles...) + strings.Repeat("|---", len(titles)) + "|\n"
 }
 
-func number(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
-
-func (s *study) tables() ([]table, error) {
-	headline, badHeadline := s.headlineTable()
+func (s *study) tables(quick bool) ([]table, error) {
+	kernels, badKernels := s.kernelTable(func(k *sample) string { return k.class })
+	byFamily, badFamilies := s.kernelTable(func(k *sample) string { return k.job.Cluster.Device.Family + ", " + k.class })
+	peers, badPeers := s.peerTable()
+	tables := []table{
+		{"", byFamily}, {"kernels", kernels}, {"headline", s.headlineTable()}, {"sources", s.sourceTable()}, {"peers", peers},
+		{"ranges", s.rangeTable()}, {"memory", s.memoryTable()}, {"", s.boundTable()},
+	}
+	if err := errors.Join(badKernels, badFamilies, badPeers); err != nil || quick {
+		return tables, err
+	}
 	deepSeek, badDeepSeek := s.deepSeekTable()
 	pangu, badPangu := s.panguTable()
-	weak, badWeak := s.weakTable()
-	return []table{
-		{"headline", headline}, {"errors", s.errorTable()}, {"memory", s.memoryTable()}, {"worst", s.worstTable()},
-		{"weak", weak}, {"deepseek", deepSeek}, {"pangu", pangu}, {"constants", s.constantTable()},
-	}, errors.Join(badHeadline, badDeepSeek, badPangu, badWeak)
+	return append(tables, table{"deepseek", deepSeek}, table{"pangu", pangu}), errors.Join(badDeepSeek, badPangu)
 }
 
 // group is some of the runs, scored under each set of constants.
 type group struct {
 	name                   string
-	sources                int
-	alone                  bool // the family of one of them has a single source
 	prior, fitted, leftOut *validate.Result
 }
 
-// groups divides the runs by a key, and leaves out those whose key is empty.
+// groups divides the runs by a key. It leaves out those whose job cannot state what ran.
 func (s *study) groups(key func(*outcome) string) []group {
 	members := map[string][]outcome{}
 	for i := range s.runs {
-		if k := key(&s.runs[i]); k != "" {
-			members[k] = append(members[k], s.runs[i])
+		if o := &s.runs[i]; len(o.NotStated) == 0 {
+			members[key(o)] = append(members[key(o)], *o)
 		}
 	}
 	var all []group
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		var prior, fitted, leftOut []validate.Run
-		sources, alone := map[string]bool{}, false
 		for _, o := range members[name] {
 			prior, fitted, leftOut = append(prior, o.prior), append(fitted, o.fitted), append(leftOut, o.leftOut)
-			sources[source(o.job)], alone = true, alone || o.alone
 		}
-		all = append(all, group{name, len(sources), alone, validate.Summarize(prior), validate.Summarize(fitted), validate.Summarize(leftOut)})
+		all = append(all, group{name, validate.Summarize(prior), validate.Summarize(fitted), validate.Summarize(leftOut)})
 	}
 	return all
 }
 
-func together(*outcome) string   { return "All runs" }
-func byDevice(o *outcome) string { return o.job.Cluster.Device.Name }
-func bySource(o *outcome) string { return source(o.job) }
+func together(*outcome) string   { return "all" }
+func bySet(o *outcome) string    { return o.Set }
+func bySource(o *outcome) string { return o.Source }
 
-func severalSources(o *outcome) string {
-	if o.alone {
-		return ""
-	}
-	return "Families with several sources"
+func both(s validate.Score) string {
+	return units.Percent(s.MedianErrorRatio) + " / " + units.Percent(s.MeanErrorRatio)
 }
 
-// bySourceOnDevice leaves out the runs of a device that has one source, as those are a group already.
-func (s *study) bySourceOnDevice(o *outcome) string {
-	for i := range s.runs {
-		if other := &s.runs[i]; byDevice(other) == byDevice(o) && bySource(other) != bySource(o) {
-			return byDevice(o) + ", " + bySource(o)
+func pairs(s validate.Score) string { return fmt.Sprintf("%d of %d", s.OrderedPairs, s.Pairs) }
+
+func (s *study) headlineTable() string {
+	out := header("Median / mean error", "Runs", "Fitted", "Source left out", "Priors alone", "Plan pairs in order")
+	for _, g := range append(s.groups(bySet), s.groups(together)...) {
+		out += row(g.name, strconv.Itoa(g.fitted.TimedRuns), both(g.fitted.Score), both(g.leftOut.Score), both(g.prior.Score), pairs(g.fitted.Score))
+	}
+	return out
+}
+
+func (s *study) sourceTable() string {
+	out := header("Source", "Runs", "Devices", "Median error", "Left out")
+	for _, g := range s.groups(bySource) {
+		var devices []string
+		for _, r := range g.fitted.Runs {
+			devices = append(devices, r.Device)
 		}
+		slices.Sort(devices)
+		out += row(g.name, strconv.Itoa(g.fitted.TimedRuns), words(slices.Compact(devices)), units.Percent(g.fitted.MedianErrorRatio), units.Percent(g.leftOut.MedianErrorRatio))
 	}
-	return ""
+	return out
 }
 
-// fitted is all the runs with the fitted constants, beside the peers.
-func (s *study) fitted() (*validate.Result, error) {
-	peers, err := validate.ReadPeers(s.path(runsFolder + "/peers.csv"))
-	if err != nil {
-		return nil, err
-	}
-	r := s.groups(together)[0].fitted
-	r.Compare(peers)
-	return r, nil
-}
-
-var scoreTitles = []string{"Runs", "Median error", "Mean error", "Worst", "Plan pairs in order"}
-
-func scoreRow(name string, runs int, s validate.Score) string {
-	return row(name, strconv.Itoa(runs), units.Percent(s.MedianErrorRatio), units.Percent(s.MeanErrorRatio),
-		units.Percent(s.MaxErrorRatio), fmt.Sprintf("%d of %d", s.OrderedPairs, s.Pairs))
-}
-
-func (s *study) headlineTable() (string, error) {
-	r, err := s.fitted()
+func (s *study) peerTable() (string, error) {
+	peers, err := validate.ReadPeers(s.path(dataFolder + "peers.csv"))
 	if err != nil {
 		return "", err
 	}
-	out := header(append([]string{"Step time"}, scoreTitles...)...) + scoreRow("pipec", len(r.Runs), r.Score)
+	r := s.groups(together)[0].leftOut
+	r.Compare(peers)
+	out := header("Median / mean error", "Runs", "Theirs", "pipec, source left out")
 	for _, p := range r.Peers {
-		out += scoreRow(p.Name, p.Runs, p.Peer) + scoreRow("pipec on "+p.Name+"'s runs", p.Runs, p.Pipec)
+		out += row(p.Name, strconv.Itoa(p.Runs), both(p.Peer), both(p.Pipec))
 	}
 	return out, nil
 }
 
-func (s *study) weakTable() (string, error) {
-	jobs, err := s.load(runsFolder + "/weak")
-	if err != nil {
-		return "", err
+// coverage returns the share of cases that lie in the range made without their source, and the ranges' median high end over their low end.
+func coverage(cases []trust.Case) (inside, ratio float64) {
+	var ratios []float64
+	for _, c := range cases {
+		others := slices.DeleteFunc(slices.Clone(cases), func(o trust.Case) bool { return o.Source == c.Source })
+		width := trust.Width(c.Profile, others)
+		if ratios = append(ratios, width*width); math.Abs(math.Log1p(c.LeftOut)) <= math.Log(width) {
+			inside++
+		}
 	}
-	for i, job := range jobs {
-		jobs[i] = s.with(job, family(job))
-	}
-	r, err := validate.Compile(context.Background(), jobs)
-	if err != nil {
-		return "", err
-	}
-	return header(append([]string{"Never fitted to"}, scoreTitles...)...) + scoreRow("`weak/`", len(jobs), r.Score), nil
+	ratio, _, _ = validate.Spread(ratios)
+	return inside / float64(len(cases)), ratio
 }
 
-func (s *study) errorTable() string {
-	both := func(r *validate.Result) string {
-		return units.Percent(r.MedianErrorRatio) + " / " + units.Percent(r.MeanErrorRatio)
-	}
-	out := header("Median / mean error", "Runs", "Fitted", "Source left out", "Priors alone")
-	for _, g := range slices.Concat(s.groups(together), s.groups(severalSources), s.groups(byDevice), s.groups(s.bySourceOnDevice)) {
-		out += row(g.name, strconv.Itoa(len(g.fitted.Runs)), both(g.fitted), both(g.leftOut), both(g.prior))
-	}
-	return out
+func (s *study) rangeTable() string {
+	inside, ratio := coverage(s.cases())
+	return header("Left-out runs inside their range", "High end over low end, median") + row(units.Percent(inside), fmt.Sprintf("%.2f", ratio))
 }
 
 func (s *study) memoryTable() string {
-	out := header("Peak memory", "Runs", "Mean error", "Lowest", "Highest")
-	for _, g := range s.groups(bySource) {
-		var errs []float64
-		for _, r := range g.fitted.Runs {
-			if r.MeasuredPeakBytes > 0 {
-				errs = append(errs, r.PeakErrorRatio)
-			}
-		}
-		if errs != nil {
-			out += row(g.name+" runs", strconv.Itoa(len(errs)), units.Percent(g.fitted.MeanPeakErrorRatio), units.Change(slices.Min(errs)), units.Change(slices.Max(errs)))
+	r, tooBig := s.groups(together)[0].fitted, 0
+	out := header("Memory", "Runs", "Median error", "Mean error")
+	for _, m := range r.Memory {
+		out += row(m.Kind, strconv.Itoa(m.Runs), units.Percent(m.MedianErrorRatio), units.Percent(m.MeanErrorRatio))
+	}
+	for _, run := range r.Runs {
+		if !run.Fits {
+			tooBig++
 		}
 	}
-	return out
+	return out + row("said not to fit", fmt.Sprintf("%d of %d", tooBig, len(r.Runs)), "", "")
 }
 
-// miss is the error from which a run is listed by name.
-const miss = 0.15
-
-func (s *study) worstTable() string {
-	out := header("Over 15% off", "Error")
-	for _, o := range s.runs {
-		if e := o.fitted.ErrorRatio; e > miss || e < -miss {
-			out += row("`"+o.job.Name+"`", units.Change(e))
+func (s *study) kernelTable(key func(*sample) string) (string, error) {
+	errs := map[string][]float64{}
+	for i := range s.kernels {
+		k := &s.kernels[i]
+		e, err := k.logError(fit.Constants(s.priors, s.values, traits.Of(k.job)))
+		if err != nil {
+			return "", err
 		}
+		errs[key(k)] = append(errs[key(k)], math.Expm1(e))
 	}
-	return out
+	out := header("Measured alone", "Rows", "Median error")
+	for _, name := range slices.Sorted(maps.Keys(errs)) {
+		median, _, _ := validate.Spread(errs[name])
+		out += row(name, strconv.Itoa(len(errs[name])), units.Percent(median))
+	}
+	return out, nil
 }
 
-func (s *study) constantTable() string {
-	families := slices.Sorted(maps.Keys(s.priors))
-	cells := map[string][]string{}
-	for i, family := range families {
-		for k, p := range s.priors[family] {
-			if cells[p.Name] == nil {
-				cells[p.Name] = make([]string, len(families))
+// boundTable lists the fitted constants that sit on a bound for some run, each of which stands for a missing mechanism.
+func (s *study) boundTable() string {
+	found := map[string]bool{}
+	for i := range s.runs {
+		job := traits.Of(s.runs[i].Job)
+		constants := fit.Constants(s.priors, s.values, job)
+		for _, p := range s.priors {
+			if v := constants[p.Name]; p.Spread > 0 && job.Meets(p.When) && (v <= p.Min || v >= p.Max) {
+				found[row(p.Name, words(job[:2]), number(v))] = true
 			}
-			cells[p.Name][i] = number(p.Value) + " → " + number(s.values[family][k])
 		}
 	}
-	out := header(append([]string{"Prior → fitted"}, families...)...)
-	for _, name := range slices.Sorted(maps.Keys(cells)) {
-		out += row(append([]string{"`" + name + "`"}, cells[name]...)...)
-	}
-	return out
+	return header("On a bound", "For", "Value") + strings.Join(slices.Sorted(maps.Keys(found)), "")
 }
 
 func (s *study) runTable() string {
-	out := header("Run", "Fitted", "Source left out", "Priors alone")
+	out := header("Run", "Fitted", "Source left out", "Priors alone", "Host's share", "Replay over fast path", "Memory")
 	for _, o := range s.runs {
-		out += row(o.job.Name, units.Change(o.fitted.ErrorRatio), units.Change(o.leftOut.ErrorRatio), units.Change(o.prior.ErrorRatio))
+		r := o.fitted
+		out += row(o.Job.Name, units.Change(r.ErrorRatio), units.Change(o.leftOut.ErrorRatio), units.Change(o.prior.ErrorRatio),
+			units.Percent(o.profile.HostShare), units.Change(o.offset-1), units.Change(r.PeakErrorRatio+r.ReservedErrorRatio+r.UsedErrorRatio))
 	}
 	return out
 }

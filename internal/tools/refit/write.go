@@ -2,84 +2,79 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"math"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/pipec-dev/pipec/internal/show/output"
+	"github.com/pipec-dev/pipec/internal/base/traits"
+	"github.com/pipec-dev/pipec/internal/measure/fit"
+	"github.com/pipec-dev/pipec/internal/measure/trust"
 )
 
 const (
-	constantsFile = "replay/hardware/constants.csv"
-	accuracyFile  = "internal/show/report/accuracy.csv"
-	leftOutFile   = "internal/tools/refit/left-out.csv"
-	docsFile      = "docs/accuracy.md"
-	plotFile      = "docs/img/accuracy.svg"
+	siliconFile  = "replay/hardware/constants.csv"
+	softwareFile = "replay/hardware/software.csv"
+	errorsFile   = "internal/measure/trust/errors.csv"
+	fittedFile   = "fitted.csv"
+	docsFile     = "docs/accuracy.md"
+	plotFile     = "docs/img/accuracy.svg"
 )
 
-// nearest is the family from which one with no runs takes the constants that runs move.
-var nearest = map[string]string{"volta": "ampere", "cdna3": "hopper"}
-
-// ownKernels lists what such a family keeps, because kernels were measured on it.
-var ownKernels = []string{"cdna3/fp8_efficiency"}
-
-func (s *study) write(tables []table) error {
-	return errors.Join(s.writeConstants(), s.writeAccuracy(), s.writeLeftOut(), s.writeDocs(tables),
-		output.File(s.path(plotFile), s.groups(together)[0].fitted.Plot))
+func number(v float64) string {
+	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'g', 3, 64), 64) // what was just formatted parses
+	return strconv.FormatFloat(v, 'f', -1, 64)
 }
 
 func (s *study) writeConstants() error {
-	data, err := os.ReadFile(s.path(constantsFile))
-	if err != nil {
-		return err
+	fitted, errs := [][]string{{"constant", "when", "value"}}, [][]string{trust.Header}
+	for k, p := range s.priors {
+		if p.Spread > 0 {
+			fitted = append(fitted, []string{p.Name, p.When, strconv.FormatFloat(s.values[k], 'g', 5, 64)})
+		}
 	}
-	rows, err := csv.NewReader(bytes.NewReader(data)).ReadAll()
-	if err != nil {
-		return err
+	for _, c := range s.cases() {
+		errs = append(errs, c.Row())
 	}
-	for col, family := range rows[0] {
-		lender := cmp.Or(nearest[family], family)
-		for k, p := range s.priors[lender] {
-			if !slices.Contains(ownKernels, family+"/"+p.Name) {
-				rows[slices.IndexFunc(rows, func(row []string) bool { return row[0] == p.Name })][col] = number(s.values[lender][k])
+	return errors.Join(s.writeCSV(dataFolder+fittedFile, fitted), s.writeCSV(errorsFile, errs), s.editCSV(siliconFile, s.silicon), s.editCSV(softwareFile, s.software))
+}
+
+// silicon fills in the column of each family.
+func (s *study) silicon(rows [][]string) [][]string {
+	for col := 4; col < len(rows[0])-1; col++ {
+		constants := fit.Constants(s.priors, s.values, traits.Set{rows[0][col]})
+		for _, row := range rows[1:] {
+			if v, ok := constants[row[0]]; ok {
+				row[col] = number(v)
 			}
 		}
 	}
-	return s.writeCSV(constantsFile, rows)
+	return rows
 }
 
-// writeAccuracy writes the median errors that a report states for its device.
-func (s *study) writeAccuracy() error {
-	rows := [][]string{{"device", "runs", "sources", "fitted", "left_out", "no_other_source"}}
-	ratio := func(v float64) string { return number(math.Round(v*1000) / 1000) }
-	for _, g := range s.groups(byDevice) {
-		rows = append(rows, []string{
-			g.name, strconv.Itoa(len(g.fitted.Runs)), strconv.Itoa(g.sources),
-			ratio(g.fitted.MedianErrorRatio), ratio(g.leftOut.MedianErrorRatio), strconv.FormatBool(g.alone),
-		})
-	}
-	return s.writeCSV(accuracyFile, rows)
-}
-
-// writeLeftOut keeps the constants that were fitted without each source, so that a test can score them without fitting.
-func (s *study) writeLeftOut() error {
-	rows := [][]string{{"left_out", "constant", "value"}}
-	for _, name := range slices.Sorted(maps.Keys(s.values)) {
-		if family, _, ok := strings.Cut(name, "/"); ok {
-			for k, p := range s.priors[family] {
-				rows = append(rows, []string{name, p.Name, number(s.values[name][k])})
+// software keeps the row of each constant, and puts its factors after it.
+func (s *study) software(rows [][]string) [][]string {
+	out := rows[:1:1]
+	for _, row := range rows[1:] {
+		if row[1] != "" {
+			continue
+		}
+		out = append(out, row)
+		for k, p := range s.priors {
+			switch value := number(s.values[k]); {
+			case p.Name != row[0]:
+			case p.When == "":
+				row[2] = value
+			case value != "1":
+				out = append(out, []string{p.Name, p.When, value, "", "", "", ""})
 			}
 		}
 	}
-	return s.writeCSV(leftOutFile, rows)
+	return out
 }
 
 // writeDocs puts each table between the comment that names it and the next that ends one.
@@ -89,7 +84,7 @@ func (s *study) writeDocs(tables []table) error {
 		return err
 	}
 	page := string(data)
-	for _, t := range tables {
+	for _, t := range slices.DeleteFunc(tables, func(t table) bool { return t.name == "" }) {
 		start, end := "<!-- "+t.name+" -->\n", "<!-- end -->\n"
 		before, rest, _ := strings.Cut(page, start)
 		_, after, found := strings.Cut(rest, end)
@@ -98,12 +93,29 @@ func (s *study) writeDocs(tables []table) error {
 		}
 		page = before + start + t.text + "\n" + end + after
 	}
-	return output.File(s.path(docsFile), func(w io.Writer) error {
-		_, err := io.WriteString(w, page)
+	return errors.Join(os.WriteFile(s.path(docsFile), []byte(page), 0o666), s.write(plotFile, s.groups(together)[0].fitted.Plot))
+}
+
+func (s *study) editCSV(name string, edit func([][]string) [][]string) error {
+	data, err := os.ReadFile(s.path(name))
+	if err != nil {
 		return err
-	})
+	}
+	rows, err := csv.NewReader(bytes.NewReader(data)).ReadAll()
+	if err != nil {
+		return err
+	}
+	return s.writeCSV(name, edit(rows))
 }
 
 func (s *study) writeCSV(name string, rows [][]string) error {
-	return output.File(s.path(name), func(w io.Writer) error { return csv.NewWriter(w).WriteAll(rows) })
+	return s.write(name, func(w io.Writer) error { return csv.NewWriter(w).WriteAll(rows) })
+}
+
+func (s *study) write(name string, write func(io.Writer) error) error {
+	var b bytes.Buffer
+	if err := write(&b); err != nil {
+		return err
+	}
+	return os.WriteFile(s.path(name), b.Bytes(), 0o666)
 }

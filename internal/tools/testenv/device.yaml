@@ -39,3 +39,17 @@ constants:
   sustained_clock: 0.9
   jitter: 0.01
   handoff_us: 200
+  fp4_efficiency: 0.6
+  softmax_width: 0
+  power_exponent: 0.5
+  expert_launch: 0.5
+  rendezvous_us: 0
+  step_ms: 0
+  vector_passes: 1
+  cast_passes: 1
+  permute_passes: 1
+  matmul_rate: 1
+  grouped_rate: 1
+  attention_rate: 1
+  attention_backward_rate: 1
+  fp8_attention_rate: 1.25

@@ -2,6 +2,7 @@
 # stas00 is the tables of stas00/ml-engineering at 744d01e.
 from: mi300x
 name: mi355x
+family: cdna4
 memory: 288GiB              # stas00
 memory_bandwidth: 8000GB/s  # stas00
 tflops: 2500                # stas00

@@ -1,0 +1,60 @@
+package hardware
+
+import (
+	"strings"
+	"time"
+
+	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/ir/spec"
+)
+
+const (
+	// tilesInCall is how many tiles of a matmul that is pipelined with its collective share one call.
+	tilesInCall = 4
+	// nativeCall is the cost of a launch from a library's own loop, over that of one from the framework.
+	nativeCall = 0.5
+	// graphCall is the host's work to replay one scope's graph, in launches: it copies the inputs in and wraps the outputs for autograd.
+	graphCall = 3
+)
+
+// launch returns the host's time to issue op.
+func (m *Model) launch(op *ir.Op) time.Duration {
+	n, pieces := op.Kind.Info().Launches, float64(max(op.Pieces, 1))
+	if op.Kind == ir.GroupedMatmul {
+		n += m.c[expertLaunch] * float64(op.Shape.Batch)
+	}
+	if op.Kind.Info().Tiles && op.Pieces > 0 {
+		n = max(n/tilesInCall, nativeCall)
+	}
+	if m.graphs != 0 && m.captured(op) {
+		if n, pieces = 0, 1; m.graphs&spec.GraphStep == 0 && op.Kind == ir.Norm && strings.HasSuffix(op.Name, "/norm") {
+			n = graphCall // each scope begins with its sublayer's norm
+		}
+	}
+	return duration(pieces * n * m.c[launchMicros] * micro)
+}
+
+// captured reports whether op is in a CUDA graph. The scopes are Megatron's.
+func (m *Model) captured(op *ir.Op) bool {
+	switch {
+	case op.Phase == ir.Update:
+		return false
+	case m.graphs&spec.GraphStep != 0:
+		return true
+	case op.Owner.Kind != ir.LayerUnit && op.Owner.Kind != ir.MTPUnit, op.Group == ir.DP, op.Group == ir.ExpertDP:
+		return false
+	}
+	sublayer, part, _ := strings.Cut(op.Name, "/")
+	switch {
+	case sublayer == "mlp":
+		return m.graphs.Covers(spec.GraphMLP)
+	case sublayer == "mamba":
+		return m.graphs.Covers(spec.GraphMamba)
+	case sublayer != "moe":
+		return m.graphs.Covers(spec.GraphAttention)
+	case strings.HasPrefix(part, "norm"), strings.HasPrefix(part, "route"), strings.HasPrefix(part, "shared"):
+		return m.graphs.Covers(spec.GraphRouter)
+	}
+	// A graph of the layer stops at a dropless dispatch, whose sizes the host must learn.
+	return m.graphs&spec.GraphMoE != 0 || m.graphs&spec.GraphLayer != 0 && m.padded
+}
