@@ -49,7 +49,9 @@ var trials = []struct {
 	{"The same", func(n int) string { return "replay --schedule zb-v " + repeatTrace(500*n) }},
 	{"The same", func(n int) string { return "calibrate -o costs.yaml examples/trace.yaml " + repeatTrace(500*n) }},
 	{"A log of **100,000 iterations**", func(n int) string { return "import --set cluster.device=h100 " + longLog(100_000*n) }},
-	{"**10 jobs**", func(n int) string { return "validate " + copyJob("examples/small.yaml", 10*n) + " --set measured.step_time=1s" }},
+	{"**10 jobs**", func(n int) string {
+		return "validate " + copyJob("examples/small.yaml", 10*n) + " --set measured.step_time=1s"
+	}},
 }
 
 func batch(n int) string { return fmt.Sprint("--set training.global_batch=", 6144*n) }
