@@ -2,6 +2,7 @@ package framework
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/pipec-dev/pipec/ir/spec"
 )
@@ -24,6 +25,9 @@ func Blocked(name string, job *spec.Job) bool {
 	return slices.ContainsFunc(Objections(name, job), Objection.Blocks)
 }
 
-// Blocks reports whether an objection rules the framework out for the job as it is. The others say how the
-// framework's own layers differ from the job's: no setting mends that, and a plan for it is still of use.
-func (o Objection) Blocks() bool { return o.Effect == Refused || o.Fix != "" }
+// Blocks reports whether an objection rules the framework out for the job as it is. The others are small
+// differences in the framework's own layers: no setting mends them, and a plan for it is still of use.
+func (o Objection) Blocks() bool { return o.Effect == Refused || o.Effect == OtherModel || o.Fix != "" }
+
+// OfLaunch reports whether an objection is to the flags that a job came from, and not to its keys.
+func (o Objection) OfLaunch() bool { return strings.HasPrefix(o.Key, "launch.") }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/pipec-dev/pipec/internal/model/module"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/schedule"
 )
@@ -42,23 +43,11 @@ var featureSources = map[set]string{
 	torch:       "torchtitan/config/configs.py",
 }
 
-var features = slices.Concat(schedules(), modelFeatures, []feature{
+var features = slices.Concat(schedules(), modelFeatures, trainingFeatures, recomputes(), swaps(), []feature{
 	dispatcher("allgather", megatronFamily, ""),
 	dispatcher("hierarchical", mindformers, ""),
 	dispatcher("deepep", megatron|torch, "2025-02"),
-
-	recompute(spec.Attention, megatronFamily, ""),
-	recompute(spec.MLAKV, 0, ""),
-	recompute(spec.MLAQKV, megatronFamily, "2025-04"),
-	recompute(spec.Norm, megatronFamily, "2025-04"),
-	recompute(spec.Activation, megatronFamily|mindformers, "2025-04"),
-	recompute(spec.Permute, mindspeed, ""),
-	recompute(spec.MLP, megatronFamily, "2025-04"),
-	recompute(spec.Experts, megatronFamily, ""),
-
-	swap(spec.Attention, megatronFamily, "2026-01"),
-	swap(spec.Activation, megatron, "2026-01"),
-	swap(spec.Probs, mindspeed, ""),
+	dispatcher("hybridep", megatron|torch, "2025-10"),
 
 	{
 		key: "passes.overlap", value: "fb", has: megatronFamily, since: "2025-08", effect: OtherRun,
@@ -78,18 +67,6 @@ var features = slices.Concat(schedules(), modelFeatures, []feature{
 			return v.Passes.HostOrder.Set && v.Passes.HostOrder.Value && v.moe && v.Training.Routing.Capacity == 0
 		},
 		lack: "has no flag that reorders kernels to cover a host sync",
-	}, {
-		key: "training.optimizer.state_dtype", value: "bf16", has: all &^ mindspeed, since: "2024-12", fix: "fp32",
-		usedBy: func(v *view) bool { return v.Training.Optimizer.StateDType == "bf16" },
-		lack:   "has no optimizer state in bf16",
-	}, {
-		key: "training.optimizer_sync", value: "post-validate", fix: "barrier",
-		usedBy: func(v *view) bool { return v.Training.OptimizerSync == "post-validate" },
-		lack:   "ends each step at a barrier, and has no post-validation",
-	}, {
-		key: "training.routing.placement", value: "balanced", fix: "contiguous",
-		usedBy: func(v *view) bool { return v.moe && v.Training.Routing.Placement == "balanced" },
-		lack:   "does not move experts to even out devices",
 	},
 })
 
@@ -126,16 +103,40 @@ func dispatcher(name string, has set, since string) feature {
 	}
 }
 
-func recompute(m spec.Modules, has set, since string) feature {
-	return feature{
-		key: "passes.recompute", value: m.String(), module: m, has: has, since: since, lack: "cannot recompute " + m.String(),
-		usedBy: func(v *view) bool { return v.recomputes(m) },
-	}
+// having is which frameworks have a feature, and since when Megatron-LM does.
+type having struct {
+	has   set
+	since string
 }
 
-func swap(m spec.Modules, has set, since string) feature {
-	return feature{
-		key: "passes.swap", value: m.String(), module: m, has: has, since: since, lack: "cannot swap " + m.String(),
-		usedBy: func(v *view) bool { return v.swaps(m) },
+// recomputes has a row for each module, so that no framework has a new one until it is listed.
+func recomputes() []feature {
+	return moduleRows("recompute", module.Recomputable&^module.Full, (*view).recomputes, map[spec.Modules]having{
+		spec.Attention:  {megatronFamily, ""},
+		spec.MLAQKV:     {megatronFamily, "2025-04"},
+		spec.Norm:       {megatronFamily, "2025-04"},
+		spec.Activation: {megatronFamily | mindformers, "2025-04"},
+		spec.Permute:    {mindspeed, ""},
+		spec.MLP:        {megatronFamily, "2025-04"},
+		spec.Experts:    {megatronFamily, ""},
+		spec.ByOp:       {torch, ""},
+	})
+}
+
+func swaps() []feature {
+	return moduleRows("swap", module.Swappable, (*view).swaps, map[spec.Modules]having{
+		spec.Attention:  {megatronFamily, "2026-01"},
+		spec.Activation: {megatron, "2026-01"},
+		spec.Probs:      {mindspeed, ""},
+	})
+}
+
+func moduleRows(pass string, modules uint16, uses func(*view, spec.Modules) bool, table map[spec.Modules]having) (rows []feature) {
+	for _, m := range module.Each(spec.Modules(modules)) {
+		rows = append(rows, feature{
+			key: "passes." + pass, value: m.String(), module: m, has: table[m].has, since: table[m].since, lack: "cannot " + pass + " " + m.String(),
+			usedBy: func(v *view) bool { return uses(v, m) },
+		})
 	}
+	return rows
 }

@@ -73,6 +73,7 @@ type Effect int
 const (
 	Refused    Effect = iota // it has no way to say the job, or stops before the first step ends
 	OtherModel               // it trains a model that is not the job's
+	OtherLayer               // its layer has more or fewer norms or biases, which a layer spec of the user's own mends
 	OtherRun                 // it trains the job's model, but not as the plan was timed
 )
 
@@ -117,7 +118,7 @@ type limit struct {
 	source string
 }
 
-var limits = slices.Concat(megatronFamilyLimits, megatronLimits, mindspeedLimits, mindformersLimits, torchLimits, modelLimits, launchLimits)
+var limits = slices.Concat(megatronFamilyLimits, megatronLimits, mindspeedLimits, mindformersLimits, torchLimits, modelLimits, trainingLimits, launchLimits)
 
 // caveat is a remark on the jobs that pass a test.
 type caveat struct {

@@ -93,10 +93,15 @@ func (v *view) omits(flag string) bool {
 	return v.launched() && slices.Contains(v.Launch.Without, flag)
 }
 
-// flagFaults lists what the parser refuses in the launch's flags. It says nothing of a run
-// that was measured, or whose release is older than the tables: its parser was another.
+// current reports whether the job is for the parser that the tables describe. A run
+// that was measured, or whose release is older than the tables, had another.
+func (v *view) current() bool {
+	return v.Measured.StepTime == 0 && (v.release == "" || v.release >= flagsRelease)
+}
+
+// flagFaults lists what the parser refuses in the launch's flags.
 func (v *view) flagFaults() string {
-	if !v.launched() || v.Measured.StepTime > 0 || v.release != "" && v.release < flagsRelease {
+	if !v.launched() || !v.current() {
 		return ""
 	}
 	var faults, unknown []string
@@ -115,7 +120,7 @@ func (v *view) flagFaults() string {
 }
 
 // flagsRelease is the first month for which the tables of flags are taken to hold.
-const flagsRelease = "2026-07"
+const flagsRelease = "2026-08"
 
 var launchLimits = []limit{{
 	of: megatronFamily, key: "launch.flags", source: megatronArguments,
@@ -125,6 +130,10 @@ var launchLimits = []limit{{
 	of: megatron, key: "launch.flags", source: megatronArguments + ":1380",
 	when:   func(v *view) bool { return v.passes("--moe-grouped-gemm") && v.moe && !v.groupsExperts() },
 	reason: "has --moe-grouped-gemm only from Ampere on",
+}, {
+	of: megatron, key: "launch.flags", source: megatronArguments + ":1697",
+	when:   func(v *view) bool { return v.passes("--cross-entropy-fusion-impl te") && v.Software.Loss == "fused" && v.current() },
+	reason: "refuses Transformer Engine's fused loss (as of {commits})",
 }, {
 	of: mindspeed, key: "launch.flags", source: megatronArguments + ":713, core_v0.12.1",
 	when:   func(v *view) bool { return v.passes("--moe-grouped-gemm") && !v.groupsExperts() },

@@ -128,7 +128,7 @@ var megatronLimits = slices.Concat([]limit{{
 }, {
 	of: megatron, key: "passes.dispatch", source: megatronConfig,
 	when:   func(v *view) bool { return v.weaves() && v.dispatches("allgather") },
-	reason: "needs the alltoall or deepep dispatcher for the fb overlap",
+	reason: "cannot use the allgather dispatcher with the fb overlap",
 }, {
 	of: megatron, key: "passes.recompute", source: megatronConfig,
 	when:   func(v *view) bool { return v.weaves() && (v.recompute.Full != 0 || v.recomputes(spec.Experts)) },

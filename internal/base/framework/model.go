@@ -7,7 +7,7 @@ var modelFeatures = []feature{{
 	usedBy: func(v *view) bool { return v.Model.AttentionSinks },
 	lack:   "has no attention sinks",
 }, {
-	key: "model.sandwich_norm", value: "true", has: all &^ megatron, effect: OtherModel,
+	key: "model.sandwich_norm", value: "true", has: all &^ megatron, effect: OtherLayer,
 	usedBy: func(v *view) bool { return v.Model.SandwichNorm },
 	lack:   "has no layer with sandwich norms",
 }, {
@@ -30,14 +30,14 @@ var modelLimits = []limit{{
 	when:   func(v *view) bool { return v.moe && v.Model.MLPBias && v.Model.MoE.SharedFFN > 0 },
 	reason: "has no shared experts with biases",
 }, {
-	of: megatron, key: "model.mlp_bias", source: megatronArguments, effect: OtherModel,
+	of: megatron, key: "model.mlp_bias", source: megatronArguments, effect: OtherLayer,
 	when: func(v *view) bool {
 		m := &v.Model
 		return m.MLPBias != m.OutputBias || m.MLPBias && !m.QKVBias || v.moe && m.MoE.RouterBias != m.MLPBias
 	},
 	reason: "has biases on every matrix, the router's too, or only on the query, key and value",
 }, {
-	of: megatron, key: "model.mla.q_rank", source: "megatron/core/models/gpt/gpt_layer_specs.py", effect: OtherModel,
+	of: megatron, key: "model.mla.q_rank", source: "megatron/core/models/gpt/gpt_layer_specs.py", effect: OtherLayer,
 	when:   func(v *view) bool { return v.Model.MLA != nil && v.Model.MLA.QRank == 0 },
 	reason: "puts one more norm before MLA's query projection where the queries are not compressed",
 }, {
@@ -49,13 +49,13 @@ var modelLimits = []limit{{
 	when:   func(v *view) bool { return v.moe && len(v.Model.MoE.AlsoDense) > 0 },
 	reason: "ignores a list in --moe-layer-freq, and so gives experts to the later dense layers",
 }, {
-	of: mindspeed, key: "model.sandwich_norm", source: mindspeedSpecs, effect: OtherModel,
+	of: mindspeed, key: "model.sandwich_norm", source: mindspeedSpecs, effect: OtherLayer,
 	when: func(v *view) bool {
 		return v.Model.SandwichNorm && (v.Model.MLA != nil || v.moe && v.Model.MoE.SharedGate) && !v.passes("--spec")
 	},
 	reason: "has no layer spec with sandwich norms and MLA or a shared-expert gate",
 }, {
-	of: mindspeed, key: "model.moe.shared_gate", source: mindspeedSpecs, effect: OtherModel,
+	of: mindspeed, key: "model.moe.shared_gate", source: mindspeedSpecs, effect: OtherLayer,
 	when: func(v *view) bool {
 		return v.moe && v.Model.MoE.SharedGate && (v.Model.MLA != nil || v.Model.MoE.DenseLayers > 0) && !v.passes("--spec")
 	},

@@ -44,14 +44,30 @@ func Slots(layout spec.Layout) (each, empty int, ok bool) {
 	return each, empty + each*len(layout), ok
 }
 
-// Applicable returns the modules that a layer has.
-func Applicable(m *spec.Model, layer int) spec.Modules {
-	has := spec.Attention | spec.Norm | spec.Activation | spec.Full | spec.MLP
-	if m.IsMoE(layer) {
-		has ^= spec.MLP | spec.Experts | spec.Permute | spec.Probs
-	}
+// applicable returns the modules that a layer has, from its type alone: the planner asks too often to lower it.
+func applicable(m *spec.Model, layer int) spec.Modules {
+	has, t := spec.Norm|spec.Full|spec.ByOp, m.TypeOf(layer)
+	attention := spec.Attention
 	if m.MLA != nil {
-		has |= spec.MLAKV | spec.MLAQKV
+		attention |= spec.MLAKV | spec.MLAQKV
+	}
+	switch t.Mixer {
+	case "none":
+	case "delta_net", "kda", "lightning", "mamba":
+		has |= spec.Recurrent | spec.GatedNorm
+	case "mamba_attention":
+		has |= spec.Recurrent | spec.GatedNorm | attention
+	default:
+		has |= attention
+	}
+	if t.MLP == "moe" {
+		has |= spec.Experts | spec.Permute | spec.Probs | spec.Activation
+	}
+	if t.MLP == "dense" || t.MLP == "moe" && m.MoE.Shortcut {
+		has |= spec.MLP | spec.Activation
+	}
+	if m.Residual != nil {
+		has |= spec.Streams
 	}
 	return has
 }
@@ -72,8 +88,8 @@ func PatternOf(job *spec.Job, rules spec.Rules) (p Pattern, ok bool) {
 	for layer, modules := range rules {
 		if modules&spec.Full != 0 {
 			full++
-		} else {
-			p.Modules |= modules & Applicable(m, layer)
+		} else if modules&^p.Modules != 0 {
+			p.Modules |= modules & applicable(m, layer)
 		}
 	}
 	if full > 0 && full == len(rules) {
@@ -84,7 +100,7 @@ func PatternOf(job *spec.Job, rules spec.Rules) (p Pattern, ok bool) {
 		if modules == 0 && layer < len(recompute) && recompute[layer]&spec.Full != 0 { // it has nothing to swap
 			continue
 		}
-		if modules&spec.Full != 0 && layer >= m.Layers || modules&spec.Full == 0 && (modules^p.Modules)&Applicable(m, layer) != 0 {
+		if modules&spec.Full != 0 && layer >= m.Layers || modules&spec.Full == 0 && modules != p.Modules && (modules^p.Modules)&applicable(m, layer) != 0 {
 			return p, false
 		}
 	}

@@ -3,6 +3,7 @@ package framework
 import (
 	"slices"
 
+	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
@@ -24,10 +25,29 @@ var torchLimits = []limit{{
 	when:   func(v *view) bool { return v.moe && v.Parallel.ETP > 1 && v.Parallel.ExpertRanks() > 1 },
 	reason: "does not split the matrices of experts that it deals out, under torchtitan",
 }, {
+	of: torch, key: "software.graphs", fix: "none", source: "torchtitan/trainer.py:169",
+	when: func(v *view) bool {
+		return v.titan() && v.Software.Graphs != 0 && (v.Software.Graphs != spec.GraphStep || v.Parallel.PP > 1 || v.moe && v.Parallel.ExpertRanks() > 1 && v.Training.Routing.Capacity == 0)
+	},
+	reason: "captures only whole steps, with no pipeline and no dispatch that waits for the host, under torchtitan",
+}, {
+	of: torch, key: "passes.overlap", source: "torchtitan/distributed/fsdp.py", effect: OtherRun,
+	when: func(v *view) bool {
+		return v.titan() && v.Passes.Overlap.Set && (!v.overlap.DP && v.Parallel.DP > 1 || !v.overlap.P2P && v.Parallel.PP > 1)
+	},
+	reason: "always overlaps the gradient reduction and pipeline sends, under torchtitan",
+}, {
+	of: torch, key: "passes.schedule", source: "torchtitan/distributed/pipeline_parallel.py",
+	when:   func(v *view) bool { return v.titan() && v.titanCannotPlace() },
+	reason: "places stages only in a loop or a V of two, under torchtitan",
+}, {
 	of: torch, key: "parallel.tp", source: "torchtitan/models/common/decoder.py:196",
 	when:   func(v *view) bool { return v.Model.MLA == nil && v.Model.KVHeads%v.Parallel.TP != 0 },
 	reason: "needs the key heads to divide by tp",
 }}
+
+// titan reports whether the job's software is torchtitan, and no other PyTorch trainer.
+func (v *view) titan() bool { return v.Software.Name == "torchtitan" }
 
 // splitsBackward reports whether the order has actions for dw alone.
 func (v *view) splitsBackward() bool {
@@ -47,14 +67,11 @@ func (v *view) titanCannotPlace() bool {
 }
 
 var torchCaveats = []caveat{
-	{torch, (*view).titanCannotPlace, "torchtitan places stages only in a loop or a V of two, so this order needs build_schedule"},
-	{torch, func(v *view) bool { return v.dispatches("deepep") }, "choose DeepEP in torchtitan's model configuration"},
+	{torch, func(v *view) bool { return !v.titan() && v.titanCannotPlace() }, "torchtitan places stages only in a loop or a V of two, so this order needs build_schedule"},
+	{torch, func(v *view) bool { return v.dispatches("deepep", "hybridep") }, "choose the {dispatch} dispatcher in torchtitan's model configuration"},
 	{torch, func(v *view) bool { return v.Parallel.ZeRO == 1 && v.Parallel.DP > 1 }, "torchtitan has no ZeRO-1; FSDP without resharding is the nearest"},
-	{torch, func(v *view) bool { return v.Training.DType != "bf16" }, "torchtitan trains in bf16; the exported settings do not switch it to {dtype}"},
-	{torch, func(v *view) bool { return v.Training.Optimizer.Offload }, "the exported settings leave the optimizer's state on the device, and the job offloads it"},
-	{torch, func(v *view) bool { return v.Training.Optimizer.StateDType != "fp32" }, "the exported settings do not switch the optimizer's moments to {state_dtype}"},
-	{torch, func(v *view) bool { return v.moe && v.Training.Routing.Capacity > 0 }, "the exported settings drop no tokens, and the job gives its experts a capacity"},
-	{torch, func(v *view) bool { return v.Parallel.CP > 1 && v.Parallel.CPExchange == "alltoall" }, "the exported settings do not switch context parallelism to an all-to-all of heads"},
+	{torch, func(v *view) bool { return v.Training.DType != "bf16" }, "choose {dtype} through the converters of torchtitan's model configuration"},
+	{torch, func(v *view) bool { return v.Training.Optimizer.Offload }, "torchtitan's offload also keeps weights and gradients on the host, which is slower than predicted"},
 	{torch, (*view).splitsBackward, "on stage 0, PyTorch does nothing for I and the whole backward for W, so that stage holds its activations until W"},
 	{torch, (*view).splitsBackward, "PyTorch's own split-backward schedules refuse torch.compile; a CSV skips that check, so leave it off"},
 	{torch, func(v *view) bool { return v.splitsBackward() && v.recompute.Full != 0 }, "split backwards with recompute have run far slower in torchtitan than either alone (its issue 773)"},

@@ -62,7 +62,6 @@ var placeholders = map[string]func(*view) any{
 	"{dispatch}":     func(v *view) any { return v.dispatch },
 	"{order}":        func(v *view) any { return v.Cluster.Placement.Order },
 	"{dtype}":        func(v *view) any { return v.Training.DType },
-	"{state_dtype}":  func(v *view) any { return v.Training.Optimizer.StateDType },
 	"{checkpointed}": func(v *view) any { return v.recompute.Modules & checkpointed },
 	"{commits}":      func(v *view) any { return v.commits },
 	"{flag faults}":  func(v *view) any { return v.flagFaults() },

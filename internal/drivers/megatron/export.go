@@ -22,7 +22,9 @@ func write(w *Writer) {
 	writeLayers(w)
 	w.Numerics()
 	writeKernels(w)
-	writeOptimizer(w)
+	w.When(w.Training.Optimizer.Master == "remainder", "use-precision-aware-optimizer")
+	w.StepOnCPU()
+	w.When(w.Training.Documents != nil, "dataloader-inter-document-masking")
 	w.Groups()
 	writeExchanges(w)
 	w.Stages()
@@ -78,7 +80,7 @@ func writeKernels(w *Writer) {
 	case s.Attention == "flash2" || s.Attention == "flash3":
 		w.Flag("attention-backend", "flash")
 	}
-	if s.Loss == "fused" && s.LossDType == "bf16" {
+	if s.Loss == "fused" && s.LossDType == "bf16" && s.Release < "2026-08" { // from then on it is refused
 		w.Flag("cross-entropy-fusion-impl", "te")
 	}
 	w.When(w.Training.QuantizedParams && w.Recipe() == "mxfp8", "reuse-grad-buf-for-mxfp8-param-ag")
@@ -88,19 +90,14 @@ func writeKernels(w *Writer) {
 	} else if s.Graphs != 0 {
 		w.Flag("cuda-graph-impl", "transformer_engine")
 		var names []any
+		scopes := s.Graphs &^ pick(s.Graphs&spec.GraphMoE != 0, spec.GraphRouter, 0) // it refuses the part beside the whole
 		for _, m := range graphModules {
-			names = append(names, pick(s.Graphs&m.scope != 0, m.names, nil)...)
+			names = append(names, pick(scopes&m.scope != 0, m.names, nil)...)
 		}
 		if s.Graphs&spec.GraphLayer == 0 {
 			w.Flag("cuda-graph-modules", names...)
 		}
 	}
-}
-
-func writeOptimizer(w *Writer) {
-	o := w.Training.Optimizer
-	w.When(o.Offload || o.Master == "remainder", "use-precision-aware-optimizer")
-	w.When(o.Offload, "optimizer-cpu-offload")
 }
 
 func writeExchanges(w *Writer) {
@@ -130,5 +127,8 @@ func writeSwap(w *Writer) {
 	w.Flag("offload-modules", slices.Concat(
 		pick(swap.Modules&spec.Attention != 0, []any{"core_attn"}, nil),
 		pick(swap.Modules&spec.Activation != 0, []any{"moe_act"}, nil))...)
+	if w.Software.Graphs&spec.GraphStep != 0 { // it must be given, and the least holds no more memory than the plan
+		w.Need("fine-grained-offloading-max-inflight-offloads", 1)
+	}
 	w.Env("NVTE_CPU_OFFLOAD_V1=1")
 }

@@ -198,6 +198,25 @@ func (w *Writer) Numerics() {
 		w.Flag("exp-avg-dtype", o.StateDType)
 		w.Flag("exp-avg-sq-dtype", o.StateDType)
 	}
+	if o := t.Optimizer; o.Kind == "muon" {
+		w.Flag("optimizer", "muon")
+		w.Flag("muon-tp-mode", o.MuonTP)
+	}
+	if kind := balancingLosses[t.Routing.LossScope]; kind != "" && w.Model.MoE != nil {
+		w.Flag("moe-router-load-balancing-type", kind)
+	}
+}
+
+// balancingLosses names the loss of each scope but the default's.
+var balancingLosses = map[string]string{"sequence": "seq_aux_loss", "dp_group": "global_aux_loss"}
+
+// StepOnCPU writes the offload of the optimizer, if the host steps it.
+func (w *Writer) StepOnCPU() {
+	share := w.Training.Optimizer.Offloaded()
+	if share > 0 && w.StepsOnCPU() {
+		w.When(true, "use-precision-aware-optimizer", "optimizer-cpu-offload")
+		w.Flag("optimizer-offload-fraction", share)
+	}
 }
 
 // Groups writes the parallel sizes, but for the exchange of context and for FSDP.
@@ -213,6 +232,9 @@ func (w *Writer) Groups() {
 	w.When(p.ZeRO > 0, "use-distributed-optimizer")
 	if p.ZeRO > 1 {
 		w.Flag("data-parallel-sharding-strategy", shardingStrategies[p.ZeRO])
+	}
+	if p.Replicas() > 1 {
+		w.Flag("num-distributed-optimizer-instances", p.Replicas())
 	}
 	switch {
 	case w.Model.MoE != nil:

@@ -27,6 +27,7 @@ func write(w *megatron.Writer) {
 	writeKernels(w)
 	w.Groups()
 	writeExchanges(w)
+	writeAdapters(w)
 	writeStages(w)
 	writeRecompute(w)
 	swap, _ := framework.PatternOf(w.Job, w.Passes.Swap.Value)
@@ -105,7 +106,33 @@ func writeKernels(w *megatron.Writer) {
 	if w.Software.Loss == "chunked" {
 		w.Flag("loss-compute-mode", "chunk")
 	}
-	w.When(w.Training.Optimizer.Offload, "swap-optimizer")
+	w.When(w.Training.Optimizer.Offload && !w.StepsOnCPU(), "swap-optimizer")
+	w.StepOnCPU()
+	w.When(w.Training.Optimizer.Master == "remainder", "reuse-fp32-param")
+	w.When(w.Training.Documents != nil, "reset-attention-mask", "reset-position-ids")
+}
+
+// adapted pairs MindSpeed's name for a matmul with the LoRA targets that include it.
+var adapted = [][2]string{
+	{"linear_qkv", "attention qkv"}, {"linear_proj", "attention out"}, {"linear_fc1", "mlp moe up"}, {"linear_fc2", "mlp moe down"},
+}
+
+func writeAdapters(w *megatron.Writer) {
+	lora := w.Training.LoRA
+	if lora == nil {
+		return
+	}
+	var names []any
+	for _, a := range adapted {
+		if slices.ContainsFunc(strings.Fields(a[1]), func(target string) bool { return slices.Contains(lora.Targets, target) }) {
+			names = append(names, a[0])
+		}
+	}
+	w.Flag("lora-r", lora.Rank)
+	w.Flag("lora-target-modules", names...)
+	if w.Model.MoE != nil { // features_manager/finetune/lora.py:62 takes no other
+		w.Flag("moe-token-dispatcher-type", "alltoall_seq")
+	}
 }
 
 func writeExchanges(w *megatron.Writer) {
