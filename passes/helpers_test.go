@@ -19,6 +19,7 @@ model: {layers: 6, hidden: 2048, heads: 16, ffn: 5632, vocab: 32768}
 training: {seq: 2048, global_batch: 8}
 parallel: {pp: 2, dp: 1}
 cluster: {device: a100-80g}
+framework: any
 passes: {balance: even, schedule: 1f1b, split_backward: false, overlap: none, recompute: none, swap: none, dispatch: alltoall, host_order: false}
 `
 

@@ -59,11 +59,13 @@ func (f compileFlags) run(c *call) error {
 		return err
 	}
 	planner := new(passes.Planner)
+	addFreePlan := report.PlanFreely(c.ctx, planner, job)
 	result, err := planner.CompileContext(c.ctx, job)
 	if err != nil {
 		return err
 	}
 	r := report.New(job, result)
+	addFreePlan(r)
 	c.warn(r.Warnings...)
 	advice := sync.OnceValues(func() (*advise.Result, error) { return advise.Brief(c.ctx, planner, job, result) })
 	if !*f.json && *f.dump == "" {

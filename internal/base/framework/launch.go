@@ -132,7 +132,9 @@ var launchLimits = []limit{{
 	reason: "has --moe-grouped-gemm only from Ampere on",
 }, {
 	of: megatron, key: "launch.flags", source: megatronArguments + ":1697",
-	when:   func(v *view) bool { return v.passes("--cross-entropy-fusion-impl te") && v.Software.Loss == "fused" && v.current() },
+	when: func(v *view) bool {
+		return v.passes("--cross-entropy-fusion-impl te") && v.Software.Loss == "fused" && v.current()
+	},
 	reason: "refuses Transformer Engine's fused loss (as of {commits})",
 }, {
 	of: mindspeed, key: "launch.flags", source: megatronArguments + ":713, core_v0.12.1",

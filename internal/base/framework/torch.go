@@ -46,8 +46,8 @@ var torchLimits = []limit{{
 	reason: "needs the key heads to divide by tp",
 }}
 
-// titan reports whether the job's software is torchtitan, and no other PyTorch trainer.
-func (v *view) titan() bool { return v.Software.Name == "torchtitan" }
+// titan reports whether torchtitan's limits hold, as they do unless the job names another PyTorch trainer.
+func (v *view) titan() bool { return v.Software.Name != "pytorch" }
 
 // splitsBackward reports whether the order has actions for dw alone.
 func (v *view) splitsBackward() bool {

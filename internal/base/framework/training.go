@@ -88,7 +88,9 @@ var trainingLimits = append([]limit{{
 	reason: "has no fused loss in its deterministic mode",
 }, {
 	of: megatron, key: "passes.overlap", source: megatronDeterminism,
-	when:   func(v *view) bool { return v.Software.Deterministic && v.overlap.TP && v.Parallel.TP > 1 && v.current() },
+	when: func(v *view) bool {
+		return v.Software.Deterministic && v.overlap.TP && v.Parallel.TP > 1 && v.current()
+	},
 	reason: "has no tp overlap in its deterministic mode",
 }, {
 	of: megatron, key: "software.graphs", fix: "none", source: megatronConfig + ":2826",
@@ -102,16 +104,22 @@ var trainingLimits = append([]limit{{
 	reason: "captures the experts in a graph only when they are padded to a capacity",
 }, {
 	of: megatron, key: "passes.recompute", source: megatronConfig + ":2856",
-	when:   func(v *view) bool { return v.recompute.Full != 0 && v.Software.Graphs != 0 && v.Software.Graphs&spec.GraphStep == 0 },
+	when: func(v *view) bool {
+		return v.recompute.Full != 0 && v.Software.Graphs != 0 && v.Software.Graphs&spec.GraphStep == 0
+	},
 	reason: "recomputes whole layers only without graphs, or in a graph of the whole step",
 }, {
 	of: megatron, key: "passes.recompute", source: megatronConfig + ":2866",
-	when:   func(v *view) bool { return v.graphed(spec.GraphRouter) && !v.graphed(spec.GraphMoE) && v.recomputes(spec.Experts) },
+	when: func(v *view) bool {
+		return v.graphed(spec.GraphRouter) && !v.graphed(spec.GraphMoE) && v.recomputes(spec.Experts)
+	},
 	reason: "cannot recompute moe round a graph of the router",
 }, {
 	of: megatron, key: "passes.recompute", source: megatronConfig + ":2879",
 	when: func(v *view) bool {
-		inside := func(scope spec.Graphs, m spec.Modules) bool { return v.Software.Graphs.Covers(scope) && v.recomputes(m) }
+		inside := func(scope spec.Graphs, m spec.Modules) bool {
+			return v.Software.Graphs.Covers(scope) && v.recomputes(m)
+		}
 		return v.Training.Dropout && (inside(spec.GraphAttention, spec.Attention) || inside(spec.GraphMLP, spec.MLP) || inside(spec.GraphMoE, spec.Experts))
 	},
 	reason: "cannot recompute a module with dropout inside a graph",

@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pipec-dev/pipec/internal/base/framework"
 	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
@@ -183,21 +182,4 @@ func ranges(layers []int) string {
 		return fmt.Sprintf("%d layers from %d to %d", len(layers), layers[0], layers[len(layers)-1])
 	}
 	return choose(len(layers) > 1, "layers ", "layer ") + strings.Join(runs, ",")
-}
-
-func (r *Report) writeFrameworks(p *page) {
-	var run []string
-	for _, f := range r.Frameworks {
-		if f.Runs {
-			run = append(run, framework.Title(f.Name))
-		}
-	}
-	p.row("  runs on", "%s", choose(len(run) > 0, strings.Join(run, ", "), "no framework as it stands; set framework to keep auto to one"))
-	for _, f := range r.Frameworks {
-		if f.Caveat != "" {
-			p.row("", "%s", f.Caveat)
-		} else if !f.Runs {
-			p.detail("", "%s %s%s", framework.Title(f.Name), f.Reasons[0], choose(len(f.Reasons) > 1, fmt.Sprintf(" (and %d more)", len(f.Reasons)-1), ""))
-		}
-	}
 }

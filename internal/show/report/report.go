@@ -4,13 +4,11 @@ package report
 import (
 	"time"
 
-	"github.com/pipec-dev/pipec/internal/base/framework"
 	"github.com/pipec-dev/pipec/internal/measure/trust"
 	"github.com/pipec-dev/pipec/internal/show/breakdown"
 	"github.com/pipec-dev/pipec/internal/study/network"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
-	"github.com/pipec-dev/pipec/schedule"
 	"github.com/pipec-dev/pipec/traces"
 )
 
@@ -48,7 +46,9 @@ type Report struct {
 	Comm       map[string]Comm  `json:"comm"`
 	Network    *network.Summary `json:"network,omitempty"`
 	Runners    []Runner         `json:"runners_up"`
+	Framework  string           `json:"framework"`
 	Frameworks []Framework      `json:"frameworks"`
+	FreePlan   *FreePlan        `json:"free_plan,omitempty"`
 	Routing    *Routing         `json:"routing,omitempty"`
 	Documents  *Documents       `json:"documents,omitempty"`
 	Run        *Run             `json:"run,omitempty"`
@@ -106,14 +106,6 @@ type Runner struct {
 	Fits            bool    `json:"fits"`
 }
 
-// Framework says whether one can run the plan, and if not why.
-type Framework struct {
-	Name    string   `json:"name"`
-	Runs    bool     `json:"runs"`
-	Reasons []string `json:"reasons"`
-	Caveat  string   `json:"caveat,omitempty"` // of one that runs it
-}
-
 // Routing is what uneven routing does to the busiest device.
 type Routing struct {
 	Skew         float64 `json:"skew_ratio"`
@@ -156,30 +148,10 @@ func New(given *spec.Job, result *passes.Result) *Report {
 	for _, x := range result.Runners {
 		r.Runners = append(r.Runners, Runner{x.Schedule, x.StepTime.Seconds(), x.PeakMemory, x.Fits})
 	}
-	for _, name := range framework.Names {
-		f := Framework{Name: name, Reasons: []string{}}
-		for _, o := range framework.Objections(name, job) {
-			f.Reasons = append(f.Reasons, o.Reason)
-		}
-		if f.Runs = len(f.Reasons) == 0; f.Runs && name == "torch" {
-			f.Caveat = torchCaveat(result.Schedule)
-		}
-		r.Frameworks = append(r.Frameworks, f)
-	}
+	r.addFrameworks()
 	r.addOptional()
 	r.Network, _ = network.Summarize(job, result.Program) // it fails only on hardware that does not compile
 	return r
-}
-
-// torchCaveat says if PyTorch's own class for a schedule refuses a size that it would load from a file.
-func torchCaveat(s *schedule.Schedule) string {
-	if !schedule.PyTorch.Has(s.Kind) {
-		return ""
-	}
-	if err := schedule.PyTorch.Accepts(s.Kind, s.Shape()); err != nil {
-		return err.Error() + "; it runs the order only as the CSV that pipec export writes"
-	}
-	return ""
 }
 
 func tokens(job *spec.Job) float64 {

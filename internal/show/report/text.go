@@ -21,6 +21,7 @@ func (r *Report) Text(width int, details bool) string {
 	active := choose(r.Params.Active < r.Params.Total, " ("+units.Count(r.Params.Active)+" active)", "")
 	fmt.Fprintf(p, "%s: %s parameters%s on %s × %s\n\n", text.Printable(r.Name), units.Count(r.Params.Total), active,
 		units.Int(r.Devices), text.Printable(job.Cluster.Device.Name))
+	r.writeRefusal(p)
 	r.writeMemory(p)
 	r.writeSpeed(p)
 	r.writeAccuracy(p)

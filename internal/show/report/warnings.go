@@ -15,8 +15,8 @@ const hostBound = 0.25
 
 func warnings(given *spec.Job, result *passes.Result) []string {
 	list := append([]string{}, given.Warnings...)
-	for _, o := range framework.Objections(given.Framework, result.Job) {
-		list = append(list, o.Key+": "+framework.Title(given.Framework)+" "+o.Reason)
+	for _, o := range framework.Objections(result.Job.Framework, result.Job) {
+		list = append(list, o.Key+": "+framework.Title(result.Job.Framework)+" "+o.Reason)
 	}
 	if given.Training.DType == "fp8" && given.Cluster.Device.FP8TFLOPS == 0 {
 		list = append(list, "training.dtype is fp8, which "+given.Cluster.Device.Name+" does not have: its matmuls are priced at the 16-bit rate")
@@ -28,7 +28,7 @@ func warnings(given *spec.Job, result *passes.Result) []string {
 		list = append(list, "costs were measured on "+text.Printable(costs.Device)+", and the job's device is "+given.Cluster.Device.Name+
 			": their corrections are applied all the same, and may not hold there")
 	}
-	list = append(list, framework.Caveats(given.Framework, result.Job)...)
+	list = append(list, framework.Caveats(result.Job.Framework, result.Job)...)
 	if waits := result.Summary.Mean.HostWait.Seconds() / result.Summary.Step.Seconds(); waits > hostBound {
 		list = append(list, "a device waits for its host for "+units.Percent(waits)+" of the step, so the time rests on launch_us, "+
 			"which follows the software more than the chip: calibrate before you compare devices, or raise micro_batch")
