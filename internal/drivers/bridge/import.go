@@ -40,6 +40,10 @@ func detect(l *launch.Launch) bool {
 const defaults = `transformer_impl=transformer_engine gradient_accumulation_fusion=true cross_entropy_loss_fusion=true use_distributed_optimizer=true
 	overlap_p2p_comm=true bf16=true fp8_recipe=tensorwise`
 
+// shortFlags are those of scripts/training/run_recipe.py.
+const shortFlags = `-gb=global_batch_size -mb=micro_batch_size -sl=seq_length -tp=tensor_model_parallel_size -pp=pipeline_model_parallel_size
+	-cp=context_parallel_size -vp=virtual_pipeline_model_parallel_size -ep=expert_model_parallel_size -etp=expert_tensor_parallel_size`
+
 func translate(l *launch.Launch) {
 	if name := l.Find("config_file").Text(); name != "" && l.Doc == nil {
 		overrides := maps.Clone(l.Args)
@@ -48,6 +52,7 @@ func translate(l *launch.Launch) {
 	}
 	if l.Doc != nil {
 		l.Flatten("", l.Doc)
+		l.ReadVariables(l.Doc.Get("env_vars"))
 		l.Dump = l.Doc.Get("_target_") != nil || l.Doc.Get("model", "_target_") != nil
 	}
 	l.DropNulls()
@@ -56,10 +61,17 @@ func translate(l *launch.Launch) {
 		marks = []string{overlapSection}
 	}
 	l.Rename("nodes=nnodes gpus_per_node=nproc_per_node dataset.sequence_length=dataset.seq_length tokenizer.vocab_size=vocab_size tokenizer.tokenizer_model=tokenizer_model")
+	l.ShortFlags(shortFlags)
+	if l.On("dataset.enable_offline_packing", "dataset.enable_in_batch_packing", "dataset.pack_sequences_in_batch", "dataset.packed_sequence_specs.packed_sequence_size") {
+		l.Assume("packing", true)
+	}
 	l.Ignore(regexp.MustCompile(`^dataset\.`))
 	l.Lift("model.transformer.") // where the newer model configs keep Megatron Core's fields
 	l.Lift(sections...)
 	precision(l)
+	if l.On("grad_reduce_in_fp32") {
+		l.Assume("accumulate_allreduce_grads_in_fp32", true)
+	}
 	l.Rename(megatron.FieldNames)
 	l.Defaults(defaults)
 	decode(l)
@@ -88,20 +100,21 @@ func translate(l *launch.Launch) {
 }
 
 // recipes gives the FP8 recipe that a word in a mixed_precision name stands for (training/mixed_precision.py).
-var recipes = [][2]string{{"mxfp8", "mxfp8"}, {"current_scaling", "tensorwise"}, {"subchannel", "blockwise"}, {"delayed", "delayed"}}
+var recipes = [][2]string{{"mxfp8", "mxfp8"}, {"nanov2", "blockwise"}, {"current_scaling", "tensorwise"}, {"subchannel", "blockwise"}, {"delayed", "delayed"}}
 
 // precision expands a named mixed_precision.
 func precision(l *launch.Launch) {
-	name := l.Word("mixed_precision")
+	name := launch.NameOf(l.Word("mixed_precision"))
 	if name == "" {
 		return
 	}
 	if !strings.Contains(name, "16") {
 		l.Refuse(l.Find("mixed_precision"), "Its names are such as bf16_mixed and bf16_with_mxfp8_mixed.", "%s is not a known precision", text.Quote(name))
 	}
-	l.Assume("fp16", strings.HasPrefix(name, "fp16"))
+	l.Defaults(fmt.Sprintf("fp16=%t grad_reduce_in_fp32=%t", strings.HasPrefix(name, "fp16"), !strings.HasPrefix(name, "fp16")))
 	if i := slices.IndexFunc(recipes, func(r [2]string) bool { return strings.Contains(name, r[0]) }); i >= 0 {
-		l.Defaults("fp8=hybrid fp8_recipe=" + recipes[i][1] + " fp8_param_gather=" + fmt.Sprint(recipes[i][1] != "blockwise"))
+		l.Defaults("fp8=hybrid fp8_recipe=" + recipes[i][1] + " fp8_param_gather=" + fmt.Sprint(recipes[i][0] != "subchannel"))
+		l.Defaults("first_last_layers_bf16=" + fmt.Sprint(strings.Contains(name, "current_scaling")))
 	}
 	if strings.Contains(name, "nvfp4") {
 		l.Defaults("fp4=e2m1 fp4_recipe=nvfp4 fp4_param_gather=true")
@@ -140,7 +153,7 @@ func sizes(l *launch.Launch) {
 }
 
 func adapters(l *launch.Launch) {
-	if l.Has("peft.dim", "peft._target_") || slices.Contains([]string{"lora", "dora"}, l.Word("mode")) {
+	if l.Has("peft.dim", "peft._target_", "peft.target_modules") || slices.Contains([]string{"lora", "dora"}, l.Word("mode")) {
 		l.Rename("peft.share_expert_adapters=share_expert_adapters peft.dim=lora_rank peft.target_modules=lora_target_modules")
 		l.Defaults("tuner_type=lora lora_rank=32 share_expert_adapters=true")
 	}

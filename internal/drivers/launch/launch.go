@@ -35,6 +35,7 @@ type Launch struct {
 
 	Job *tree.Node // the job file that a driver builds
 
+	words     []string          // of a script's command, from the program on
 	origins   map[string]*Arg   // the argument behind each of the job's keys
 	ownsModel bool              // the job's model already follows the settings
 	hints     map[string]string // how to give a key that the launch lacks

@@ -22,7 +22,11 @@ type measured struct {
 	reservedMiB float64
 	firstMiB    float64 // the most allocated in the first step, which ends by making the optimizer's state
 	from        string
+	month       string // of the run's first time stamp, as 2026-07
 }
+
+// Month is when a log's run began, as a job writes a release, or "". Its software was no newer than that.
+func (l *Launch) Month() string { return l.measured.month }
 
 func (m *measured) medianMS() float64 {
 	s := slices.Sorted(slices.Values(m.stepsMS))
@@ -46,6 +50,7 @@ var (
 	skipped    = regexp.MustCompile(`number of skipped iterations: *[1-9]`)
 	allocated  = regexp.MustCompile(`(\(after 1 iterations\)[^|]*\|[^|]*)?\| max allocated: *([0-9.]+)(?:[^[]*?max reserved: *([0-9.]+))?`)
 	gigabytes  = regexp.MustCompile(`mem-max-(allocated|reserved)-gigabytes: *([0-9.]+)`)
+	timeStamp  = regexp.MustCompile(`\b(20[12]\d-(?:0[1-9]|1[0-2]))-\d\d[ T]\d\d:`)
 	vocabulary = regexp.MustCompile(`padded vocab \(size: (\d+)\) with \d+ dummy tokens \(new size: (\d+)\)`)
 )
 
@@ -95,6 +100,11 @@ type logState struct {
 
 func (l *Launch) logLine(s *logState, line []byte, n int) {
 	has := func(words string) bool { return bytes.Contains(line, []byte(words)) }
+	if l.measured.month == "" && (has("datetime") || has(stepField)) {
+		if m := timeStamp.FindSubmatch(line); m != nil {
+			l.measured.month = string(m[1])
+		}
+	}
 	switch {
 	case has("-----") && banner.Match(line):
 		if s.closed = has("end of"); !s.closed && (s.samples > 0 || s.runs == 0) {

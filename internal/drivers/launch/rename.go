@@ -49,6 +49,23 @@ func (l *Launch) Rename(list string) {
 	}
 }
 
+// ShortFlags reads a command's flags that have one dash, from words of the form -flag=name.
+func (l *Launch) ShortFlags(list string) {
+	for word := range strings.FieldsSeq(list) {
+		flag, name, _ := strings.Cut(word, "=")
+		value := option(l.words, flag)
+		if value == "" {
+			continue
+		}
+		for _, a := range l.Args { // it was taken for more values of the flag before it
+			if i := slices.Index(a.Words, flag); i >= 0 {
+				a.Words = slices.Delete(slices.Clone(a.Words), i, min(i+2, len(a.Words)))
+			}
+		}
+		l.Args[name] = &Arg{Flag: flag, Words: []string{value}}
+	}
+}
+
 // Lift takes a prefix off the names of arguments. Those of a later prefix win.
 func (l *Launch) Lift(prefixes ...string) {
 	for _, prefix := range prefixes {

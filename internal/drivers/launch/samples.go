@@ -1,6 +1,16 @@
 package launch
 
-// Samples is a batch as reinforcement learning states it: sequences of no fixed length.
+// WarnOfPacking says that a launch packs documents, and does not give their lengths.
+func (l *Launch) WarnOfPacking() {
+	l.Warnf("the launch packs documents, whose lengths it does not give; without training.documents each sequence is one document, which costs attention the most")
+}
+
+// WarnOfRollout says that a launch is reinforcement learning.
+func (l *Launch) WarnOfRollout() {
+	l.Warnf("the rollout and the passes that only compute log-probabilities are not modelled: this is one update of the policy, with nothing else on the devices")
+}
+
+// Samples is a batch as reinforcement learning and fine-tuning state it: sequences of no fixed length.
 type Samples struct {
 	Count  int // in one update
 	Length int // the most tokens in one
@@ -9,7 +19,6 @@ type Samples struct {
 
 // SetSamples states a batch of samples in Megatron's arguments, with every sample at its full length.
 func (l *Launch) SetSamples(s Samples) {
-	l.Warnf("the rollout and the passes that only compute log-probabilities are not modelled: this is one update of the policy, with nothing else on the devices")
 	if s.Count == 0 || s.Length == 0 {
 		return
 	}

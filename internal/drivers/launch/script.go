@@ -72,7 +72,7 @@ func (l *Launch) readSettings() {
 
 var (
 	trainerModule = regexp.MustCompile(`^(verl\.|recipe\.|torchtitan\.train|swift\.)`)
-	override      = regexp.MustCompile(`^(\+*\w+\.[\w.]+|mixed_precision|comm_overlap)=`)
+	override      = regexp.MustCompile(`^(\+*\w+\.[\w.]+|mixed_precision|comm_overlap|engine|model_engine|ulysses_sequence_parallel_size)=`)
 	assignment    = regexp.MustCompile(`^([A-Z][A-Z0-9_]+)=(.*)`)
 	rayVariable   = regexp.MustCompile(`"([A-Z][A-Z0-9_]+)": *"([^"]*)"`)
 )
@@ -100,6 +100,7 @@ func (l *Launch) putCommand(words []string) {
 	}
 	flags := slices.DeleteFunc(slices.Clone(words), override.MatchString)
 	first := slices.IndexFunc(append(flags, "--"), func(w string) bool { return strings.HasPrefix(w, "--") })
+	l.words = words
 	l.Entry = slices.Clone(flags[:first])
 	l.PutWords(flags)
 	for _, w := range words {

@@ -87,31 +87,58 @@ func (t *translation) optimizer() {
 
 // adapterTargets gives a job's word for the names by which Megatron and Hugging Face know a matmul.
 var adapterTargets = [][2]string{
-	{"all-linear", "attention, mlp, moe"}, {"linear_fc1", "up"}, {"gate_proj", "up"}, {"linear_fc2", "down"}, {"linear_q", "qkv"}, {"linear_kv", "qkv"},
+	{"linear_fc1", "up"}, {"gate_proj", "up"}, {"linear_fc2", "down"}, {"linear_q", "qkv"}, {"linear_kv", "qkv"},
 	{"up_proj", "up"}, {"down_proj", "down"}, {"q_proj", "qkv"}, {"k_proj", "qkv"}, {"v_proj", "qkv"}, {"in_proj", "qkv"},
 	{"linear_proj", "out"}, {"o_proj", "out"}, {"out_proj", "out"},
 }
+
+const everyMatmul = "all-linear"
 
 // adapters reads LoRA, which MindSpeed turns on by naming targets, and the others by a tuner type.
 func (t *translation) adapters() {
 	names, rank := t.List("lora_target_modules"), t.Size(pick(t.mindspeed && t.named == nil, 16, 8), "lora_rank", "lora_r")
 	if kind := t.Word("tuner_type"); !strings.HasPrefix(kind, "lora") && (kind != "" || len(names) == 0) {
-		if t.On("freeze_llm", "freeze_lm", "freeze_language_model") {
-			t.Warnf("the language model is frozen, and is modelled as if it were trained")
-		}
 		return
 	}
 	t.Set("training.lora.rank", rank, "lora_rank", "lora_r")
 	var targets []string
 	for _, name := range names {
-		if i := slices.IndexFunc(adapterTargets, func(pair [2]string) bool { return strings.Contains(name, pair[0]) }); i < 0 {
+		i := slices.IndexFunc(adapterTargets, func(pair [2]string) bool { return strings.Contains(name, pair[0]) })
+		switch {
+		case name == everyMatmul:
+		case i < 0:
 			t.Warnf("an adapter on %s is not modelled", name)
-		} else if !slices.Contains(targets, adapterTargets[i][1]) {
+		case !slices.Contains(targets, adapterTargets[i][1]):
 			targets = append(targets, adapterTargets[i][1])
 		}
 	}
-	if targets != nil {
+	if targets != nil && len(targets) < 4 && !slices.Contains(names, everyMatmul) { // all four are a job's default
 		t.Set("training.lora.targets", launch.Words(strings.Join(targets, ", ")), "lora_target_modules")
 	}
 	t.Flag("training.lora.per_expert", t.moe && !t.On("share_expert_adapters"))
+	if t.On("modules_to_save") {
+		t.Warnf("%s trains %s beside the adapters, which is not modelled", t.Find("modules_to_save").Flag, t.Value("modules_to_save"))
+	}
+}
+
+// frozen reads the parts of the model that are not trained.
+func (t *translation) frozen() {
+	if t.Job.Get("training", "lora") != nil {
+		t.Find("freeze_llm", "freeze_lm", "freeze_language_model", "freeze_parameters") // they then only choose where adapters go
+		return
+	}
+	var parts []string
+	for _, name := range t.List("freeze_parameters") {
+		if strings.Contains(name, "embed") {
+			parts = []string{"embedding"}
+		} else {
+			t.Warnf("%s is frozen, and is modelled as if it were trained", name)
+		}
+	}
+	if t.On("freeze_llm", "freeze_lm", "freeze_language_model", "freeze_all_layers") {
+		t.Warnf("the language model is frozen, and is modelled as if it were trained")
+	}
+	if parts != nil {
+		t.Set("training.freeze", launch.Words(strings.Join(parts, ", ")), "freeze_parameters")
+	}
 }

@@ -81,11 +81,12 @@ func (t *translation) dispatch() {
 	case name == "alltoall_seq":
 		name = "alltoall"
 	case name == "flex" || t.On("moe_enable_deepep"):
-		if name = "deepep"; backend != "" && backend != "deepep" {
+		name = pick(backend == "hybridep", backend, "deepep")
+		if backend != "" && backend != name {
 			t.Warnf("the %s dispatcher is not modelled; deepep stands in for it", backend)
 		}
 	}
-	t.Set("passes.dispatch", name, "moe_token_dispatcher_type", "moe_enable_deepep")
+	t.Set("passes.dispatch", name, "moe_flex_dispatcher_backend", "moe_token_dispatcher_type", "moe_enable_deepep")
 }
 
 // recompute writes the rules, and returns them.

@@ -17,6 +17,12 @@ func (t *translation) software() {
 	}
 	loss := pick(t.On("cross_entropy_loss_fusion"), "fused", "unfused")
 	t.Set("software.loss", pick(t.Word("loss_compute_mode") == "chunk", "chunked", loss), "cross_entropy_loss_fusion")
+	if kernel := t.Word("cross_entropy_fusion_impl"); kernel != "" && loss == "fused" { // Transformer Engine's works in place
+		t.Set("software.loss_dtype", pick(kernel == "te", "bf16", "fp32"), "cross_entropy_fusion_impl")
+	}
+	if month := t.Month(); month != "" && t.Job.Get("software", "from") == nil {
+		t.Set("software.release", month)
+	}
 	if scopes := t.graphs(); scopes != nil {
 		t.Set("software.graphs", launch.Words(strings.Join(scopes, ", ")), "cuda_graph_impl")
 	}
@@ -27,9 +33,10 @@ func (t *translation) software() {
 // attentionKernel is "" where Transformer Engine chooses.
 func (t *translation) attentionKernel() string {
 	switch backend := t.Word("attention_backend"); {
-	case backend == "flash", t.Env["NVTE_FUSED_ATTN"] == "0", t.Word("transformer_impl") == "local" && t.On("use_flash_attn"):
-		return "flash2"
-	case backend == "fused":
+	case strings.HasPrefix(backend, "flash"), t.Env["NVTE_FUSED_ATTN"] == "0", t.Word("transformer_impl") == "local" && t.On("use_flash_attn"):
+		newer := t.Size(2, "flash_attention_version") > 2 || backend == "flash_3" || backend == "flash_4"
+		return pick(newer, "flash3", "flash2")
+	case backend == "fused", t.Env["NVTE_FLASH_ATTN"] == "0":
 		return "cudnn"
 	}
 	return ""
@@ -51,7 +58,7 @@ func (t *translation) graphs() (scopes []string) {
 	}
 	for _, name := range names {
 		name = strings.Trim(name[strings.LastIndexByte(name, '.')+1:], "<>:") // a log has <CudaGraphScope.attn: 2>
-		if scope := graphScopes[name]; scope != "" && !slices.Contains(scopes, scope) {
+		if scope := graphScopes[strings.ToLower(name)]; scope != "" && !slices.Contains(scopes, scope) {
 			scopes = append(scopes, scope)
 		} else if scope == "" && strings.Trim(name, "0123456789") != "" {
 			t.Warnf("a CUDA graph of %s is not modelled", name)

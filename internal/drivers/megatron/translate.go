@@ -66,7 +66,7 @@ func (t *translation) all() {
 	t.passes()
 	t.SetMeasured()
 	if t.On("perform_rl_step") {
-		t.Warnf("the rollout is not modelled: this is one update of the policy, on full sequences")
+		t.WarnOfRollout()
 	}
 	t.warnUnused()
 }
@@ -115,7 +115,8 @@ func (t *translation) training() {
 	t.Set("training.dropout", max(t.Number(0.1, "attention_dropout"), t.Number(0.1, "hidden_dropout")) > 0)
 	t.optimizer()
 	t.adapters()
-	t.documents(seq)
+	t.frozen()
+	t.documents()
 	if samples := cmp.Or(t.Loose("train_samples"), t.Loose("train_iters")*float64(batch)); samples*float64(seq) >= 1e9 && samples*float64(seq) < 1e18 {
 		t.Set("training.tokens", int64(samples)*int64(seq))
 	}
@@ -135,7 +136,18 @@ func (t *translation) training() {
 	}
 }
 
-func (t *translation) documents(seq int) {
+// documents reads how sequences are packed. Only a batch of samples at their limit has known lengths.
+func (t *translation) documents() {
+	packed := t.On("packing", "sft", "dataloader_inter_document_masking", "neat_pack", "rl_use_sequence_packing", "use_packed_sequence") ||
+		t.mindspeed && t.On("reset_attention_mask") // Megatron-LM's fused kernels ignore that mask
+	known := t.Copy("training.documents", 0, "document_length") > 0 || t.Given["training.documents"] != ""
+	if packed && !known {
+		t.WarnOfPacking()
+	}
+	t.Find("sequence_packing_scheduler")
+	if (t.On("balance_data") || t.Has("sequence_packing_scheduler")) && known {
+		t.Set("training.packing", "balanced", "balance_data", "sequence_packing_scheduler")
+	}
 }
 
 func (t *translation) parallel() {
@@ -161,7 +173,7 @@ func (t *translation) parallel() {
 		}
 	}
 	t.Set("parallel.sequence_parallel", t.On("sequence_parallel"))
-	zero := t.Size(pick(t.On("use_distributed_optimizer"), 1, 0), "zero_stage")
+	zero := t.Size(pick(t.On("use_distributed_optimizer") || t.Word("optimizer") == "dist_muon", 1, 0), "zero_stage")
 	if strategy := t.Word("data_parallel_sharding_strategy"); t.On("use_megatron_fsdp", "use_custom_fsdp") {
 		if zero = max(0, slices.Index(shardingStrategies, strategy)); strategy == "" {
 			zero = pick(t.On("use_megatron_fsdp"), 3, 0)

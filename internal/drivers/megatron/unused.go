@@ -19,11 +19,12 @@ var unmodelled = strings.Fields(`
 	moe_router_group_topk topk_group moe_zerc moe_unperm2_mem_optim use_pipe_experts mla_up_proj_tp_overlap mtp_mem_efficient_logits
 	recompute_mtp_layer recompute_mtp_norm recompute_in_bubble recompute_in_advance adaptive_recompute_device_swap smart_swap
 	virtual_optimizer optimize_send_recv_comm optimize_vpp_send_recv_comm use_nanopipe tp_2d
-	reset_attention_mask variable_seq_lengths hybrid_override_pattern hybrid_layer_pattern linear_attention_freq
+	variable_seq_lengths hybrid_override_pattern hybrid_layer_pattern linear_attention_freq
 	experimental_attention_variant enable_dsa_indexer attention_output_gate interleave_sliding_window swap_modules
 	linear_key_head_dim full_attention_interval mamba_d_conv index_topk use_sparse_flash_attn use_triton_mhc vision_model_type
 	step_batch_size_schedule hybrid_context_parallel enable_hyper_connections moe_paged_stash sliding_window_size o2_optimizer o2_gradient
-	overlap_param_gather_with_optimizer_step delta_offload_bytes_across_pp_ranks empty_unused_memory_level`)
+	overlap_param_gather_with_optimizer_step delta_offload_bytes_across_pp_ranks empty_unused_memory_level
+	freeze_parameters_ratio freeze_parameters_regex trainable_parameters mtp_use_repeated_layer optimizer_cuda_graph use_transformer_engine_op_fuser`)
 
 // alwaysDumped are those of them that have a default, and so stand in the dump of a run that makes no use of them.
 var alwaysDumped = strings.Fields(`swap_modules linear_key_head_dim mamba_d_conv sliding_window_size index_topk`)
@@ -45,6 +46,10 @@ var prerequisites = [][2]string{
 	{"expert_model_parallel_size", "num_experts num_moe_experts"}, {"moe_ffn_hidden_size", "num_experts num_moe_experts"},
 }
 
+func (t *translation) hasSharedExperts() bool {
+	return t.Job.Get("model", "moe", "shared_experts") != nil || t.Job.Get("model", "moe", "shared_ffn") != nil
+}
+
 func flagOf(name string) string { return "--" + strings.ReplaceAll(name, "_", "-") }
 
 // harmless matches the arguments that leave a step's time and memory as a job models
@@ -58,6 +63,7 @@ var harmless = regexp.MustCompile(`(^|_)(` + strings.Join(strings.Fields(`
 	handler model_type hf2mg ai_framework time_out bind_core freq_factor longrope rmsnorm_offset tiktoken without_pad
 	grpo rl langrl inference rerun verify async_strategy fim test_mode refit override gloo rng drop_policy d2h wd mup average oom softmax warmup_flush
 	thinking in_fp32 scalar factor limit jitter multiplier mg2hf hf_cfg redirects use_te muon lora_alpha offload_fraction freeze_vit
+	reset_attention_mask attention_mask_type pack padded_samples main_params_dtype grad_comm_dtype num_sms overlap_cfg
 	launcher container mounts image output error tee role model_name prompt stage shuffle bucket_size`), "|") + `)(_|$)`)
 
 // warnUnused names what may change the run and did not reach the job. A log lists
@@ -70,6 +76,7 @@ func (t *translation) warnUnused() {
 			if value := strings.ToLower(a.Text()); !slices.Contains(strings.Fields(modelledValues[name]), dtype(strings.TrimPrefix(value, "torch."))) && !strings.Contains(value, shell.UnknownOpen) {
 				ignored = append(ignored, flagOf(name)+" "+a.Text())
 			}
+		case name == "moe_shared_expert_overlap" && !t.hasSharedExperts():
 		case a.Used || name == "moe_router_group_topk" && a.Text() == "1" && t.Args["moe_router_num_groups"].Text() == "1":
 		case slices.Contains(unmodelled, name):
 			if a.IsTrue() && (!t.Dump || !slices.Contains(alwaysDumped, name)) {
@@ -88,7 +95,7 @@ func (t *translation) warnUnused() {
 	}
 	for _, p := range prerequisites {
 		needs := strings.Fields(p[1])
-		if a := t.Args[p[0]]; a != nil && !t.Dump && a.IsTrue() && a.Text() != "1" && !t.On(needs...) {
+		if a := t.Args[p[0]]; a != nil && !t.Dump && a.IsTrue() && a.Text() != "1" && !t.On(needs...) && (t.named == nil || needs[0] != "num_experts" || !t.moe) {
 			t.Warnf("%s does nothing without %s", flagOf(p[0]), flagOf(needs[0]))
 		}
 	}

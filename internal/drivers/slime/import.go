@@ -22,7 +22,7 @@ var Driver = launch.Driver{
 var ownFlags = regexp.MustCompile(`^(nnodes|nproc_per_node|rollout|sglang|router|ref|hf|eval|kl|entropy|eps_clip|advantage|rm|prompt|input|label|metadata|apply_chat|n_samples|num_rollout|` +
 	`num_steps_per|num_epoch|over_sampling|dynamic_sampling|partial_rollout|balance_data|colocate|use_kl|use_tis|tis|use_wandb|wandb_(group|key|mode|team|host)|custom|loss_(type|mask)|` +
 	`disable_compute|debug|update_weight|use_dynamic_batch|max_tokens|log_probs|use_(rollout_)?routing|num_gpus_per_node|offload_(train|rollout)|normalize|use_fault|use_slime|` +
-	`use_opd|opd|critic|tool|reward|multimodal|megatron_to_hf|data_pad|enable_mtp_training|prefill|dump)(_|$)`)
+	`use_opd|opd|critic|tool|reward|multimodal|use_rollout|allgather_cp|megatron_to_hf|data_pad|enable_mtp_training|prefill|dump)(_|$)`)
 
 func translate(l *launch.Launch) {
 	l.Rename("actor_num_nodes=nnodes actor_num_gpus_per_node=nproc_per_node")
@@ -44,6 +44,9 @@ func translate(l *launch.Launch) {
 	}
 	samples.Length = cmp.Or(samples.Length, samples.Budget) // fine-tuning states no other limit
 	l.Hint("training.seq", "slime's samples have no fixed length, and this launch sets no limit on it.")
+	if l.Word("loss_type") != "sft_loss" {
+		l.WarnOfRollout()
+	}
 	l.SetSamples(samples)
 	l.Disown(ownFlags)
 	if l.Has("hidden_size") {

@@ -57,6 +57,13 @@ func translate(l *launch.Launch) {
 		l.Defaults("fp16=true")
 	}
 	l.Defaults(defaults)
+	if strings.Contains(l.Word("optimizer"), "muon") { // only dist_muon then shards the state
+		l.Assume("use_distributed_optimizer", false)
+	}
+	if l.Has("adapters", "mcore_adapter") && l.Word("tuner_type") == "full" {
+		l.Assume("tuner_type", "lora")
+	}
+	l.Env["CUDA_DEVICE_MAX_CONNECTIONS"] = cmp.Or(l.Env["CUDA_DEVICE_MAX_CONNECTIONS"], "1")
 	l.Hint("training.seq", "ms-swift's name for it is --max_length.")
 	describe(l)
 	l.Ignore(ownFlags)
@@ -88,7 +95,7 @@ func describe(l *launch.Launch) {
 	switch kind := l.Word("rlhf_type"); kind {
 	case "":
 	case "grpo", "gkd":
-		l.Warnf("the rollout of %s and the passes that only compute log-probabilities are not modelled: this is one update of the policy", kind)
+		l.WarnOfRollout()
 		if completion := l.Size(512, "max_completion_length"); l.Has("seq_length") { // max_length is then the prompt's
 			multiple := 2 * l.Size(1, "tensor_model_parallel_size") * l.Size(1, "context_parallel_size")
 			l.Assume("seq_length", (l.Size(0, "seq_length")+completion+multiple-1)/max(1, multiple)*multiple)
@@ -100,6 +107,6 @@ func describe(l *launch.Launch) {
 		l.Warnf("without --packing samples vary in length, and each is taken at the limit")
 	}
 	if task := l.Word("task_type"); task != "" && task != "causal_lm" {
-		l.Warnf("the head of a %s model is modelled as a language model's", task)
+		l.Warnf("the head for %s is modelled as a language model's, whose logits take far more memory", task)
 	}
 }
