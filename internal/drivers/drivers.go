@@ -18,8 +18,8 @@ import (
 
 // table is in the order of detection: a framework comes before the one that it is built on.
 var table = []*launch.Driver{
-	&torch.Driver,
 	&mindformers.Driver,
+	&torch.Driver,
 	&verl.Driver,
 	&slime.Driver,
 	&swift.Driver,

@@ -62,7 +62,7 @@ func Read(path string, variables map[string]string, follow bool) (*Launch, []byt
 	case len(raw) > tree.MaxBytes:
 		return nil, nil, l.Errorf("", "the file is not a training log, and is larger than the limit of %d MiB for anything else", tree.MaxBytes>>20)
 	case !mentions(data, "num-layers", "num_layers", "hidden-size", "batch-size", "parallel-size", "median_iteration_s",
-		"batch_size", "parallel_size", "parallel_degree", "parallel_config", "seq_length", "max_length", "model_args"):
+		"batch_size", "parallel_size", "parallel_degree", "parallelism", "parallel_config", "seq_length", "max_length", "model_args"):
 		return nil, data, nil
 	}
 	root, err := tree.Parse(path, data)

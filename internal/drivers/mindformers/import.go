@@ -16,7 +16,8 @@ import (
 var Driver = launch.Driver{Name: "mindformers", Detect: detect, Import: translate, Export: export}
 
 func detect(l *launch.Launch) bool {
-	return l.Doc.Get("parallel_config") != nil || l.Doc.Get("model", "model_config") != nil || slices.ContainsFunc(l.Entry, func(w string) bool { return strings.HasSuffix(w, "run_mindformer.py") })
+	return l.Doc.Get("parallel_config") != nil || l.Doc.Get("model", "model_config") != nil || isPyNative(l.Doc) ||
+		slices.ContainsFunc(l.Entry, func(w string) bool { return strings.HasSuffix(w, "run_mindformer.py") })
 }
 
 // The sections of the file, as prefixes of its keys.
@@ -37,6 +38,9 @@ func translate(l *launch.Launch) {
 	l.Flatten("", l.Doc)
 	maps.Copy(l.Args, overrides)
 	l.DropNulls()
+	if isPyNative(l.Doc) {
+		asGraphConfig(l)
+	}
 	if mode := l.Word("run_mode"); mode == "predict" || mode == "eval" {
 		l.Refuse(l.Find("run_mode"), "pipec decode times a decode step of a job's model.", "this config runs inference, not training")
 		return
@@ -50,7 +54,16 @@ func translate(l *launch.Launch) {
 	parallel(l, m)
 	l.Set("cluster", &tree.Node{Kind: tree.Map})
 	l.Set("framework", "mindformers")
-	passes(l, m)
+	if isPyNative(l.Doc) {
+		pyNative(l, m)
+	} else {
+		passes(l, m)
+	}
+	if m.MoE != nil {
+		l.Set("passes.dispatch", dispatcher(l), model+"moe_token_dispatcher_type")
+	}
+	l.Set("passes.swap", launch.Words("none"))
+	l.Set("passes.host_order", false)
 	l.WarnOfVariables()
 	l.Keep("mindformers", func(name string, _ *launch.Arg) bool { return strings.HasPrefix(name, model) && !writes(name) })
 	for _, key := range unmodelled {
@@ -62,7 +75,15 @@ func translate(l *launch.Launch) {
 
 var unmodelled = []string{
 	"swap_config.swap", "recompute_config.select_comm_recompute", "recompute_config.select_recompute_exclude", sizes + "seq_split_num",
-	model + "fp32_residual_connection", model + "moe_shared_expert_overlap", model + "use_eod_attn_mask_compression",
+	model + "fp32_residual_connection", model + "moe_shared_expert_overlap", model + "window_size", model + "nope_layer_interval",
+	eager + "cpu_offload", eager + "dense_fsdp_shard_size",
+}
+
+func dispatcher(l *launch.Launch) string {
+	if strings.HasPrefix(l.Word(model+"moe_token_dispatcher_type"), "alltoall_dered") || l.On("moe_config.enable_deredundency") {
+		return "hierarchical"
+	}
+	return "alltoall"
 }
 
 func training(l *launch.Launch, m *spec.Model) {
@@ -81,10 +102,20 @@ func training(l *launch.Launch, m *spec.Model) {
 	l.Set("training.dtype", cmp.Or(halves[l.Word(model+"compute_dtype")], "bf16"))
 	l.Set("training.grad_dtype", cmp.Or(halves[l.Word(model+"params_dtype", model+"param_init_type")], "fp32"))
 	l.Set("training.flash_attention", l.OnUnlessOff(model+"use_flash_attention"))
+	if m.MoE != nil {
+		l.Set("training.fused_kernels", l.On(model+"moe_permute_fusion", model+"use_fused_ops_permute", "moe_config.use_fused_ops_permute"))
+	}
+	if l.On(model+"use_eod_attn_mask_compression") && l.Given["training.documents"] == "" {
+		l.WarnOfPacking()
+	}
 	if scope := map[string]string{"seq_aux_loss": "sequence", "gbs_aux_loss": "dp_group"}[l.Word(model+"moe_router_load_balancing_type")]; scope != "" && m.MoE != nil {
 		l.Set("training.routing.loss_scope", scope)
 	}
-	l.Set("training.dropout", max(l.Number(0, model+"attention_dropout"), l.Number(0, model+"hidden_dropout")) > 0)
+	usual := 0.0
+	if l.Has(model+"model_type") && !l.Has(model+"type") { // TransformerConfig's, which the legacy models do not use
+		usual = 0.1
+	}
+	l.Set("training.dropout", max(l.Number(0, model+"attention_dropout"), l.Number(usual, model+"hidden_dropout")) > 0)
 	optimizer(l)
 	if capacity := l.Number(0, model+"moe_expert_capacity_factor", "moe_config.capacity_factor"); capacity > 0 && m.MoE != nil && !l.On("moe_config.use_gmm") {
 		l.Set("training.routing.capacity", capacity, model+"moe_expert_capacity_factor", "moe_config.capacity_factor")

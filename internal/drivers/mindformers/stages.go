@@ -56,20 +56,11 @@ func passes(l *launch.Launch, m *spec.Model) {
 	l.Set("passes.balance", launch.Counts(s.layers), model+"offset")
 	l.Set("passes.schedule", tree.Plain(kind), pipeline+"pipeline_scheduler")
 	l.Set("passes.split_backward", s.v)
-	if m.MoE != nil {
-		dispatch := "alltoall"
-		if l.Word(model+"moe_token_dispatcher_type") == "alltoall_deredundency" || l.On("moe_config.enable_deredundency") {
-			dispatch = "hierarchical"
-		}
-		l.Set("passes.dispatch", dispatch, model+"moe_token_dispatcher_type")
-	}
-	l.Set("passes.overlap", launch.Words(overlapOf(l, s)))
+	l.Set("passes.overlap", launch.Words(overlapOf(l)))
 	l.Set("passes.recompute", launch.Rules(s.recompute(l, m)), "recompute_config.recompute")
-	l.Set("passes.swap", launch.Words("none"))
-	l.Set("passes.host_order", false)
 }
 
-func overlapOf(l *launch.Launch, s *stages) string {
+func overlapOf(l *launch.Launch) string {
 	var names []string
 	if size(l, "micro_batch_interleave_num") > 1 { // one part of a micro-batch computes while another's tp transfers run
 		names = append(names, "tp")
