@@ -71,7 +71,7 @@ func (f exportFlags) run(c *call) error {
 			return usagef("export needs --to %s", text.List(drivers.Targets(), "or"))
 		}
 	}
-	plan, err := untilInterrupt(c, func() (*export.Plan, error) { return export.For(to, job) })
+	plan, err := untilInterrupt(c, func() (*export.Plan, error) { return export.For(drivers.Rules(to), job) })
 	if err != nil {
 		return err
 	}

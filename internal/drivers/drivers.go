@@ -38,6 +38,14 @@ func Named(name string) *launch.Driver {
 	return nil
 }
 
+// Rules names the framework whose limits hold for a target's plans.
+func Rules(target string) string {
+	if d := Named(target); d != nil && d.Rules != "" {
+		return d.Rules
+	}
+	return target
+}
+
 // Targets lists the drivers that export.
 func Targets() (names []string) {
 	for _, d := range table {

@@ -144,7 +144,7 @@ func TestSharedCases(t *testing.T) {
 		{"cases/reports/mlm-756.log", device, "measured.peak_memory=null; ?is no peak"},
 		{"cases/reports/swift-5737.sh", "cluster.device=h800", "!46 layers do not divide evenly into 4 stages"},
 		{"data/configs/mindformers/pretrain_deepseek3_671b.yaml", "cluster.device=ascend-910b3",
-			"model.heads=128; model.moe.experts=256; training.global_batch=128; cluster.devices=256; passes.balance=\"Etttt|(tttt|)*14tmL\""},
+			"model.heads=128; model.moe.experts=256; training.global_batch=128; cluster.devices=256; passes.balance.0=4; passes.balance.15=1"},
 		{"data/configs/mindformers/pretrain_qwen3_30b_a3b_4k.yaml", "cluster.device=ascend-910b3", "model.qk_norm=true; parallel.zero=0; passes.recompute=full"},
 		{"data/configs/megatron-bridge/llama32_1b_pretrain.yaml", device, "!exists only as Python"},
 	} {

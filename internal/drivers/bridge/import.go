@@ -2,23 +2,20 @@
 package bridge
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
-	"github.com/pipec-dev/pipec/internal/base/tree"
 	"github.com/pipec-dev/pipec/internal/drivers/launch"
 	"github.com/pipec-dev/pipec/internal/drivers/megatron"
 	"github.com/pipec-dev/pipec/internal/drivers/shell"
 )
 
 // Driver is Megatron-Bridge's.
-var Driver = launch.Driver{Name: "bridge", Detect: detect, Import: translate, Export: export}
+var Driver = launch.Driver{Name: "bridge", Rules: "megatron", Detect: detect, Import: translate, Export: export}
 
 // sections hold the fields that a job reads. A later one wins, as it does when Bridge sets up a run.
 var sections = []string{"dataset.", "train.", "optimizer.", "ddp.", "dist.", "model.", "mixed_precision.", "comm_overlap."}
@@ -46,15 +43,14 @@ const shortFlags = `-gb=global_batch_size -mb=micro_batch_size -sl=seq_length -t
 
 func translate(l *launch.Launch) {
 	if name := l.Find("config_file").Text(); name != "" && l.Doc == nil {
-		overrides := maps.Clone(l.Args)
-		l.Flatten("", cmp.Or(l.ConfigBeside(name), &tree.Node{}))
-		maps.Copy(l.Args, overrides)
+		l.Underneath(l.ConfigBeside(name))
 	}
 	if l.Doc != nil {
 		l.Flatten("", l.Doc)
 		l.ReadVariables(l.Doc.Get("env_vars"))
 		l.Dump = l.Doc.Get("_target_") != nil || l.Doc.Get("model", "_target_") != nil
 	}
+	l.Unfold()
 	l.DropNulls()
 	var marks []string
 	if slices.ContainsFunc(l.Names(), func(name string) bool { return strings.HasPrefix(name, "comm_overlap.") }) {
@@ -93,10 +89,32 @@ func translate(l *launch.Launch) {
 		l.Fail(launch.DumpBridge+"\nOr give the model with --set model=NAME, and the overrides are read over Megatron's defaults.",
 			"this only overrides %s, which exists only as Python", recipe)
 	}
-	// A whole config has hundreds of defaults, which its recipe keeps.
-	l.Keep("bridge", func(_ string, a *launch.Arg) bool {
-		return !l.Dump && !strings.HasPrefix(a.Flag, "--") && !writes(a.Flag) && !strings.HasPrefix(a.Flag, "comm_overlap._")
-	}, marks...)
+	l.Keep("bridge", func(name string, a *launch.Arg) bool {
+		section, field, _ := strings.Cut(name, ".")
+		if l.Dump { // of its hundreds of defaults, only those that change what is trained
+			return section == "model" && modelField.MatchString(field) && field != "activation_func" && a.Text() != "null" ||
+				section == "mixed_precision" && numerics.MatchString(field) && a.IsTrue()
+		}
+		return !strings.HasPrefix(a.Flag, "--") && !inPlan(name)
+	}, append(marks, precisionFields(l)...)...)
+}
+
+// numerics matches the fields of mixed_precision that no key of a job holds.
+var numerics = regexp.MustCompile(`^(fp8|fp8_margin|fp8_amax_\w+|first_last_layers_bf16|num_layers_at_\w+)$`)
+
+// precisionFields returns those fields for a mixed_precision that is given by its name.
+func precisionFields(l *launch.Launch) []string {
+	name := launch.NameOf(l.Word("mixed_precision"))
+	start, end := 1, 1
+	switch {
+	case strings.HasPrefix(name, "nemotron_3_super"):
+		start, end = 0, 14
+	case !strings.Contains(name, "current_scaling"):
+		return nil
+	case strings.HasPrefix(name, "n"): // Nemotron-H's and Nano's
+		start, end = 2, 2
+	}
+	return strings.Fields(fmt.Sprintf("mixed_precision.first_last_layers_bf16=true mixed_precision.num_layers_at_start_in_bf16=%d mixed_precision.num_layers_at_end_in_bf16=%d", start, end))
 }
 
 // recipes gives the FP8 recipe that a word in a mixed_precision name stands for (training/mixed_precision.py).
@@ -114,7 +132,10 @@ func precision(l *launch.Launch) {
 	l.Defaults(fmt.Sprintf("fp16=%t grad_reduce_in_fp32=%t", strings.HasPrefix(name, "fp16"), !strings.HasPrefix(name, "fp16")))
 	if i := slices.IndexFunc(recipes, func(r [2]string) bool { return strings.Contains(name, r[0]) }); i >= 0 {
 		l.Defaults("fp8=hybrid fp8_recipe=" + recipes[i][1] + " fp8_param_gather=" + fmt.Sprint(recipes[i][0] != "subchannel"))
-		l.Defaults("first_last_layers_bf16=" + fmt.Sprint(strings.Contains(name, "current_scaling")))
+	}
+	if precisionFields(l) != nil && !l.Has("first_last_layers_bf16") {
+		l.Assume("first_last_layers_bf16", true)
+		l.Args["first_last_layers_bf16"].Used = false // so that it is named as not modelled
 	}
 	if strings.Contains(name, "nvfp4") {
 		l.Defaults("fp4=e2m1 fp4_recipe=nvfp4 fp4_param_gather=true")

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/tree"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/schedule"
 )
@@ -25,6 +26,7 @@ type Exported struct {
 	Warnings []string
 	Inexact  bool     // the flags train another model than the job's, or lose some of its launch; a warning says how
 	Left     []string // what the job does not know of the model, and the user must add
+	Nested   bool     // each flag is key=value with a dotted key, and together they are a YAML file
 	Text     string   // the whole export, for a framework that takes no flags
 }
 
@@ -45,10 +47,30 @@ func (e *Exported) String() string {
 	for _, setting := range e.Settings {
 		b.WriteString(SettingMark + setting + "\n")
 	}
+	if e.Nested {
+		return b.String() + string(e.Document().YAML())
+	}
 	for _, flag := range e.Flags {
 		b.WriteString(Quote(flag) + "\n")
 	}
 	return b.String()
+}
+
+// Document returns the flags of a nested export as the mapping that they make.
+func (e *Exported) Document() *tree.Node {
+	root := &tree.Node{Kind: tree.Map}
+	for _, flag := range e.Flags {
+		key, word, _ := strings.Cut(flag[0], "=")
+		value, err := tree.Parse("", []byte(word))
+		if err != nil || value.Kind == tree.Map || word == "" {
+			value = tree.String(word)
+		} else if value.Kind == tree.Null { // Set would take it for a removal
+			value = tree.Plain("null")
+		}
+		value.Inline = true
+		root = root.Set(strings.Split(key, "."), value)
+	}
+	return root
 }
 
 var variable = regexp.MustCompile(`\$\{\w+\}`)

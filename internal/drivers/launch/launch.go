@@ -36,6 +36,7 @@ type Launch struct {
 	Job *tree.Node // the job file that a driver builds
 
 	words     []string          // of a script's command, from the program on
+	stated    map[string]*Arg   // the arguments of the file, by the names that they had before a driver changed any
 	origins   map[string]*Arg   // the argument behind each of the job's keys
 	ownsModel bool              // the job's model already follows the settings
 	hints     map[string]string // how to give a key that the launch lacks
@@ -61,7 +62,7 @@ type Arg struct {
 func New(path string, data []byte) *Launch {
 	l := &Launch{
 		Source: &tree.Source{Name: path, Data: data}, Args: map[string]*Arg{}, Env: map[string]string{},
-		Job: &tree.Node{Kind: tree.Map}, origins: map[string]*Arg{}, hints: map[string]string{},
+		Job: &tree.Node{Kind: tree.Map}, stated: map[string]*Arg{}, origins: map[string]*Arg{}, hints: map[string]string{},
 	}
 	name := filepath.Base(path)
 	l.Set("name", strings.TrimSuffix(strings.TrimSuffix(name, filepath.Ext(name)), ".model_config"))
@@ -105,7 +106,7 @@ func (l *Launch) Put(flag string, pos tree.Pos, words ...string) {
 		}
 		a.Words = []string{fmt.Sprint(!a.IsTrue())}
 	}
-	l.Args[name] = a
+	l.Args[name], l.stated[NameOf(flag)] = a, a
 }
 
 // PutWords records the flags of a command line.
@@ -132,6 +133,8 @@ func (l *Launch) PutWords(words []string) {
 		}
 	}
 }
+
+var plainName = regexp.MustCompile(`^[-+\w.]+$`)
 
 var mayHoldFlags = regexp.MustCompile(`(?i)args|opts|options|flags|^[@*]$`)
 

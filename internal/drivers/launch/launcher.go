@@ -31,7 +31,7 @@ var mpiOptions = map[string]string{"world_size": "-np --np -n --n", "nproc_per_n
 
 // putLaunchers records the device count and the variables that the words before a program give.
 func (l *Launch) putLaunchers(words []string) {
-	own := &Launch{Args: map[string]*Arg{}}
+	own := New("", nil)
 	own.PutWords(slices.Clone(words))
 	l.Unread = append(l.Unread, own.Unread...)
 	nested := own.Has(nodeSize...) // then an srun or mpirun starts one torchrun on each node

@@ -8,9 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/tree"
-	"github.com/pipec-dev/pipec/internal/drivers/shell"
 )
 
 // Has reports whether any of the arguments is there, whatever its value.
@@ -121,6 +119,32 @@ func (l *Launch) Flatten(prefix string, n *tree.Node) {
 	}
 }
 
+// Unfold records the fields of each argument whose value is a mapping, as Hydra's overrides may be.
+func (l *Launch) Unfold() {
+	for _, name := range l.Names() {
+		a := l.Args[name]
+		if !strings.HasPrefix(a.Text(), "{") {
+			continue
+		}
+		if n, err := tree.Parse("", []byte(a.Text())); err == nil && member(n) != n {
+			a.Words = []string{member(n).Text}
+		} else if err == nil {
+			stated := maps.Clone(l.stated)
+			delete(l.Args, name)
+			l.Flatten(name+".", n)
+			l.stated = stated
+		}
+	}
+}
+
+// Underneath records a document's values for the keys that the command does not give.
+func (l *Launch) Underneath(doc *tree.Node) {
+	args, stated := maps.Clone(l.Args), maps.Clone(l.stated)
+	l.Flatten("", cmp.Or(doc, &tree.Node{}))
+	maps.Copy(l.Args, args)
+	maps.Copy(l.stated, stated)
+}
+
 // member returns the name of an enum's member, a dtype or a function, which Megatron
 // saves as mappings, and any other value as it is.
 func member(n *tree.Node) *tree.Node {
@@ -128,31 +152,4 @@ func member(n *tree.Node) *tree.Node {
 		return cmp.Or(n.Get("_name_"), n.Get("_args_", "0"), target)
 	}
 	return n
-}
-
-// Keep puts the arguments for which carried holds, and more, into the job, so that an export to the same format writes them again.
-func (l *Launch) Keep(format string, carried func(name string, a *Arg) bool, more ...string) {
-	list := &tree.Node{Kind: tree.List}
-	for _, flag := range more {
-		list.Items = append(list.Items, tree.String(flag))
-	}
-	for _, name := range l.Names() {
-		a := l.Args[name]
-		if !carried(name, a) || strings.Contains(a.Text(), shell.UnknownOpen) {
-			continue
-		}
-		words := append([]string{a.Flag}, a.written...)
-		if strings.Contains(a.Flag, ".") && !strings.HasPrefix(a.Flag, "--") {
-			words = []string{a.Flag + "=" + strings.Join(a.written, " ")}
-		} else if !strings.HasPrefix(a.Flag, "--") {
-			words[0] = "--" + a.Flag
-		}
-		for i, w := range words {
-			words[i] = text.ShellWord(w)
-		}
-		list.Items = append(list.Items, tree.String(strings.Join(words, " ")))
-	}
-	if l.Set("launch.format", format); len(list.Items) > 0 {
-		l.Set("launch.flags", list)
-	}
 }

@@ -176,8 +176,8 @@ func (d *Dialect) carried(w *Writer) (c carried, lost []string) {
 	switch {
 	case from == nil:
 		return c, nil
-	case from.Format == ConfigFormat:
-		config, extra := parseConfig(from.Flags), newWriter(d.Name, w.Job)
+	case from.Format == ConfigFormat || from.Format == "mindformers":
+		config, extra := parseConfig(configFields(from)), newWriter(d.Name, w.Job)
 		d.Config(extra, config)
 		return carried{flags: extra.flags}, config.unread()
 	}
@@ -191,6 +191,7 @@ func (d *Dialect) carried(w *Writer) (c carried, lost []string) {
 			c.flags = append(c.flags, words)
 			continue
 		}
+		words = asFlag(words)
 		name := "--" + strings.ReplaceAll(launch.NameOf(words[0]), "_", "-")
 		values, on := valuesOf(d.Name, name, words[1:])
 		switch words = append([]string{name}, values...); {
@@ -210,7 +211,7 @@ var ownKernels = regexp.MustCompile(`^--(use-fused-|transformer-impl|use-mcore-m
 // merge returns the writer's flags with as much of the launch's as still gives the job. A job's
 // keys may have changed since it was imported, and then they win over the flags that it carries.
 func (d *Dialect) merge(w *Writer, c carried) (*readBack, error) {
-	want, err := keysOf(w.Job)
+	want, err := launch.KeysOf(w.Job)
 	if err != nil {
 		return nil, err
 	}

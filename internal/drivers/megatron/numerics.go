@@ -123,20 +123,31 @@ func (t *translation) adapters() {
 
 // frozen reads the parts of the model that are not trained.
 func (t *translation) frozen() {
-	if t.Job.Get("training", "lora") != nil {
-		t.Find("freeze_llm", "freeze_lm", "freeze_language_model", "freeze_parameters") // they then only choose where adapters go
+	language := t.On("freeze_llm", "freeze_lm", "freeze_language_model", "freeze_all_layers")
+	encoder, projector := t.On("freeze_vit", "freeze_vision_model", "freeze_vision_tower"), t.On("freeze_aligner", "freeze_vision_projection")
+	names := t.List("freeze_parameters")
+	if t.Job.Get("training", "lora") != nil { // they then only choose where adapters go
 		return
 	}
 	var parts []string
-	for _, name := range t.List("freeze_parameters") {
+	for _, name := range names {
 		if strings.Contains(name, "embed") {
 			parts = []string{"embedding"}
 		} else {
 			t.Warnf("%s is frozen, and is modelled as if it were trained", name)
 		}
 	}
-	if t.On("freeze_llm", "freeze_lm", "freeze_language_model", "freeze_all_layers") {
-		t.Warnf("the language model is frozen, and is modelled as if it were trained")
+	sees := t.Job.Get("model", "vision") != nil
+	switch {
+	case sees && encoder && projector:
+		parts = append(parts, "vision")
+	case sees && (encoder || projector):
+		parts = append(parts, pick(encoder, "encoder", "projector"))
+	}
+	if language && sees && !(encoder && projector) {
+		parts = append(parts, "language")
+	} else if language {
+		t.Warnf("the language model is frozen, and is modelled as if it were trained, since nothing else that is modelled would be")
 	}
 	if parts != nil {
 		t.Set("training.freeze", launch.Words(strings.Join(parts, ", ")), "freeze_parameters")

@@ -3,7 +3,7 @@ package mindformers
 
 import (
 	"cmp"
-	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -34,9 +34,7 @@ func translate(l *launch.Launch) {
 			return
 		}
 	}
-	overrides := maps.Clone(l.Args) // the command's, such as --parallel_config.data_parallel 8
-	l.Flatten("", l.Doc)
-	maps.Copy(l.Args, overrides)
+	l.Underneath(l.Doc) // the command may override it, as with --parallel_config.data_parallel 8
 	l.DropNulls()
 	if isPyNative(l.Doc) {
 		asGraphConfig(l)
@@ -65,13 +63,17 @@ func translate(l *launch.Launch) {
 	l.Set("passes.swap", launch.Words("none"))
 	l.Set("passes.host_order", false)
 	l.WarnOfVariables()
-	l.Keep("mindformers", func(name string, _ *launch.Arg) bool { return strings.HasPrefix(name, model) && !writes(name) })
+	l.Keep("mindformers", func(name string, a *launch.Arg) bool {
+		return describesModel.MatchString(name) && !slices.Contains(planKeys, name) && !strings.HasPrefix(a.Flag, "--")
+	})
 	for _, key := range unmodelled {
 		if a := l.Find(key); a != nil && a.IsTrue() && a.Text() != "1" {
 			l.Warnf("not modelled, though speed or memory depends on it: %s", key)
 		}
 	}
 }
+
+var describesModel = regexp.MustCompile(`^(model\.(model_config|arch)\.|moe_config\.|pretrained_model_dir$|use_legacy$)`)
 
 var unmodelled = []string{
 	"swap_config.swap", "recompute_config.select_comm_recompute", "recompute_config.select_recompute_exclude", sizes + "seq_split_num",
@@ -108,8 +110,10 @@ func training(l *launch.Launch, m *spec.Model) {
 	if l.On(model+"use_eod_attn_mask_compression") && l.Given["training.documents"] == "" {
 		l.WarnOfPacking()
 	}
-	if scope := map[string]string{"seq_aux_loss": "sequence", "gbs_aux_loss": "dp_group"}[l.Word(model+"moe_router_load_balancing_type")]; scope != "" && m.MoE != nil {
-		l.Set("training.routing.loss_scope", scope)
+	for scope, loss := range balancingLosses {
+		if l.Word(model+"moe_router_load_balancing_type") == loss && m.MoE != nil {
+			l.Set("training.routing.loss_scope", scope)
+		}
 	}
 	usual := 0.0
 	if l.Has(model+"model_type") && !l.Has(model+"type") { // TransformerConfig's, which the legacy models do not use

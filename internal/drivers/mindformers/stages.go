@@ -183,7 +183,7 @@ func (s *stages) recompute(l *launch.Launch, m *spec.Model) (byLayer []spec.Modu
 			byLayer = append(byLayer, of(stage, place))
 		}
 	}
-	return append(byLayer, slices.Repeat([]spec.Modules{of(len(s.layers)-1, all-1)}, m.MTPLayers)...)
+	return append(byLayer, slices.Repeat([]spec.Modules{byLayer[len(byLayer)-1]}, m.MTPLayers)...) // MTP has the last layer's setting
 }
 
 var operatorName = regexp.MustCompile(`[._\\]|mul|add|norm|silu|attention`)

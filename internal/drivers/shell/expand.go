@@ -8,8 +8,6 @@ import (
 
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
-
-	"github.com/pipec-dev/pipec/internal/base/tree"
 )
 
 func scalar(value string) expand.Variable {
@@ -321,16 +319,4 @@ func (s *shell) arithmetic(x syntax.ArithmExpr) string {
 		return Unknown(commandOutput)
 	}
 	return strconv.Itoa(n)
-}
-
-// Split returns the words of one line of flags, or nil if it is not one.
-func Split(line string) (words []string) {
-	s := newShell(&tree.Source{}, nil, func([]string) bool { return false })
-	for word, err := range syntax.NewParser().WordsSeq(strings.NewReader(line)) {
-		if err != nil {
-			return nil
-		}
-		words = append(words, s.fields(word)...)
-	}
-	return words
 }

@@ -4,7 +4,6 @@ package swift
 
 import (
 	"cmp"
-	"maps"
 	"regexp"
 	"strings"
 
@@ -14,7 +13,7 @@ import (
 )
 
 // Driver is ms-swift's.
-var Driver = launch.Driver{Name: "swift", Detect: detect, Import: translate, Export: export}
+var Driver = launch.Driver{Name: "swift", Rules: "megatron", Detect: detect, Import: translate, Export: export}
 
 func detect(l *launch.Launch) bool {
 	if doc := l.Doc; doc != nil {
@@ -28,13 +27,16 @@ func detect(l *launch.Launch) bool {
 // defaults are those of swift/megatron/arguments/megatron_args.py that differ from Megatron's.
 const defaults = `micro_batch_size=1 global_batch_size=16 recompute_granularity=selective use_distributed_optimizer=true moe_grouped_gemm=true
 	cross_entropy_loss_fusion=true moe_token_dispatcher_type=alltoall expert_tensor_parallel_size=1 attention_backend=flash bf16=true
-	tuner_type=full muon_tp_mode=blockwise`
+	tuner_type=full freeze_vit=true freeze_aligner=true muon_tp_mode=blockwise`
 
 // ownFlags concern data, outputs and the rollout.
 var ownFlags = regexp.MustCompile(`^rollout\.|^(advantage|tau|colocate|vllm|use_vllm|sleep|offload|reward|num_generations|steps_per|generation|temperature|top_[pk]|beta|epsilon|dynamic_sample|overlong|` +
 	`importance|rpo|lmbda|teacher|gkd|sft_alpha|(un)?desirable|center|multi_turn|max_turns|(use_)?gym|report_to|system|external_plugins|model_(author|name|type|kwargs)|` +
 	`merge_lora|lora_(alpha|dropout)|add_non|enable_thinking|agent|template|truncation|streaming|use_hf|check_model|group_by|cached|remove_unused|new_special|` +
-	`max_(completion|epochs)|num_(train|labels)|padding_free|use_ray|env|stream|attn_impl|linear_decoupled|adapters|ref|mcore|freeze_aligner|rlhf_type|vit|aligner|output_dir)(_|$)`)
+	`max_(completion|epochs)|num_(train|labels)|padding_free|use_ray|env|stream|attn_impl|linear_decoupled|adapters|ref|mcore|rlhf_type|vit|aligner|output_dir)(_|$)`)
+
+// modelFlags name the model.
+var modelFlags = []string{"model", "mcore_model", "load"}
 
 func translate(l *launch.Launch) {
 	readConfig(l)
@@ -67,25 +69,24 @@ func translate(l *launch.Launch) {
 	l.Hint("training.seq", "ms-swift's name for it is --max_length.")
 	describe(l)
 	l.Ignore(ownFlags)
-	model := l.NamedModel("model", "mcore_model", "load")
+	model := l.NamedModel(modelFlags...)
 	megatron.TranslateNamed(l, model)
 	l.Keep("swift", func(name string, _ *launch.Arg) bool {
-		return !writes(name) && !strings.HasPrefix(name, "env.")
+		return name == "megatron_extra_kwargs" || !inPlan(name) && !strings.Contains(name, ".") && name != "config"
 	})
 }
 
 // readConfig reads the keys of a YAML or JSON file, given alone or to the command. The command's own flags win.
 func readConfig(l *launch.Launch) {
-	doc, flags := l.Doc, maps.Clone(l.Args)
+	doc := l.Doc
 	if name := cmp.Or(l.Find("config").Text(), strings.Join(l.Entry[min(2, len(l.Entry)):], " ")); doc == nil && name != "" {
 		if doc = l.ConfigBeside(name); doc == nil {
 			return
 		}
 	}
 	if doc != nil {
-		l.Flatten("", doc)
+		l.Underneath(doc)
 		l.ReadVariables(doc.Get("ENV"))
-		maps.Copy(l.Args, flags)
 		l.Ignore(regexp.MustCompile(`^env\.`))
 	}
 }

@@ -41,6 +41,8 @@ model:
   gated_linear_unit: true
   hidden_dropout: 0.0
   hidden_size: 1024
+  rotary_base: 1000000
+  layernorm_epsilon: 1.0e-06
   kv_channels: 128
   moe_ffn_hidden_size: 512
   moe_grouped_gemm: true

@@ -61,6 +61,7 @@ func translate(l *launch.Launch) {
 		l.Assume("loss_compute_mode", "chunk")
 	}
 	batch(l, supervised)
+	l.Rename(actor + "freeze_vision_tower=freeze_vision_tower")
 	l.Rename(model + "lora_rank=lora_rank " + model + "lora.rank=lora_rank " + model + "target_modules=lora_target_modules " + model + "lora.target_modules=lora_target_modules")
 	if l.On("lora_rank") {
 		l.Assume("tuner_type", "lora")
