@@ -60,7 +60,8 @@ var fields = []group{
 var overlaps = strings.Fields("tp_comm_overlap overlap_p2p_comm batch_p2p_comm overlap_grad_reduce overlap_param_gather overlap_moe_expert_parallel_comm delay_wgrad_compute")
 
 // overlapSection is kept among a launch's flags if its config has that section, which an export must then write to.
-const overlapSection = "comm_overlap._target_=megatron.bridge.training.comm_overlap.CommOverlapConfig"
+// It is the one field that the section must have.
+const overlapSection = "comm_overlap.tp_comm_overlap="
 
 // modelField matches the model's other fields that change what is trained. Megatron's flags have the same names.
 var modelField = regexp.MustCompile(`^(rotary_(base|percent|interleaved|scaling_factor)|rope_type|mscale(_all_dim)?|layernorm_epsilon|init_method_std|` +
@@ -100,7 +101,7 @@ func export(p launch.Plan) (*launch.Exported, error) {
 	}
 	derive(f.Values, p.Job)
 	kept := launch.Kept(p.Job, "bridge")
-	isMark := func(words []string) bool { return words[0] == overlapSection }
+	isMark := func(words []string) bool { return strings.HasPrefix(words[0], overlapSection) }
 	nodes, width := launch.Nodes(p.Job)
 	out := &launch.Exported{Launch: fmt.Sprintf("Pass these to Megatron-Bridge's train.sh after --nodes %d --gpus-per-node %d --recipe NAME, a recipe of this model's family.", nodes, width)}
 	if f.Env != nil {

@@ -54,7 +54,7 @@ func translate(l *launch.Launch) {
 	l.DropNulls()
 	var marks []string
 	if slices.ContainsFunc(l.Names(), func(name string) bool { return strings.HasPrefix(name, "comm_overlap.") }) {
-		marks = []string{overlapSection}
+		marks = []string{overlapSection + fmt.Sprint(l.On("comm_overlap.tp_comm_overlap"))}
 	}
 	l.Rename("nodes=nnodes gpus_per_node=nproc_per_node dataset.sequence_length=dataset.seq_length tokenizer.vocab_size=vocab_size tokenizer.tokenizer_model=tokenizer_model")
 	l.ShortFlags(shortFlags)

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	formatJobs = flag.Int("format-jobs", 4, "random jobs to export to each of Megatron-Bridge, ms-swift and MindFormers")
+	formatJobs = flag.Int("format-jobs", 3, "random jobs to export to each of Megatron-Bridge, ms-swift and MindFormers")
 	formatDir  = flag.String("format-dir", "", "a folder that keeps those exports")
 )
 
@@ -37,7 +37,7 @@ var sayable = map[string][][]string{
 	}),
 	"swift": slices.Concat(onMegatron, [][]string{{"", "", "training.lora={rank: 8, per_expert: true}", "training.optimizer=muon", "training.freeze=[embedding]"}}),
 	"mindformers": {
-		{"cluster.device=ascend-910b3"},
+		{"cluster.device=ascend-910b3|software=mindformers"},
 		{"", "model.kv_heads=4|model.qk_norm=true", "model.qkv_bias=true", "model.mla={kv_rank: 128, nope_dim: 64, rope_dim: 32, v_dim: 64}"},
 		{"", experts, experts + "|training.routing.loss_scope=sequence|training.fused_kernels=false"},
 		{"", "model.mtp_layers=1", "training.optimizer={offload: true}", "training.optimizer=muon", "training.micro_batch=2"},

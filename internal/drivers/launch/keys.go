@@ -8,6 +8,7 @@ import (
 	"github.com/pipec-dev/pipec/internal/base/framework"
 	"github.com/pipec-dev/pipec/internal/base/tree"
 	"github.com/pipec-dev/pipec/ir/spec"
+	"github.com/pipec-dev/pipec/schedule"
 )
 
 // Keys are a job's values by dotted key, as --set takes them.
@@ -18,6 +19,16 @@ func KeysOf(job *spec.Job) (Keys, error) {
 	flat := *job
 	flat.Launch, flat.Measured = nil, spec.Measured{}
 	flat.Passes.Balance = spec.Fixed(spec.Balance{Layout: framework.Layout(job)})
+	kind, shape := framework.Kind(job)
+	if order, err := schedule.Build(kind, shape, nil); err == nil && shape.Chunks > 1 {
+		flat.Passes.Group = order.Group
+	}
+	if job.Model.MoE == nil { // the keys of experts then mean nothing
+		flat.Passes.Dispatch = spec.Choice[string]{}
+		if lora := job.Training.LoRA; lora != nil {
+			flat.Training.LoRA = &spec.LoRA{Rank: lora.Rank, Targets: lora.Targets}
+		}
+	}
 	root, err := tree.Parse("", flat.YAML())
 	if err != nil {
 		return nil, err
@@ -36,10 +47,8 @@ func KeysOf(job *spec.Job) (Keys, error) {
 	for _, section := range root.Items {
 		add(section.Key, section)
 	}
-	if name, short := k["software"]; short {
-		k["software.from"] = name
-		delete(k, "software")
-	}
+	delete(k, "software")
+	k["software.from"] = job.Software.Name // its default follows the framework
 	delete(k, "framework")
 	// The usual ones are left out, so that they follow a change of device.
 	if c := &job.Cluster; c.NIC == c.Device.NIC {

@@ -56,9 +56,6 @@ func ExportFields(p launch.Plan, target string) (*Fields, error) {
 	if job.Parallel.VPP > 1 {
 		f.Values["virtual_pipeline_model_parallel_size"] = strconv.Itoa(job.Parallel.VPP)
 	}
-	if job.Training.Optimizer.Kind == "muon" && !p.PlanOnly { // the frameworks' defaults differ
-		f.Values["muon_tp_mode"] = job.Training.Optimizer.MuonTP
-	}
 	return f, nil
 }
 

@@ -40,14 +40,14 @@ func export(p launch.Plan) (*launch.Exported, error) {
 	back := launch.ReadBack{Job: p.Job, Translate: translate, Kept: launch.Kept(p.Job, "mindformers")}
 	if back.Kept != nil { // the launch's own words for the model, unless the job has changed it
 		same := *out
-		same.Flags = c.flags
+		same.Flags = slices.Concat(c.flags, slices.DeleteFunc(slices.Clone(back.Kept), func(flag []string) bool { return !namesModel(flag) }))
 		unsaid, err := back.Complete(&same)
 		if err == nil && !slices.ContainsFunc(unsaid, func(key string) bool { return strings.HasPrefix(key, "model.") }) {
 			return &same, nil
 		}
 	}
 	c.model(out)
-	back.Kept = slices.DeleteFunc(back.Kept, func(flag []string) bool { return namesModel(launch.KeyOf(flag)) })
+	back.Kept = slices.DeleteFunc(back.Kept, namesModel)
 	c.architecture(out)
 	out.Flags = c.flags
 	_, err := back.Complete(out)
@@ -55,7 +55,8 @@ func export(p launch.Plan) (*launch.Exported, error) {
 }
 
 // namesModel holds for the keys that give a size of the model, or its class.
-func namesModel(key string) bool {
+func namesModel(flag []string) bool {
+	key := launch.KeyOf(flag)
 	return slices.ContainsFunc(fields, func(f field) bool { return slices.Contains(f.args(), key) }) || !strings.HasPrefix(key, model) ||
 		slices.Contains([]string{"type", "model_type", "architectures"}, strings.TrimPrefix(key, model))
 }

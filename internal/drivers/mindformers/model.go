@@ -122,5 +122,5 @@ func fillDefaults(l *launch.Launch, family string) {
 
 // isNull reports whether a mapping states that a key has no value, as q_lora_rank: null does.
 func isNull(n *tree.Node, key string) bool {
-	return n != nil && slices.ContainsFunc(n.Items, func(entry *tree.Node) bool { return entry.Key == key && entry.Kind == tree.Null })
+	return n != nil && slices.ContainsFunc(n.Items, func(entry *tree.Node) bool { return entry.Key == key && (entry.Kind == tree.Null || entry.Is("null")) })
 }

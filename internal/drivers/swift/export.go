@@ -64,7 +64,9 @@ func export(p launch.Plan) (*launch.Exported, error) {
 	if p.PlanOnly {
 		return out, nil
 	}
+	isModel := func(flag []string) bool { return slices.Contains(modelFlags, launch.KeyOf(flag)) }
 	named := *out
+	named.Flags = slices.Concat(slices.DeleteFunc(slices.Clone(back.Kept), func(flag []string) bool { return !isModel(flag) }), flags)
 	unsaid, err := back.Complete(&named)
 	if err == nil && !slices.ContainsFunc(unsaid, func(key string) bool { return strings.HasPrefix(key, "model.") }) {
 		return &named, nil
@@ -75,7 +77,7 @@ func export(p launch.Plan) (*launch.Exported, error) {
 		return nil, err
 	}
 	back.Given = []string{"model=" + written.Get("model").Flow()}
-	back.Kept = slices.DeleteFunc(back.Kept, func(flag []string) bool { return slices.Contains(modelFlags, launch.KeyOf(flag)) })
+	back.Kept = slices.DeleteFunc(back.Kept, isModel)
 	out.Left = []string{"--model, a folder whose config.json has the sizes below", "the data and the learning rate"}
 	_, err = back.Complete(out)
 	return out, err
