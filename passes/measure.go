@@ -137,6 +137,11 @@ func (b *bench) read() (sample profile.Sample) {
 		for _, i := range ops {
 			block, cost := &sample.Blocks[phase], &b.stage.graph.Ops[i].Cost
 			block.Host += cost.Launch
+			if b.stage.graph.Ops[i].Kind == ir.Sync {
+				block.Syncs++
+			} else if cost.Launch > 0 {
+				block.Launches++
+			}
 			switch cost.Lane {
 			case ir.SyncLane:
 				block.Sync += cost.Time

@@ -1,19 +1,17 @@
 package replay
 
 import (
+	"github.com/pipec-dev/pipec/internal/model/opinfo"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/traces"
 )
-
-// launchQueue is how many ops the host can be ahead of its device. CUDA's launch queue holds 1024.
-const launchQueue = 1024
 
 // launch charges the host for o, and reports whether o has been launched by now.
 func (e *engine) launch(d *device, r *run, o *op, cause traces.Ref) bool {
 	if o.kind == ir.Sync {
 		return true
 	}
-	ring := d.issues % launchQueue
+	ring := d.issues % opinfo.LaunchQueue
 	if !d.launched {
 		if int(ring) == len(d.issuedAt) {
 			d.issuedAt = append(d.issuedAt, 0)

@@ -50,7 +50,7 @@ type device struct {
 	launched bool          // hostTime counts the next slot already
 	synced   bool          // the host has waited for the device since the last launch
 	issues   uint
-	issuedAt []time.Duration // a ring of the last launchQueue ops
+	issuedAt []time.Duration // a ring of the last opinfo.LaunchQueue ops
 
 	first, last time.Duration // the start of its first op, and the end of its last
 	held, peak  int64         // bytes

@@ -27,6 +27,12 @@ type BlockTime struct {
 	Length time.Duration
 	Need   [2]time.Duration // when the half needs its input from another stage
 	Ready  [2]time.Duration // when its consumer can use its output, latency included; may be past Length
+
+	// A rank's host launches its blocks in turn, and works on while the device waits. A block cannot end until
+	// it has been launched, so a slow host delays its end and its outputs alike. All three may be left at 0.
+	Launch time.Duration // that the host needs for it
+	Ahead  time.Duration // how long before its start the host may begin on it
+	Synced bool          // the host waits for the device in it, and so is no longer ahead at its end
 }
 
 // Timing is when the ranks work in one step.
@@ -147,16 +153,20 @@ func (t *Timer) Blocks() []Block { return t.blocks }
 func (t *Timer) Run(times []BlockTime) Timing {
 	scratch := t.scratch.Get().(*[]time.Duration)
 	defer t.scratch.Put(scratch)
-	both := make([]time.Duration, 2*t.ranks)
-	tm := Timing{Start: both[:t.ranks:t.ranks], End: both[t.ranks:]}
+	clocks := make([]time.Duration, 3*t.ranks)
+	tm := Timing{Start: clocks[:t.ranks:t.ranks], End: clocks[t.ranks : 2*t.ranks : 2*t.ranks]}
+	advance := func(steps []step) { advance(steps, times, *scratch, tm.End) }
+	if slices.ContainsFunc(times, func(b BlockTime) bool { return b.Launch > b.Length }) {
+		advance = func(steps []step) { advanceWithHosts(steps, times, *scratch, tm.End, clocks[2*t.ranks:]) }
+	}
 	from := int32(0)
 	for _, first := range t.firsts {
-		advance(t.steps[from:first+1], times, *scratch, tm.End)
+		advance(t.steps[from : first+1])
 		st := &t.steps[first]
 		tm.Start[st.rank] = tm.End[st.rank] - times[st.block].Length
 		from = first + 1
 	}
-	advance(t.steps[from:], times, *scratch, tm.End)
+	advance(t.steps[from:])
 	for r, end := range tm.End {
 		tm.Makespan, tm.Span = max(tm.Makespan, end), max(tm.Span, end-tm.Start[r])
 	}
@@ -169,6 +179,23 @@ func advance(steps []step, times []BlockTime, slots, clock []time.Duration) {
 		bt := &times[st.block]
 		start := max(clock[st.rank], slots[st.in[0]]-bt.Need[0], slots[st.in[1]]-bt.Need[1])
 		clock[st.rank] = start + bt.Length
+		slots[st.out[0]] = start + bt.Ready[0]
+		slots[st.out[1]] = start + bt.Ready[1]
+	}
+}
+
+// advanceWithHosts is advance where a host may be slower than its device.
+func advanceWithHosts(steps []step, times []BlockTime, slots, clock, host []time.Duration) {
+	for i := range steps {
+		st := &steps[i]
+		bt := &times[st.block]
+		start := max(clock[st.rank], slots[st.in[0]]-bt.Need[0], slots[st.in[1]]-bt.Need[1])
+		host[st.rank] = max(host[st.rank], start-bt.Ahead) + bt.Launch
+		start = max(start, host[st.rank]-bt.Length)
+		clock[st.rank] = start + bt.Length
+		if bt.Synced {
+			host[st.rank] = clock[st.rank]
+		}
 		slots[st.out[0]] = start + bt.Ready[0]
 		slots[st.out[1]] = start + bt.Ready[1]
 	}

@@ -6,13 +6,20 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 )
+
+// ballast is never touched, so it takes no memory. The collector counts it, and so does not
+// run every few megabytes while the heap is small, which took a quarter of a planner's time.
+var ballast = make([]byte, 24<<20)
 
 func main() {
 	// A write to a closed pipe then fails and does not end the process, so a warning cannot cost the outputs.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	os.Exit(run(&call{ctx: untilSignal(), stdout: os.Stdout, stderr: os.Stderr}, os.Args[1:]))
+	status := run(&call{ctx: untilSignal(), stdout: os.Stdout, stderr: os.Stderr}, os.Args[1:])
+	runtime.KeepAlive(ballast)
+	os.Exit(status)
 }
 
 // signalled is the cause of a context that a signal ended.

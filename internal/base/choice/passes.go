@@ -24,7 +24,6 @@ var (
 	Recompute = pass[spec.Rules]{
 		field: func(p *spec.Passes) *spec.Choice[spec.Rules] { return &p.Recompute }, write: rules,
 		values: func(job *spec.Job) []spec.Rules { return uniform(job, spec.Modules(module.Recomputable)) },
-		near:   func(plan *spec.Job) []spec.Rules { return uniform(plan, spec.Full) },
 		off:    func(job *spec.Job) spec.Rules { return Everywhere(job, spec.Full) },
 	}.row(Choice{
 		Key: "passes.recompute", AutoWhy: "Each layer then recomputes only what its rank has no room to keep.",

@@ -65,3 +65,6 @@ const (
 	Received                     // from the next stage
 	Sent                         // to the stage before
 )
+
+// LaunchQueue is how many ops a host can be ahead of its device. CUDA's launch queue holds 1024.
+const LaunchQueue = 1024

@@ -28,12 +28,15 @@ func (t *Trial) Costs(o *Outcome) *schedule.Costs {
 			c.Latency = max(c.Latency, s.time)
 		}
 	}
+	length := func(rank int, phase schedule.Phase, s int) time.Duration {
+		return max(1, t.half(rank, phase, s, stages).Length, stages[s].phases[phase].Host)
+	}
 	for rank, l := range o.loads {
 		var rise int64
 		for i, s := range l.order.stages {
-			c.Forward[s] = max(1, t.half(rank, schedule.Forward, s, stages).Length)
-			c.Dx[s] = max(1, t.half(rank, schedule.Dx, s, stages).Length)
-			c.Dw[s] = max(1, t.half(rank, schedule.Dw, s, stages).Length)
+			c.Forward[s] = length(rank, schedule.Forward, s)
+			c.Dx[s] = length(rank, schedule.Dx, s)
+			c.Dw[s] = length(rank, schedule.Dw, s)
 			m := &l.memory[i]
 			c.Memory[s] = float64(max(1, m.kept, m.keptForDw))
 			c.Kept[s] = float64(m.keptForDw)

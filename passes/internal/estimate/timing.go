@@ -3,6 +3,7 @@ package estimate
 import (
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/model/opinfo"
 	"github.com/pipec-dev/pipec/passes/internal/optim"
 	"github.com/pipec-dev/pipec/passes/internal/profile"
 	"github.com/pipec-dev/pipec/schedule"
@@ -28,6 +29,7 @@ func (s *stageTime) add(p *profile.Price, w *profile.Weights, count int) {
 		to, from := &s.phases[i], &p.Phases[i]
 		to.Each, to.Host = to.Each+n*from.Each, to.Host+n*from.Host
 		to.Inter, to.Sync = to.Inter+n*from.Inter, to.Sync+n*from.Sync
+		to.Launches, to.Syncs = to.Launches+count*from.Launches, to.Syncs+count*from.Syncs
 		if from.Edge.Abs() > to.Edge.Abs() {
 			to.Edge = from.Edge
 		}
@@ -39,9 +41,15 @@ func (s *stageTime) add(p *profile.Price, w *profile.Weights, count int) {
 	s.reduce, s.gather, s.units = s.reduce+n*w.Reduce, s.gather+n*w.Gather, s.units+count
 }
 
+// length is what a phase takes, one micro-batch after another.
 func (s *stageTime) length(phase schedule.Phase) time.Duration {
+	return max(s.onDevice(phase), s.phases[phase].Host)
+}
+
+// onDevice is what a phase takes if its host is ahead.
+func (s *stageTime) onDevice(phase schedule.Phase) time.Duration {
 	p := &s.phases[phase]
-	length := max(p.Each+p.Edge, p.Host)
+	length := p.Each + p.Edge
 	if phase == schedule.Forward {
 		return max(length, p.Sync)
 	}
@@ -100,11 +108,13 @@ func (t *Trial) run(o *Order, stages []stageTime) schedule.Timing {
 
 // pace is the work that one more micro-batch adds to the busiest rank, in nanoseconds.
 func (t *Trial) pace(stages []stageTime) float64 {
-	added := make([]time.Duration, len(t.Order.ranks))
+	added := make([]time.Duration, 2*len(t.Order.ranks)) // to each rank's device, and to its host
 	for sign, o := range [...]*Order{t.Order, t.Shorter} {
 		blocks := o.timer.Blocks()
 		for i := range blocks {
-			added[blocks[i].Rank] += time.Duration((1-2*sign)*blocks[i].Count) * t.blockTime(&blocks[i], stages).Length
+			count, each := time.Duration((1-2*sign)*blocks[i].Count), t.blockTime(&blocks[i], stages)
+			added[2*blocks[i].Rank] += count * each.Length
+			added[2*blocks[i].Rank+1] += count * each.Launch
 		}
 	}
 	busiest := time.Duration(0)
@@ -114,7 +124,23 @@ func (t *Trial) pace(stages []stageTime) float64 {
 	return float64(busiest) / float64(t.Order.Schedule.Microbatches-t.Shorter.Schedule.Microbatches)
 }
 
+// blockTime is a block's time on its device, and what its host must do for it.
 func (t *Trial) blockTime(b *schedule.Block, stages []stageTime) schedule.BlockTime {
+	bt, host := t.onDevice(b, stages), stages[b.Stage].phases[b.Phase]
+	if b.Paired {
+		with := &stages[b.WithStage].phases[b.WithPhase]
+		host.Host, host.Launches, host.Syncs = host.Host+with.Host, host.Launches+with.Launches, host.Syncs+with.Syncs
+		if !t.Mode.Overlap.FB && with.Syncs == 0 && host.Syncs > 0 { // the backward's launches follow the forward's last sync
+			late := max(0, with.Host-stages[b.WithStage].onDevice(b.WithPhase))
+			bt.Length, bt.Ready[1] = bt.Length+late, bt.Ready[1]+late
+		}
+	}
+	bt.Launch, bt.Synced = host.Host, host.Syncs > 0
+	bt.Ahead = host.Host * opinfo.LaunchQueue / time.Duration(max(1, host.Launches))
+	return bt
+}
+
+func (t *Trial) onDevice(b *schedule.Block, stages []stageTime) schedule.BlockTime {
 	if b.Paired && t.Mode.Overlap.FB && !b.Chained {
 		return t.woven(b, stages)
 	}
@@ -152,7 +178,7 @@ func (t *Trial) woven(b *schedule.Block, stages []stageTime) schedule.BlockTime 
 
 // slowed is the length of a stage's phase on a rank, whose kernels a fault may slow.
 func (t *Trial) slowed(rank int, phase schedule.Phase, s *stageTime) time.Duration {
-	length := s.length(phase)
+	length := s.onDevice(phase)
 	if slowdown := t.HW.Slowdown(rank); slowdown > 1 {
 		share := float64(s.compute[0]+s.compute[1]) / float64(1+s.length(schedule.Forward)+s.length(schedule.Backward))
 		length += time.Duration(float64(length) * share * (slowdown - 1))
@@ -192,7 +218,10 @@ func (t *Trial) step(o *Outcome, stages []stageTime, timing schedule.Timing) tim
 	var head, tail, step time.Duration
 	for rank := range o.loads {
 		exposed, w := t.exposedSums(rank, stages), &o.loads[rank].weights
-		if ends[rank] += exposed; t.Mode.Overlap.DP && w.Drag > 0 {
+		ends[rank] += exposed
+		// A device that waits for its host has time to spare for the drag.
+		last := &stages[t.Order.ranks[rank].stages[t.Order.ranks[rank].last]]
+		if t.Mode.Overlap.DP && w.Drag > 0 && last.onDevice(schedule.Backward) >= last.phases[schedule.Backward].Host {
 			hidden := w.Reduce + w.Gather - exposed - t.exposedGathers(rank, stages)
 			ends[rank] += time.Duration(float64(w.Drag) * float64(hidden) / float64(w.Reduce+w.Gather))
 		}

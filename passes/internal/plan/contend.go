@@ -13,7 +13,7 @@ import (
 // How hard the planner looks at layouts. All are counts, so that results repeat.
 const (
 	alternates  = 4       // layouts kept for each contender, for the replay to choose among
-	layoutWork  = 400_000 // actions timed in improving one contender's layout
+	layoutWork  = 200_000 // actions timed in improving one contender's layout
 	fewLayouts  = 3000    // up to this many, every layout is tried if the work allows
 	longBatches = 5       // with more micro-batches than this for each rank, the time of the rest is extrapolated
 )
@@ -148,7 +148,7 @@ func (c *contender) canImprove() bool { return c.freeLayout() || c.FreeOptions()
 // polish searches the layouts, and chooses each rank's options with more care.
 func (c *contender) polish() {
 	first := c.best[0].Cuts
-	c.trial, c.tried = c.with(c.Margins, true), 1
+	c.trial = c.with(c.Margins, true)
 	c.polished = true
 	c.best = []*estimate.Outcome{c.Try(first)}
 	if !c.freeLayout() {
@@ -167,7 +167,6 @@ func (c *contender) polish() {
 		}
 		quick.improve(&rough, min(budget, 10*len(first)))
 	}
-	c.tried += rough.tried
 	for _, o := range rough.best {
 		c.offer(c.Try(o.Cuts))
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pipec-dev/pipec/passes/internal/estimate"
 	"github.com/pipec-dev/pipec/passes/internal/profile"
 	"github.com/pipec-dev/pipec/schedule"
 )
@@ -62,7 +61,7 @@ func (s *search) learn(c *candidate) {
 		}
 		s.records[key] = r
 	}
-	s.leastError = min(s.leastError, c.error())
+	s.leastError, s.mostError = min(s.leastError, c.error()), max(s.mostError, c.error())
 	for rank, peak := range c.Verdict.Peaks {
 		s.slack = max(s.slack, c.Plan.Peaks[rank]-c.trial.Margin(rank)-peak)
 	}
@@ -127,11 +126,14 @@ func (s *search) admits(l *lead, expected, hoped float64) bool {
 	case best.excess > 0:
 		return l.plan == nil || spare && s.mayReach(l, best.excess) || l.plan.Excess < best.excess && s.replays < 2*sureReplays
 	case l.plan != nil && l.plan.Excess > 0:
-		return spare && promising && s.mayReach(l, 0)
+		untried := s.records[family{schedule: l.schedule}].best == nil
+		return spare && (promising || untried && hoped < s.score(best)) && s.mayReach(l, 0)
 	case s.strict() && best.cramped > 0 && l.plan != nil && l.plan.rooms > 0:
 		return s.replays < 2*sureReplays
 	}
-	return spare && hoped < s.score(best) || promising && s.replays < sureReplays
+	// Where the fast path has been far out, it may be as wrong about what it rules out.
+	widened := 1 - min(doubt, (s.mostError-s.leastError)/4)
+	return spare && hoped*widened < s.score(best) || promising && s.replays < sureReplays
 }
 
 // mayReach reports whether a lead's plan may be less than so many bytes over its limit, for all that it seems to be more.
@@ -146,7 +148,7 @@ func (s *search) mayReach(l *lead, excess int64) bool {
 // planKey is equal for plans that make the same choices.
 type planKey struct {
 	family
-	order  *estimate.Order // only if the optimiser found it
+	order  uint64 // a hash, only if the optimiser found it
 	layers string
 }
 
@@ -162,7 +164,7 @@ func (s *search) offer(p *Plan, from *candidate) {
 	t := p.trial
 	key, share := planKey{family: t.family(), layers: p.layers()}, doubt
 	if t.kind == schedule.Auto {
-		key.order = t.Order
+		key.order = fingerprint(t.Order.Schedule)
 	}
 	if !s.first(key) {
 		return
@@ -200,6 +202,16 @@ func (p *Plan) layers() string {
 		key = binary.AppendUvarint(key, uint64(m))
 	}
 	return string(key)
+}
+
+func fingerprint(s *schedule.Schedule) (hash uint64) {
+	const prime = 1099511628211 // FNV's
+	for _, actions := range s.Ranks {
+		for _, a := range actions {
+			hash = (hash ^ uint64(a.Stage)<<2 ^ uint64(a.Phase)) * prime
+		}
+	}
+	return hash
 }
 
 func less(t time.Duration, share float64) time.Duration {

@@ -11,10 +11,10 @@ import (
 	"github.com/pipec-dev/pipec/schedule"
 )
 
-// How many searches of layouts there may be.
+// How many searches of layouts there may be: whatever the work so far, and while the budget lasts.
 const (
 	surePolishes = 4
-	polishWork   = 150_000 // actions timed in them, after which there are no more than those
+	mostPolishes = 14
 )
 
 // open lists the passes that a job leaves to the planner, where they have something to act on.
@@ -42,9 +42,9 @@ func (s *search) pursue(c *contender, from *candidate, root bool) {
 	}
 	const gain = 0.02 // that a search of layouts usually finds
 	s.later(c.family(), less(first.Time, gain), less(c.Bare(first.Cuts).Time, gain), from, func() {
-		if s.polishes < surePolishes || s.polishWork < polishWork || from != nil && from == s.found[0] {
+		if s.polishes < surePolishes || s.polishes < mostPolishes && s.spare() || from != nil && from == s.found[0] {
 			c.polish()
-			s.polishes, s.polishWork = s.polishes+1, s.polishWork+c.tried*c.actions()
+			s.polishes++
 		}
 		s.arrive(c, from, root)
 	})
@@ -149,6 +149,9 @@ func (s *search) vary(p *Plan, from *candidate) {
 	resolved := p.resolved()
 	for _, row := range s.open(s.job) {
 		if row == choice.Schedule || row == choice.Balance { // seed and shift cover more than their neighbours
+			continue
+		}
+		if (row == choice.Recompute || row == choice.Swap) && !p.saves() && p.Excess == 0 {
 			continue
 		}
 		for _, change := range row.Neighbours(resolved) {

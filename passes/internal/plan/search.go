@@ -54,12 +54,12 @@ type search struct {
 	slack int64 // how far over its limit a plan may look, and still be replayed: the fast path's worst error so far
 	seen  map[planKey]bool
 
-	records    map[family]history
-	leastError float64 // of any replay so far, or 1
+	records               map[family]history
+	leastError, mostError float64 // of any replay so far, or 1
 
 	found                             []*candidate // best first
 	work, replays, variants, polishes int
-	polishWork, optimised             int
+	optimised                         int
 	runners                           []*Plan // the best estimate under each schedule
 	err                               error
 }
@@ -68,7 +68,7 @@ type search struct {
 // first. If record is not nil, its last call is for that plan in full. The job's passes must have been checked.
 func (p *Planner) Search(ctx context.Context, judge, record Judge) (best *Plan, runners []*Plan, err error) {
 	limit := estimate.Limit(p.job)
-	s := &search{Planner: p, ctx: ctx, limit: limit, slack: limit / 33, judge: judge, seen: map[planKey]bool{}, records: map[family]history{}, leastError: 1}
+	s := &search{Planner: p, ctx: ctx, limit: limit, slack: limit / 33, judge: judge, seen: map[planKey]bool{}, records: map[family]history{}, leastError: 1, mostError: 1}
 	if err := s.seed(p, nil); err != nil {
 		return nil, nil, err
 	}

@@ -12,11 +12,12 @@ import (
 
 // Span is what a unit adds to the length of a block.
 type Span struct {
-	Each        time.Duration // for every unit
-	Edge        time.Duration // once more for a stage: what its neighbours would have hidden
-	Host        time.Duration // to launch it
-	Inter, Sync time.Duration // as in Block
-	Lead        time.Duration // how long before the block's end its output is ready
+	Each            time.Duration // for every unit
+	Edge            time.Duration // once more for a stage: what its neighbours would have hidden
+	Host            time.Duration // to launch it
+	Inter, Sync     time.Duration // as in Block
+	Launches, Syncs int           // as in Block
+	Lead            time.Duration // how long before the block's end its output is ready
 }
 
 // Price is what a unit costs under an option.
@@ -60,7 +61,7 @@ func (p *Profile) Price(c *Class, option Option, mode Mode) *Price {
 }
 
 // newPrice reads a price off the sample of a unit alone and, where neighbours hide
-// Each other's transfers, that of two: the second costs what a unit does in a long stage.
+// each other's transfers, that of two: the second costs what a unit does in a long stage.
 func newPrice(option Option, mode Mode, one, two *Sample) *Price {
 	f, b := &one.Blocks[schedule.Forward], &one.Blocks[schedule.Backward]
 	p := &Price{
@@ -72,7 +73,8 @@ func newPrice(option Option, mode Mode, one, two *Sample) *Price {
 	var spans [Woven + 1]Span
 	last, units := one, 1
 	for i := range spans {
-		spans[i] = Span{Each: one.Blocks[i].Length, Host: one.Blocks[i].Host, Inter: one.Blocks[i].Inter, Sync: one.Blocks[i].Sync}
+		alone := &one.Blocks[i]
+		spans[i] = Span{Each: alone.Length, Host: alone.Host, Inter: alone.Inter, Sync: alone.Sync, Launches: alone.Launches, Syncs: alone.Syncs}
 		if two != nil {
 			spans[i].Each = two.Blocks[i].Length - one.Blocks[i].Length
 			spans[i].Edge, last, units = one.Blocks[i].Length-spans[i].Each, two, 2

@@ -26,6 +26,7 @@ type Block struct {
 	Length, Compute, Host time.Duration
 	Inter, Sync           time.Duration    // its transfers between nodes, and of weights and gradients
 	Output                [2]time.Duration // when its last forward kernel ends, and its last dx
+	Launches, Syncs       int              // of its host
 	Peak, After           int64            // bytes alive at its fullest, and once it is over
 }
 
