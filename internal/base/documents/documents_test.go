@@ -14,6 +14,7 @@ var saved = []string{
 	"512\n2,048\n12 000\n", "5.12e+02\n2.048e+03\n1.2e+04\n", "512.0\n2048.0\n12000.0\n", "\"512\"\n\"2,048\"\n\"12,000\"\n",
 	"512,\n2048,\n,\n12000,\n", "512,2048,12000\n", "512 2048 12000", "[512, 2048, 12000]", "[\n  512,\n  2048,\n  12000\n]\n",
 	",length\n0,512\n1,2048\n2,12000\n", "sep=;\nMy set;;\nid;Num Tokens;text\na;512;x\nb;2048;\"y;z\"\n;;\nc;12000;\n", "seq_len\tid\n512\t1\n2048\t2\n12000\t3\n",
+	"\"id\",\"length\"\n\"1\",\"512\"\n\"2\",\"2048\"\n\"3\",\"12000\"\n", "```csv\nid,length\n,-\n1,512\n2,2048\n3,12000\nTotal,14560\n```\n",
 }
 
 func TestLengthsAsPeopleSaveThem(t *testing.T) {
@@ -23,15 +24,18 @@ func TestLengthsAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 	for file, want := range map[string]string{
-		"":                      "no lengths",
-		"length\n":              "not a number",
-		"512\nabc\n":            "f:2: \"abc\" is not a number",
-		"512\n0\n":              "f:2: a document has from 1",
-		"512\n-3\n":             "not -3",
-		"512\n20.5\n":           "not a whole number",
-		"0,512\n1,2048\n":       "column called length",
-		"id,length\n1,2,048\n":  "3 cells, and the header has 2",
-		"id,length\n1,512\n2\n": "f:3",
+		"":                        "no lengths",
+		"length\n":                "not a number",
+		"512\nabc\n":              "f:2: \"abc\" is not a number",
+		"id\n1\n2\n3\n":           "count the rows",
+		"id,length\n1,\n2,\n":     "f:2: the row has no length",
+		"id,length\n1,n/a\n2,5\n": "f:2: \"n/a\" is not a number",
+		"512\n0\n":                "f:2: a document has from 1",
+		"512\n-3\n":               "not -3",
+		"512\n20.5\n":             "not a whole number",
+		"0,512\n1,2048\n":         "column called length",
+		"id,length\n1,2,048\n":    "3 cells, and the header has 2",
+		"id,length\n1,512\n2\n":   "f:3",
 	} {
 		if _, err := Read("f", []byte(file)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %s", file, err, want)

@@ -15,6 +15,9 @@ const mostTitleRows = 50
 // lengthWords are the names, or the ends of the names, by which a table's column of lengths is known.
 var lengthWords = []string{"length", "lengths", "len", "lens", "tokens", "tokencount"}
 
+// summaryWords label a row that sums up a table, and is no document.
+var summaryWords = []string{"total", "grandtotal", "sum", "mean", "average"}
+
 // Read returns the lengths in a file: one a line, below a title if need be; a list on one
 // line or in brackets; or a table with a column named like length or tokens.
 func Read(name string, data []byte) ([]int, error) {
@@ -24,7 +27,7 @@ func Read(name string, data []byte) ([]int, error) {
 	for line := range strings.Lines(string(data)) {
 		r.line, r.source = r.line+1, strings.TrimRight(line, "\n")
 		row, _, _ := strings.Cut(r.source, "#")
-		if !list && strings.HasPrefix(strings.ToLower(row), "sep=") { // Excel's hint
+		if !list && strings.HasPrefix(strings.ToLower(row), "sep=") || strings.HasPrefix(row, "```") { // Excel's hint, or Markdown's fence
 			continue
 		}
 		read := r.row
@@ -38,7 +41,20 @@ func Read(name string, data []byte) ([]int, error) {
 	if len(r.lengths) == 0 {
 		return nil, &text.Diagnostic{File: name, Message: "the file has no lengths", Hint: "Write the tokens of one document on each line."}
 	}
+	if countsRows(r.lengths) {
+		return nil, &text.Diagnostic{File: name, Message: "the numbers count the rows, and are no lengths", Hint: "Give the table a column called length."}
+	}
 	return r.lengths, nil
+}
+
+// countsRows reports whether some numbers go 1, 2, 3 and on.
+func countsRows(numbers []int) bool {
+	for i, n := range numbers {
+		if n != i+1 {
+			return false
+		}
+	}
+	return len(numbers) > 2
 }
 
 type reader struct {
@@ -83,6 +99,12 @@ func (r *reader) row(row string) error {
 	if len(cells) <= r.column || strings.Join(cells[min(r.columns, len(cells)):], "") != "" {
 		return r.errorf("Put quotes round a cell that holds the separator.", "the row has %d cells, and the header has %d", len(cells), r.columns)
 	}
+	switch label := text.Fold(cells[0]); {
+	case r.column > 0 && slices.Contains(summaryWords, label):
+		return nil
+	case cells[r.column] == "":
+		return r.errorf("Fill it in, or remove the row.", "the row has no length")
+	}
 	return r.add(cells[r.column])
 }
 
@@ -91,8 +113,7 @@ func (r *reader) isData(row, cell string) bool {
 	if r.column < 0 {
 		return !strings.ContainsFunc(cell, unicode.IsLetter) || isNumber(cell)
 	}
-	cells := split(row, r.separator)
-	return len(cells) > r.column && isNumber(cells[r.column])
+	return slices.ContainsFunc(split(row, r.separator), isNumber)
 }
 
 // header notes the column of lengths, if row names one among several.
@@ -107,21 +128,24 @@ func (r *reader) header(row string) {
 			return
 		}
 	}
-	r.column = -1
+	if r.column >= 0 && !strings.Contains(row, r.separator) { // what looked like a header was a title
+		r.column = -1
+	}
 }
 
 // split parts a row at each separator that is not inside quotes.
 func split(row, separator string) (cells []string) {
+	const padding = "\" \t\r\u00a0"
 	quoted, from := false, 0
 	for i := range len(row) {
 		switch {
 		case row[i] == '"':
 			quoted = !quoted
 		case row[i] == separator[0] && !quoted:
-			cells, from = append(cells, strings.TrimSpace(row[from:i])), i+1
+			cells, from = append(cells, strings.Trim(row[from:i], padding)), i+1
 		}
 	}
-	return append(cells, strings.TrimSpace(row[from:]))
+	return append(cells, strings.Trim(row[from:], padding))
 }
 
 func (r *reader) add(word string) error {
