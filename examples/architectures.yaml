@@ -27,3 +27,4 @@ passes:
   recompute: [mla_kv, permute, activation]
   swap: [probs]
   host_order: true
+decode: {context: 4096, batch: 64, devices: 64, tp: 4, ep: 16, etp: 4}  # assumed: the paper gives no deployment

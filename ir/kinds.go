@@ -48,6 +48,9 @@ const (
 	IndexScores      // an indexer's, of every earlier key
 	TopK
 	Mix // a weighted sum of streams, or of neighbouring tokens
+
+	StateStep      // a recurrence's step for one decoded token
+	DirectAllToAll // each member writes to all others at once, with no core taken and no exchange of sizes
 )
 
 // kinds has a row for each kind. The launches are assumed. They sum to about 70 for a dense layer's forward and
@@ -83,6 +86,9 @@ var kinds = [...]info.Info{
 	TopK:             {Name: "top_k", Class: info.Vector, Price: info.Sparse, Launches: 2, Backward: info.None},
 	Conv:             {Name: "conv", Class: info.Vector, Price: info.Stream, Launches: 2, Backward: info.Kernel, SavesInputs: true, BackwardWork: 3},
 	Mix:              {Name: "mix", Class: info.Vector, Price: info.Stream, Launches: 2, Work: 8, Backward: info.Kernel, SavesInputs: true, BackwardWork: 2},
+
+	StateStep:      {Name: "state_step", Class: info.Vector, Price: info.Stream, Launches: 1, Work: 6, Backward: info.None},
+	DirectAllToAll: {Name: "direct_all_to_all", Class: info.Transfer, Price: info.Wire, Launches: 2, Backward: info.None},
 
 	AllReduce:     {Name: "all_reduce", Class: info.Transfer, Price: info.Wire, Launches: 2, Backward: info.Through},
 	AllGather:     {Name: "all_gather", Class: info.Transfer, Price: info.Wire, Launches: 2, Tiles: true, Backward: info.Reduced},

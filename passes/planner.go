@@ -45,6 +45,7 @@ func (p *Planner) init() {
 func (p *Planner) tablesFor(job *spec.Job) (*profile.Tables, error) {
 	rest := *job
 	rest.Name, rest.Framework, rest.Inferred, rest.Warnings = "", "", nil, nil
+	rest.Decode, rest.Failures = nil, nil
 	rest.Parallel, rest.Passes, rest.Measured = spec.Parallel{}, spec.Passes{}, spec.Measured{}
 	rest.Model.Layers, rest.Training.GlobalBatch, rest.Training.MicroBatch, rest.Cluster.Devices = 0, 0, 0, 0
 	conditions, err := json.Marshal(&rest)

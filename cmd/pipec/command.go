@@ -49,7 +49,7 @@ func init() {
 		{"See where the time goes", []command{viewCommand, diffCommand}},
 		{"Learn from a real run", []command{analyzeCommand, replayCommand, calibrateCommand, validateCommand}},
 		{"Work with a framework's launch", []command{importCommand, exportCommand}},
-		{"Study one part alone", []command{scheduleCommand, collectiveCommand}},
+		{"Study one part alone", []command{scheduleCommand, collectiveCommand, decodeCommand}},
 		{"Look things up", []command{presetsCommand, schemaCommand, completionCommand, versionCommand, helpCommand}},
 	}
 	for _, t := range tasks {

@@ -90,6 +90,7 @@ func TestEveryJSONKeyIsInTheReference(t *testing.T) {
 		"compile": report.Report{}, "advise": advise.Result{}, "ablate": ablate.Result{}, "diff": compare.Report{}, "search": search.Result{},
 		"schedule": abstract.Report{}, "collective": network.Collective{}, "analyze": analyze.Report{}, "replay": lift.Report{},
 		"calibrate": calibrate.Report{}, "validate": validate.Result{}, "export": exportReport{}, "presets": spec.Preset{},
+		"decode": report.Decode{},
 	}
 	seen := func() map[reflect.Type]bool { return map[reflect.Type]bool{} }
 	check := func(name string, object any, seen map[reflect.Type]bool) {

@@ -51,7 +51,7 @@ func (r *reporter) check() {
 	units := r.job.Model.Units()
 	limits := limitsOf(units)
 	r.checkModel(units)
-	r.checkTP(limits)
+	r.checkTP(limits, "parallel.tp", r.job.Parallel.TP)
 	r.checkSequence(limits)
 	sound := r.checkDevices()
 	if sound {
@@ -65,6 +65,7 @@ func (r *reporter) check() {
 	r.checkNumerics()
 	r.checkStages(units)
 	r.checkCluster()
+	r.checkDecode(limits)
 }
 
 func (r *reporter) checkCluster() {
@@ -104,13 +105,13 @@ func obstacle(limits []layers.Limit, tp, cp int, ring bool) (layers.Limit, bool)
 	return layers.Limit{}, false
 }
 
-func (r *reporter) checkTP(limits []layers.Limit) {
-	tp := r.job.Parallel.TP
+// checkTP checks a tensor-parallel size, which has the given key.
+func (r *reporter) checkTP(limits []layers.Limit, key string, tp int) {
 	if l, found := obstacle(limits, tp, 1, false); found && l.Why != "" {
-		r.errorf(r.blame("parallel.tp", l.Key), "Set tp to 1.", "tp is %d, but %s", tp, l.Why)
+		r.errorf(r.blame(key, l.Key), "Set tp to 1.", "tp is %d, but %s", tp, l.Why)
 	} else if found {
 		works := func(n int) bool { _, found := obstacle(limits, n, 1, false); return !found }
-		r.errorf(r.blame("parallel.tp", l.Key), offerKey("tp", nearest(tp, r.job.Model.Heads, works)), "%s %d does not divide by tp %d", strings.TrimPrefix(l.Key, "model."), l.Size, tp)
+		r.errorf(r.blame(key, l.Key), offerKey("tp", nearest(tp, r.job.Model.Heads, works)), "%s %d does not divide by tp %d", strings.TrimPrefix(l.Key, "model."), l.Size, tp)
 	}
 }
 

@@ -19,6 +19,7 @@ type Job struct {
 	Passes    Passes    `key:"passes,always" doc:"The plan. Each auto is the fastest choice that fits in memory."`
 	Costs     *Costs    `key:"costs" preset:"costs" doc:"What pipec calibrate wrote: the file's path, or its contents."`
 	Failures  *Failures `key:"failures" doc:"What interrupts a long run. The report then counts checkpoints, lost work and restarts."`
+	Decode    *Decode   `key:"decode" doc:"How the model is served, for pipec decode and for sweeps."`
 	Measured  Measured  `key:"measured" doc:"What a real run took. It is printed beside the prediction and never feeds it."`
 	Launch    *Launch   `key:"launch" doc:"What import kept of the launch that the job came from."`
 

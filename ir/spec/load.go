@@ -126,7 +126,7 @@ func withChanges(root *tree.Node, path []string, now, then reflect.Value) *tree.
 func (j *Job) clone() *Job {
 	c := *j
 	c.Training.unshare()
-	c.Failures = copyOf(j.Failures)
+	c.Failures, c.Decode = copyOf(j.Failures), copyOf(j.Decode)
 	c.Model, c.Training.Images, c.Costs = j.Model.clone(), copyOf(j.Training.Images), copyOf(j.Costs)
 	c.Launch = copyOf(j.Launch)
 	c.Cluster.Faults, c.Training.Routing.Counts = slices.Clone(j.Cluster.Faults), slices.Clone(j.Training.Routing.Counts)

@@ -57,6 +57,9 @@ func (m *Model) transfer(op *ir.Op, rank int, bytes float64) transfer {
 		t = m.send(s, bytes)
 	case op.Kind == ir.AllToAll:
 		t = m.allToAll(s, bytes)
+	case op.Kind == ir.DirectAllToAll: // its messages are all on their way at once
+		t = m.allToAll(s, bytes)
+		t.latency = m.latency(min(s.nodes-1, 1))
 	case op.Kind == ir.AllReduce:
 		t = m.allReduce(s, bytes)
 	default:
@@ -69,6 +72,8 @@ func (m *Model) transfer(op *ir.Op, rank int, bytes float64) transfer {
 	}
 	switch {
 	case t.moving == 0:
+	case op.Kind == ir.DirectAllToAll:
+		t.drag = 0
 	case op.Kind == ir.Send:
 		m.handOff(&t, bytes)
 	case op.Group == ir.World: // the gradient norm, for which the host waits; it then logs, and fetches the next batch

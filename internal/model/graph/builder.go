@@ -35,6 +35,8 @@ type Config struct {
 	MicroBatch, Seq int
 	Documents       *Documents
 	Images, Patches int // in a sequence, and in an image
+	// In a decode step, the tokens in a request's cache and the size of a number there. They are 0 in training.
+	Context, CacheBits int
 
 	TP, CP           int
 	EP, ETP          int // the devices over which experts are dealt, and that share one
@@ -61,6 +63,9 @@ type Config struct {
 	Loss       LossKernel
 	SplitSends bool // each TP rank sends the next stage only its share, even without sequence parallelism
 }
+
+// Decoding reports whether the ops are those of a decode step.
+func (c *Config) Decoding() bool { return c.Context > 0 }
 
 // LossKernel is what a cross-entropy costs for each logit.
 type LossKernel struct {

@@ -29,7 +29,7 @@ func (b *Builder) Cast(name string, x Value) Value {
 
 // CastTo is Cast to a type of so many bits, or with 0 to none.
 func (b *Builder) CastTo(name string, x Value, bits int) Value {
-	if bits == 0 {
+	if bits == 0 || bits == x.Bits && b.Decoding() { // the dispatch has cast it
 		return x
 	}
 	for i := range slices.Backward(b.Graph.Ops) {

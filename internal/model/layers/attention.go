@@ -35,7 +35,7 @@ func (a Attention) cache() Cache {
 	if a.ReusesKV {
 		return Cache{}
 	}
-	return Cache{Token: float64(a.KVHeads * (a.HeadDim + a.vDim())), Window: a.Window, Pooled: a.Indexer.cache()}
+	return Cache{Heads: a.KVHeads, Token: float64(a.KVHeads * (a.HeadDim + a.vDim())), Window: a.Window, Pooled: a.Indexer.cache()}
 }
 
 func (a Attention) forward(b *builder, x value) value {
@@ -92,7 +92,7 @@ func (a Attention) forward(b *builder, x value) value {
 func (a Attention) project(b *builder, x value, all int, outs []value) {
 	qkv := graph.Linear{Name: "attention/qkv", Bias: a.QKVBias}
 	x = b.Cast(qkv.Name, x)
-	if a.KVHeads >= b.TP || a.ReusesKV {
+	if a.KVHeads >= b.TP || a.ReusesKV || b.Decoding() { // a server gives each rank a whole copy of its key head
 		b.Column(qkv, x, outs...)
 		return
 	}

@@ -47,7 +47,7 @@ func (a Compressed) forward(b *builder, x value) value {
 		b.Emit(ir.Op{Kind: ir.Ring, Name: "attention/cp_window", Group: ir.CP, Pieces: 1, Bytes: b.Bytes(edge)}, reads[1:], edge)
 		reads = append(reads, edge)
 	}
-	core := Gathered{KVHeads: 1, QKDim: a.HeadDim, VDim: a.HeadDim, Seen: a.seen(b), Slots: min(a.Window, b.Seq)}
+	core := Gathered{KVHeads: 1, Latent: true, QKDim: a.HeadDim, VDim: a.HeadDim, Seen: a.seen(b), Slots: min(a.Window, b.Seq)}
 	if a.Ratio > 0 {
 		reads = append(reads, wholeSequence(b, "attention/compressor", a.compress(b, "attention/compressor", x, a.HeadDim)))
 		reach := Core{Window: a.Indexer.TopK * a.Ratio}

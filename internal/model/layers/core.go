@@ -44,12 +44,15 @@ func (c Core) limit() Limit {
 
 // picked is the size of the attention over the keys that the indexer picks.
 func (c Core) picked(b *builder, kvHeads, qkDim, vDim int) Gathered {
-	top := min(c.Indexer.TopK, b.Seq)
+	top := min(c.Indexer.TopK, max(b.Seq, b.Context))
 	return Gathered{KVHeads: kvHeads, QKDim: qkDim, VDim: vDim, Seen: Core{Window: top}.seen(b), Slots: top}
 }
 
 // forward attends over the sequence that the CP ranks hold between them, with heads of the given sizes.
 func (c Core) forward(b *builder, q, k, v value, qkDim, vDim int) value {
+	if b.Decoding() {
+		return c.cached(b, Gathered{KVHeads: k.Cols / qkDim, QKDim: qkDim, VDim: vDim, Seen: c.seen(b)}, q, k, v)
+	}
 	cp, heads := b.CP, c.Heads/b.TP
 	a := scores{qk: qkDim, v: vDim, seen: c.seen(b)}
 	a.share(b, heads, cp)
@@ -77,7 +80,12 @@ func (c Core) forward(b *builder, q, k, v value, qkDim, vDim int) value {
 }
 
 // seen is the keys that a query of the micro-batch sees, on average.
-func (c Core) seen(b *builder) float64 { return b.PerToken(c.keysSeen) }
+func (c Core) seen(b *builder) float64 {
+	if b.Decoding() {
+		return c.keysCached(b.Context)
+	}
+	return b.PerToken(c.keysSeen)
+}
 
 // keysSeen is the mean over a sequence, under the causal mask and the window.
 func (c Core) keysSeen(seq int) float64 {

@@ -20,6 +20,10 @@ type dispatcher struct {
 // dispatch returns the experts' weighted sum for each row of x, and then anything else that its reader must wait for.
 func (b *dispatcher) dispatch(x value, r routing) []value {
 	switch {
+	case staysPut(b.builder):
+		return []value{b.inPlaceDispatch(x, r)}
+	case b.Dispatch == LowLatency:
+		return []value{b.lowLatencyDispatch(x, r)}
 	case b.EP == 1 || b.Dispatch == "allgather":
 		return []value{b.allGatherDispatch(x, r)}
 	case b.Dispatch == "hierarchical":

@@ -70,7 +70,11 @@ func (h Head) lower(b *builder, stream []value) []value {
 		if i > 0 {
 			b.Last().Params = 0
 		}
-		loss(b, prefix+"loss", logits)
+		if b.Decoding() {
+			sample(b, logits)
+		} else {
+			loss(b, prefix+"loss", logits)
+		}
 	}
 	return nil
 }

@@ -41,10 +41,13 @@ func (a MLA) forward(b *builder, x value) value {
 	kvLatent := down("attention/kv", a.KVRank, a.RopeDim)
 
 	var out value
-	if a.Indexer.Heads > 0 {
+	switch {
+	case a.Indexer.Heads > 0:
 		picked := a.Indexer.latent(b, uncast, qLatent)
 		out = a.absorbed(b, a.queries(b, qLatent), kvLatent, picked)
-	} else {
+	case b.Decoding():
+		out = a.absorbed(b, a.queries(b, qLatent), kvLatent, nil)
+	default:
 		out = a.expanded(b, a.queries(b, qLatent), kvLatent)
 	}
 	if a.Gate != NoGate {
@@ -77,11 +80,20 @@ func (a MLA) queries(b *builder, latent value) value {
 func (a MLA) absorbed(b *builder, q, kvLatent value, picked []value) value {
 	heads := a.Heads / b.TP
 	leave := b.In(module.MLAQKV)
-	wide := b.Value(b.Tokens, heads*(a.KVRank+a.RopeDim))
-	b.Vector(ir.Permute, "attention/q_concat", []value{blocks(b, "attention/k_absorb", q, heads, a.NopeDim, a.KVRank)}, wide)
+	wide := blocks(b, "attention/k_absorb", q, heads, a.NopeDim, a.KVRank)
+	if !b.Decoding() { // decoding's kernels take the rotary part apart
+		absorbed := wide
+		wide = b.Value(b.Tokens, heads*(a.KVRank+a.RopeDim))
+		b.Vector(ir.Permute, "attention/q_concat", []value{absorbed}, wide)
+	}
 	leave()
 	keys := wholeSequence(b, "attention/kv", allTokens(b, "attention/kv", kvLatent))
-	out := a.gathered(b, a.picked(b, 1, a.KVRank+a.RopeDim, a.KVRank), append(picked, wide, keys)...)
+	core := a.picked(b, 1, a.KVRank+a.RopeDim, a.KVRank)
+	core.Latent = true
+	if a.Indexer.Heads == 0 {
+		core.Seen = a.seen(b)
+	}
+	out := a.gathered(b, core, append(picked, wide, keys)...)
 	return blocks(b, "attention/v_absorb", out, heads, a.KVRank, a.VDim)
 }
 

@@ -31,7 +31,7 @@ type routing struct {
 
 func (m MoE) forward(b *builder, x value) value {
 	defer b.In(module.Experts)()
-	whole, sliced := x, !b.SequenceParallel && b.TP > 1
+	whole, sliced := x, !b.SequenceParallel && b.TP > 1 && !staysPut(b)
 	if sliced { // the TP ranks have the same tokens, so each routes its share
 		x = b.Value(graph.Ceil(x.Rows, b.TP), x.Cols)
 		b.Vector(ir.Permute, "moe/slice", []value{whole}, x).Group = ir.TP
@@ -107,7 +107,7 @@ func (m MoE) sharedExperts(b *builder, x value) value {
 
 // experts is the grouped MLP over x, when each device routes the given tokens.
 func (m MoE) experts(b *builder, x value, tokens int) value {
-	width, local := graph.Ceil(m.Expert.Width, b.ETP), m.Experts/b.EP
+	width, local := graph.Ceil(m.Expert.Width, b.ETP), graph.Ceil(m.Experts, b.EP)
 	even := float64(tokens*m.TopK*b.ETP) / b.Copies(tokens)
 	l := graph.Linear{Bias: m.Expert.Bias, Experts: local, Waste: float64(x.Rows) / even * graph.Padding(width, b.ETP, m.Expert.Width)}
 	multiply := func(name string, x, y value) {

@@ -103,6 +103,9 @@ func (s Scan) Op() ir.Op {
 func (b recurrent) scan(s Scan, weights int, reads []value, writes ...value) {
 	s.Heads, s.Seq = b.MicroBatch*s.Heads/(b.TP*b.CP), b.Seq
 	op := s.Op()
+	if b.Decoding() {
+		op = s.step()
+	}
 	op.Name, op.Params = b.path+"/scan", int64(weights/b.TP)
 	b.Emit(op, reads, writes...)
 }

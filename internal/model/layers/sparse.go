@@ -110,6 +110,9 @@ func IndexOps(sequences, queries, keys, heads, headDim, top int, seen float64) (
 // pick returns the indices of the top keys, and the indexer's own loss. The scores have no gradient. That loss
 // compares the picked keys' scores with the attention's, and it rides on the attention's output, as in Megatron.
 func (ix Indexer) pick(b *builder, top int, q, k value, weights ...value) []value {
+	if b.Decoding() {
+		return ix.pickCached(b, top, append(weights, q, k)...)
+	}
 	k = wholeSequence(b, "attention/indexer/k", k)
 	keys := graph.Ceil(b.Seq, ix.Pool)
 	score, choose := IndexOps(b.MicroBatch, b.Seq/b.CP, keys, ix.Heads, ix.HeadDim, top, Core{}.seen(b)/float64(ix.Pool))
@@ -138,6 +141,7 @@ type Gathered struct {
 	QKDim, VDim             int
 	Seen                    float64 // keys that a query sees, on average
 	Slots                   int     // keys that the kernel works through for each, if more
+	Latent                  bool    // the values are a part of the keys
 }
 
 // Op returns the kernel. A query's heads are the rows of its matmuls.
@@ -153,6 +157,9 @@ func (g Gathered) Op() ir.Op {
 
 // gathered appends the sparse core over this device's heads, and returns its output.
 func (c Core) gathered(b *builder, g Gathered, reads ...value) value {
+	if b.Decoding() {
+		return c.cached(b, g, reads...)
+	}
 	defer b.In(module.Attention)()
 	g.Queries, g.Heads = b.Tokens, c.Heads/b.TP
 	op, out := g.Op(), b.Value(b.Tokens, g.Heads*g.VDim)

@@ -101,7 +101,8 @@ func (r *Result) writeWinner(w io.Writer) error {
 func (r *Result) writeCSV(w io.Writer) error {
 	s, out := r.search, csv.NewWriter(w)
 	figures := []string{"params_total", "params_active", "step_time_s", "tokens_per_s", "mfu", "peak_memory_bytes", "fits"}
-	_ = out.Write(slices.Concat([]string{"candidate"}, s.space.keys(), figures, []string{"fell_out"})) // Error reports it
+	decoding := r.decodeHeads()
+	_ = out.Write(slices.Concat([]string{"candidate"}, s.space.keys(), figures, decoding, []string{"fell_out"})) // Error reports it
 	for _, e := range s.entries {
 		row := []string{strconv.Itoa(e.index)}
 		for _, value := range s.space.values(e.index) {
@@ -117,7 +118,7 @@ func (r *Result) writeCSV(w io.Writer) error {
 		if e.weighed {
 			copy(cells[2:], strings.Fields(fmt.Sprintf("%.6f %.1f %.5f %d %t", e.StepTimeS, e.TokensPerS, e.MFU, e.PeakMemoryBytes, e.Fits)))
 		}
-		_ = out.Write(append(append(row, cells...), e.out))
+		_ = out.Write(slices.Concat(row, cells, e.decodeCells(len(decoding)), []string{e.out}))
 	}
 	out.Flush()
 	return out.Error()

@@ -56,6 +56,9 @@ func newPoint(f *Figures, params int64, values []string) point {
 
 // writeSVG plots each evaluated candidate, the best, and the job as it is.
 func (r *Result) writeSVG(w io.Writer) error {
+	if r.decodes() {
+		return r.plotBoth(w)
+	}
 	var points, best, own []point
 	for i := range r.search.entries {
 		if e := &r.search.entries[i]; e.weighed && e.out != excluded {
@@ -82,7 +85,7 @@ func (r *Result) writeSVG(w io.Writer) error {
 		return s
 	}
 	all, whole := slices.Concat(points, best, own), len(r.search.Vary) == 1
-	size := 7 - min(4, int(math.Log10(float64(len(points)+1))))
+	size := dotSize(len(points))
 	p := plot.Scatter{
 		Title: fmt.Sprintf("%s: %s of %s candidates", r.Name, units.Int(len(points)), units.Int(r.Candidates)),
 		X:     across.axis(all, whole), Y: up.axis(all, whole),
@@ -95,6 +98,9 @@ func (r *Result) writeSVG(w io.Writer) error {
 	}
 	return p.WriteSVG(w)
 }
+
+// dotSize is the pixels in each of so many dots.
+func dotSize(dots int) int { return 7 - min(4, int(math.Log10(float64(dots+1)))) }
 
 // axis leaves out values over four times the median, which would squeeze the rest into a corner, unless the whole range is wanted.
 func (q quantity) axis(points []point, whole bool) plot.Axis {

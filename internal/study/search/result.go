@@ -25,6 +25,8 @@ type Result struct {
 	Front   []*Row    `json:"front"` // of time against memory, fastest first
 	FellOut []FellOut `json:"fell_out"`
 
+	DecodeFront []*Row `json:"decode_front,omitempty"` // of training against decoding, fastest to train first
+
 	// Where nothing fits.
 	NearestMiss     *Row `json:"nearest_miss,omitempty"`
 	SmallestCluster *Row `json:"smallest_cluster,omitempty"`
@@ -55,6 +57,8 @@ type Row struct {
 	Devices   int           `json:"devices"`
 	Params    report.Params `json:"params"`
 	Plan      *report.Plan  `json:"plan,omitempty"`
+
+	Decode *report.DecodeFigures `json:"decode,omitempty"`
 
 	set       map[string]string
 	values    []string  // of the space's keys
@@ -93,6 +97,7 @@ func (s *searcher) result() *Result {
 	rows = slices.DeleteFunc(rows, func(row *Row) bool { return !s.passes(row) })
 	r.Results = append([]*Row{}, rows[:min(len(rows), s.Top)]...)
 	r.Front = append([]*Row{}, front(rows, func(row *Row) int64 { return row.PeakMemoryBytes })...)
+	r.addDecode()
 	r.Interrupted = s.ctx.Err() != nil
 	r.count()
 	return r

@@ -16,8 +16,10 @@ import (
 	"time"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/show/report"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
+	"github.com/pipec-dev/pipec/passes/decode"
 )
 
 // The results that a search compiles and prints, unless told otherwise and at most.
@@ -54,9 +56,10 @@ type entry struct {
 	total, active int64  // parameters
 	bound         time.Duration
 	weighed       bool
-	Figures               // as estimated
-	fullness      float64 // its peak over its device's memory
-	row           *Row    // if it is a finalist
+	Figures                             // as estimated
+	fullness      float64               // its peak over its device's memory
+	row           *Row                  // if it is a finalist
+	decode        *report.DecodeFigures // as estimated, in a sweep of a job that has a decode section
 }
 
 type searcher struct {
@@ -76,6 +79,7 @@ type searcher struct {
 // family is a planner and the number of candidates yet to use it.
 type family struct {
 	planner *passes.Planner
+	decode  decode.Tables
 	left    int
 }
 
@@ -104,7 +108,7 @@ func newSearcher(ctx context.Context, job *spec.Job, o Options) (s *searcher, er
 		return nil, tooLarge(float64(s.space.size()))
 	}
 	for _, t := range s.Where {
-		if err := cmp.Or(t.check(s.space.keys()), t.checkWord(s.space)); err != nil {
+		if err := cmp.Or(t.check(s.space.keys()), t.checkWord(s.space), s.checkDecode(t)); err != nil {
 			return nil, err
 		}
 	}
@@ -131,8 +135,8 @@ func (s *searcher) evaluate() {
 	byFamily := s.sorted(func(*entry) bool { return true }, func(a, b *entry) int { return a.family - b.family })
 	s.each(len(byFamily), func(i int) {
 		e := byFamily[i]
-		planner := s.planner(e.family)
-		if job := s.admit(e); job != nil {
+		tables, planner := s.decodeTables(e.family), s.planner(e.family)
+		if job := s.admit(e); job != nil && s.admitDecode(e, job, tables) {
 			s.weigh(e, job, planner, 0)
 		}
 		s.tick("weighing", len(byFamily))

@@ -57,7 +57,7 @@ func newSweep(base *spec.Job, axes []Axis) (*sweep, error) {
 				return nil, fmt.Errorf("--vary names both %s and %s, and one would undo the other; give all the values at once", text.Printable(b.Key), text.Printable(a.Key))
 			}
 		}
-		swept := sweptAxis{Axis: a, shared: within(a.Key, "passes") || within(a.Key, "parallel") ||
+		swept := sweptAxis{Axis: a, shared: within(a.Key, "passes") || within(a.Key, "parallel") || within(a.Key, "decode") ||
 			slices.Contains([]string{"model.layers", "training.micro_batch", "training.global_batch"}, a.Key)}
 		// Rules are read against the model's layers, and a vpp that is no number is inferred.
 		byLayer := a.Key == "passes.recompute" || a.Key == "passes.swap"

@@ -79,6 +79,9 @@ func (p *page) columns(rows []*Row) (columns []column) {
 	if p.search.plans == nil {
 		add("tokens/s", false, func(row *Row) string { return units.Count(row.TokensPerS) })
 	}
+	if p.decodes() {
+		add("decode", false, decodeCell)
+	}
 	add("MFU", false, func(row *Row) string { return units.Percent(row.MFU) })
 	add("memory", false, func(row *Row) string { return marked(!row.Fits, "over: ", units.Bytes(row.PeakMemoryBytes)) })
 	return columns

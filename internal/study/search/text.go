@@ -69,6 +69,7 @@ func (p *page) best() {
 		p.WriteString("\nSlower, but with less memory\n")
 		p.table(p.Front[1:])
 	}
+	p.decodeFront()
 }
 
 // standing says how the job as it is compares with the best.

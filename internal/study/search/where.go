@@ -44,9 +44,9 @@ var (
 
 // check refuses a test of something that the search does not know, or against a value it cannot be compared with.
 func (t Test) check(keys []string) error {
-	figure := jobFigures[t.key] != nil || resultFigures[t.key] != nil
+	figure := jobFigures[t.key] != nil || resultFigures[t.key] != nil || decodeFigures[t.key] != nil
 	if !figure && !slices.Contains(keys, t.key) {
-		known := slices.Concat(keys, slices.Sorted(maps.Keys(jobFigures)), slices.Sorted(maps.Keys(resultFigures)))
+		known := slices.Concat(keys, slices.Sorted(maps.Keys(jobFigures)), slices.Sorted(maps.Keys(resultFigures)), slices.Sorted(maps.Keys(decodeFigures)))
 		return fmt.Errorf("--where cannot test %s. %s", t.key, text.Choices(t.key, known))
 	}
 	if _, ok := t.quantity(t.value); !ok && (figure || strings.ContainsAny(t.op, "<>")) {
@@ -83,11 +83,14 @@ func (t Test) quantity(s string) (float64, bool) {
 		x, err := text.Number(percent)
 		return x / 100, err == nil
 	}
-	if strings.Contains(t.key, "memory") {
+	if x, ok := truth[text.Fold(s)]; ok && t.key == "decode.fits" {
+		return x, true
+	}
+	if strings.Contains(t.key, "memory") || strings.Contains(t.key, "bytes") {
 		n, err := units.ParseMemory(s)
 		return float64(n), err == nil
 	}
-	if t.key == "step_time_s" {
+	if strings.HasSuffix(t.key, "_time_s") {
 		d, err := units.ParseDuration(s)
 		return d.Seconds(), err == nil
 	}
