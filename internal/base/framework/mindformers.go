@@ -24,6 +24,13 @@ var mindformersLimits = []limit{{
 	when:   func(v *view) bool { return !v.counted(spec.Full) || !v.counted(spec.Activation) },
 	reason: "recomputes only the first layers of each stage",
 }, {
+	of: mindformers, key: "passes.recompute", source: "mindformers/parallel_core/training_graph/transformer/multi_token_prediction.py:400",
+	when: func(v *view) bool {
+		rules := v.Passes.Recompute.Value
+		return v.Model.MTPLayers > 0 && len(rules) > v.Model.Layers && rules[v.Model.Layers] != rules[v.Model.Layers-1]
+	},
+	reason: "recomputes MTP as it does the last decoder layer",
+}, {
 	of: mindformers, key: "passes.balance", source: mindformersStages,
 	when: func(v *view) bool {
 		return len(v.layout) > 2 && slices.ContainsFunc(v.layout[1:len(v.layout)-1], func(s spec.Stage) bool { return s.Layers == 0 })

@@ -145,7 +145,7 @@ func export(p launch.Plan) (*launch.Exported, error) {
 	}
 	kept = slices.DeleteFunc(kept, isMark)
 	for _, words := range kept {
-		if key, value, _ := strings.Cut(words[0], "="); strings.HasPrefix(key, "mixed_precision.") {
+		if key, value, _ := strings.Cut(words[0], "="); strings.HasPrefix(key, "mixed_precision.") || strings.HasPrefix(key, "model.") {
 			words[0] = override(key, value)
 		}
 	}
@@ -156,7 +156,8 @@ func export(p launch.Plan) (*launch.Exported, error) {
 // torchTypes are PyTorch's names for Megatron's. FP8 moments are held in bytes.
 var torchTypes = map[string]string{"bf16": "bfloat16", "fp16": "float16", "fp32": "float32", "fp8": "uint8"}
 
-// override writes a field as Hydra's grammar and Bridge's loader take it. With ++ it need not exist yet.
+// override writes a field as Hydra's grammar and Bridge's loader take it. With ++ it need not exist
+// yet, as in the recipes whose model keeps its fields one level down and passes them on.
 func override(key, value string) string {
 	backend := slices.Index(backends, value)
 	switch {
@@ -164,10 +165,10 @@ func override(key, value string) string {
 		value = fmt.Sprintf("{_target_: torch.%s, _call_: false}", torchTypes[value])
 	case key == "model.attention_backend" && backend >= 0:
 		value = fmt.Sprintf("{_target_: megatron.core.transformer.enums.AttnBackend, _args_: [%d]}", backend+1)
-	case strings.ContainsAny(value, "|*(") && !strings.HasPrefix(value, "["):
+	case strings.ContainsAny(value, "|*(") && !strings.ContainsAny(value[:1], `["'`):
 		value = `"` + value + `"`
 	}
-	if strings.HasPrefix(value, "{") || strings.HasPrefix(key, "mixed_precision.") {
+	if strings.HasPrefix(value, "{") || strings.HasPrefix(key, "mixed_precision.") || strings.HasPrefix(key, "model.") {
 		key = "++" + key
 	}
 	return key + "=" + value

@@ -20,6 +20,7 @@ type config struct {
 
 // set gives a key a value, which prints as YAML.
 func (c *config) set(key string, value any) {
+	c.flags = slices.DeleteFunc(c.flags, func(flag []string) bool { return launch.KeyOf(flag) == key })
 	c.flags = append(c.flags, []string{fmt.Sprintf("%s=%v", key, value)})
 }
 
@@ -120,6 +121,9 @@ func (c *config) stages() {
 // recomputed returns how many of each stage's first layers recompute a module, or a switch if none or all do.
 func (c *config) recomputed(s *stages, module spec.Modules) any {
 	counts, _ := framework.Counts(c.Job, c.Passes.Recompute.Value, module)
+	for stage := range counts { // MTP follows the last layer, and a larger count stops select_recompute with an error
+		counts[stage] = min(counts[stage], s.layers[stage])
+	}
 	switch {
 	case !slices.ContainsFunc(c.Passes.Recompute.Value, func(m spec.Modules) bool { return m&module != 0 }):
 		return false

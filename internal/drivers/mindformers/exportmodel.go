@@ -85,6 +85,9 @@ func (c *config) model(out *launch.Exported) {
 	if e.DenseLayers > 0 || class == deepseek {
 		c.put("first_k_dense_replace", e.DenseLayers)
 	}
+	if class == deepseek && (e.TopK%4 != 0 || e.Experts%8 != 0) { // its default picks 4 of 8 groups
+		c.put("n_group", 1, "topk_group", 1)
+	}
 	if e.SharedFFN%e.FFN != 0 {
 		c.put("moe_shared_expert_intermediate_size", e.SharedFFN)
 	}
