@@ -117,6 +117,12 @@ func (s LayerSet) has(layer int) bool {
 	return found
 }
 
+// Uses reports whether Pattern or, if there are MTP layers, MTPType has any of some mixers.
+func (m *Model) Uses(mixers ...string) bool {
+	is := func(t LayerType) bool { return slices.Contains(mixers, t.Mixer) }
+	return slices.ContainsFunc(m.Pattern[:min(len(m.Pattern), m.Layers)], is) || m.MTPLayers > 0 && slices.ContainsFunc(m.MTPType, is)
+}
+
 // hasDense reports whether any layer has a dense MLP.
 func (m *Model) hasDense() bool {
 	return m.anyLayer(func(t LayerType) bool { return t.MLP == "dense" || t.MLP == "moe" && m.MoE != nil && m.MoE.Shortcut })

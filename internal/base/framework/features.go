@@ -43,7 +43,7 @@ var featureSources = map[set]string{
 	torch:       "torchtitan/config/configs.py",
 }
 
-var features = slices.Concat(schedules(), modelFeatures, trainingFeatures, recomputes(), swaps(), []feature{
+var features = slices.Concat(schedules(), modelFeatures, mixerFeatures, trainingFeatures, recomputes(), swaps(), []feature{
 	dispatcher("allgather", megatronFamily, ""),
 	dispatcher("hierarchical", mindformers, ""),
 	dispatcher("deepep", megatron|torch, "2025-02"),

@@ -118,7 +118,7 @@ type limit struct {
 	source string
 }
 
-var limits = slices.Concat(megatronFamilyLimits, megatronLimits, mindspeedLimits, mindformersLimits, torchLimits, modelLimits, trainingLimits, launchLimits)
+var limits = slices.Concat(megatronFamilyLimits, megatronLimits, mindspeedLimits, mindformersLimits, torchLimits, modelLimits, mixerLimits, trainingLimits, launchLimits)
 
 // caveat is a remark on the jobs that pass a test.
 type caveat struct {

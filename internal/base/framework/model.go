@@ -4,7 +4,7 @@ package framework
 // PyTorch the model is the user's code, so it has them all.
 var modelFeatures = []feature{{
 	key: "model.attention_sinks", value: "true", has: megatron | torch, since: "2025-09", effect: OtherModel,
-	usedBy: func(v *view) bool { return v.Model.AttentionSinks },
+	usedBy: func(v *view) bool { return v.Model.AttentionSinks && v.Model.Compressed == nil },
 	lack:   "has no attention sinks",
 }, {
 	key: "model.sandwich_norm", value: "true", has: all &^ megatron, effect: OtherLayer,
@@ -66,6 +66,8 @@ var modelLimits = []limit{{
 	reason: "has no flag that lists the layers with a window",
 }, {
 	of: mindspeed | mindformers, key: "parallel.tp", source: megatronConfig + ":575, core_v0.12.1",
-	when:   func(v *view) bool { return v.Model.MLA == nil && v.Model.KVHeads%v.Parallel.TP != 0 },
+	when: func(v *view) bool {
+		return v.Model.MLA == nil && v.Model.Compressed == nil && v.Model.KVHeads%v.Parallel.TP != 0
+	},
 	reason: "needs the key heads to divide by tp",
 }}

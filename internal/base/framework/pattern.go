@@ -127,7 +127,8 @@ func PatternOf(job *spec.Job, rules spec.Rules) (p Pattern, ok bool) {
 func PadsWithEmptyLayers(job *spec.Job) bool {
 	layout := Layout(job)
 	each, empty, ok := Slots(layout)
-	if kind, _ := Kind(job); kind == schedule.InterleavedFB && len(layout) > 0 {
+	periodic := job.Model.Uses("delta_net", "sparse_reuse") // their periods count the empty layers
+	if kind, _ := Kind(job); (kind == schedule.InterleavedFB || periodic) && len(layout) > 0 {
 		return ok && empty == each-layout[len(layout)-1].Layers // all in the last stage
 	}
 	return ok

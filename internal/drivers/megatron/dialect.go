@@ -23,7 +23,7 @@ type Dialect struct {
 // planGroups are the flags that say a plan, with the other spellings that import reads.
 // The flags of a group make sense only together: those of a launch are kept or replaced as one.
 var planGroups = []string{
-	`--pipeline-model-parallel-layout --noop-layers --num-layer-list --pipeline-num-transformer-layers
+	`--hybrid-layer-pattern --hybrid-override-pattern --pipeline-model-parallel-layout --noop-layers --num-layer-list --pipeline-num-transformer-layers
 	--decoder-first-pipeline-num-layers --decoder-last-pipeline-num-layers --account-for-embedding-in-pipeline-split
 	--account-for-loss-in-pipeline-split --standalone-embedding-stage --num-layers-per-virtual-pipeline-stage
 	--num-virtual-stages-per-pipeline-rank --virtual-pipeline-model-parallel-size --schedules-method --dualpipev-dw-detach`,

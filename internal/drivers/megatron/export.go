@@ -27,6 +27,7 @@ func write(w *Writer) {
 	w.When(w.Training.Documents != nil, "dataloader-inter-document-masking")
 	w.Groups()
 	writeExchanges(w)
+	writeMixers(w)
 	w.Stages()
 	overlap := w.Passes.Overlap.Value
 	w.When(overlap.FB, "overlap-moe-expert-parallel-comm")
@@ -44,10 +45,10 @@ func write(w *Writer) {
 
 func writeLayers(w *Writer) {
 	m := &w.Model
-	if m.AttentionSinks {
+	if m.AttentionSinks && m.Compressed == nil {
 		w.Flag("softmax-type", "learnable")
 	}
-	if m.Window > 1 && !m.WindowChunked {
+	if m.Window > 1 && !m.WindowChunked && m.Compressed == nil {
 		w.Flag("window-size", fmt.Sprintf("%d,0", m.Window-1))
 		if len(m.WindowLayers) > 0 {
 			w.Flag("window-attn-skip-freq", w.pattern(m.Windowed))

@@ -52,10 +52,17 @@ func (t *translation) model() {
 	t.Flag("model.output_bias", t.On("add_dense_bias") || bias)
 	t.Flag("model.mlp_bias", bias)
 	t.experts(ffn, bias)
-	t.Copy("model.mtp_layers", 0, "mtp_num_layers", "num_nextn_predict_layers")
+	if t.mtp > 0 {
+		t.Set("model.mtp_layers", t.mtp, "mtp_num_layers", "num_nextn_predict_layers")
+	}
+	t.mixers(hidden)
 }
 
 func (t *translation) attention(hidden, heads int) {
+	if t.compressed() {
+		t.compressedAttention()
+		return
+	}
 	normed, groups, dim := t.On("qk_layernorm"), t.Size(1, "num_query_groups"), t.Size(0, "kv_channels")
 	if t.mla = t.On("multi_latent_attention", "multi_head_latent_attention"); t.mla {
 		t.Copy("model.mla.q_rank", 0, "q_lora_rank")

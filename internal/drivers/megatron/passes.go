@@ -16,7 +16,7 @@ var recomputeModules = []struct {
 	module spec.Modules
 }{
 	{"core_attn", spec.Attention}, {"mla_up_proj", spec.MLAQKV}, {"layernorm", spec.Norm},
-	{"moe_act", spec.Activation}, {"mlp", spec.MLP}, {"moe", spec.Experts},
+	{"moe_act", spec.Activation}, {"mlp", spec.MLP}, {"moe", spec.Experts}, {"gdn_norm_out", spec.GatedNorm}, {"mhc", spec.Streams}, {"gdn", spec.Recurrent},
 }
 
 // passes fixes every choice as the launch makes it, leaving none on auto.

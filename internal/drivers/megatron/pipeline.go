@@ -76,6 +76,13 @@ func (t *translation) place() pipeline {
 
 // stageSlots returns the slots of each stage in forward order, and sets p.vpp.
 func (t *translation) stageSlots(p *pipeline) (counts []int) {
+	if h := t.hybrid; h != nil && len(h.stages) > 1 {
+		p.vpp, p.from = len(h.stages)/t.pp, []string{h.flag}
+		for _, letters := range h.stages {
+			counts = append(counts, len(letters))
+		}
+		return counts
+	}
 	if layout := t.Value("pipeline_model_parallel_layout"); layout != "" {
 		layout = strings.Trim(strings.ReplaceAll(layout, `\`, ""), `"'`)
 		p.balance, p.from = tree.String(layout), []string{"pipeline_model_parallel_layout"}
@@ -199,7 +206,11 @@ func (t *translation) layerPattern(name string, periodic func(slot, period int) 
 		}
 		return pattern
 	}
-	pattern, err := pythonList(s)
+	list, err := pythonList(s)
+	pattern := make([]bool, len(list))
+	for slot, n := range list {
+		pattern[slot] = n != 0
+	}
 	if err == nil && len(pattern) != t.pipeline.slots {
 		err = fmt.Errorf("it has %d entries for %d layers", len(pattern), t.pipeline.slots)
 	}
@@ -210,8 +221,8 @@ func (t *translation) layerPattern(name string, periodic func(slot, period int) 
 	return pattern
 }
 
-// pythonList evaluates lists of 0 and 1 under +, * and parentheses.
-func pythonList(s string) ([]bool, error) {
+// pythonList evaluates lists of small numbers under +, * and parentheses.
+func pythonList(s string) ([]int, error) {
 	if !strings.Contains(s, "[") { // a YAML list
 		s = "[" + strings.Join(strings.Fields(s), ",") + "]"
 	}
@@ -240,7 +251,7 @@ func (e *listExpr) count() int {
 	return n
 }
 
-func (e *listExpr) sum(depth int) (list []bool) {
+func (e *listExpr) sum(depth int) (list []int) {
 	for more := true; more && !e.bad; more = e.take("+") {
 		list = append(list, e.product(depth)...)
 		e.bad = e.bad || len(list) > maxSlots
@@ -248,7 +259,7 @@ func (e *listExpr) sum(depth int) (list []bool) {
 	return list
 }
 
-func (e *listExpr) product(depth int) (list []bool) {
+func (e *listExpr) product(depth int) (list []int) {
 	times := 1
 	switch {
 	case depth > 200:
@@ -258,7 +269,7 @@ func (e *listExpr) product(depth int) (list []bool) {
 		e.bad = e.bad || !e.take(")")
 	case e.take("["):
 		for !e.bad && !e.take("]") {
-			list = append(list, e.count() != 0)
+			list = append(list, e.count())
 			e.take(",")
 		}
 	default:

@@ -1,6 +1,7 @@
 package megatron
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,6 +28,10 @@ func (d *Dialect) readBack(w *Writer, want launch.Keys, c carried) (*readBack, e
 		if key == "name" || strings.HasPrefix(key, "cluster.") || fromTokenizer {
 			b.given = append(b.given, key+"="+want[key])
 		}
+	}
+	if i := index(b.flags, "--spec"); i >= 0 && isOpaque(strings.Join(b.flags[i][1:], " ")) {
+		l.Given["model.pattern"] = cmp.Or(want["model.pattern"], "attention")
+		b.given = append(b.given, "model.pattern="+l.Given["model.pattern"])
 	}
 	l.PutWords(slices.Concat(b.flags...))
 	l.Settle(l.Given)

@@ -18,6 +18,8 @@ type translation struct {
 
 	mindspeed bool
 	named     *spec.Model // if the launch has no sizes of its own
+	spec      string      // the module that --spec names
+	hybrid    *hybrid
 	moe       bool
 	someDense bool // some layers have a dense MLP
 	mla       bool
@@ -52,6 +54,11 @@ func (t *translation) all() {
 	t.Positive("tensor_model_parallel_size", "pipeline_model_parallel_size", "context_parallel_size", "micro_batch_size", "global_batch_size")
 	t.tp, t.pp = t.Size(1, "tensor_model_parallel_size"), t.Size(1, "pipeline_model_parallel_size")
 	t.mtp = t.Size(0, "mtp_num_layers", "num_nextn_predict_layers")
+	t.opaqueSpec()
+	t.readHybrid()
+	if len(t.Errs) > 0 && t.Has("spec", "hybrid_layer_pattern", "hybrid_override_pattern") {
+		return
+	}
 	t.pipeline = t.place()
 	if t.named != nil {
 		t.namedModel()
@@ -168,7 +175,7 @@ func (t *translation) parallel() {
 	if cp := t.Size(1, "context_parallel_size"); cp > 1 {
 		t.Set("parallel.cp", cp, "context_parallel_size")
 		t.Set("parallel.cp_exchange", pick(algorithm == "ulysses_cp_algo" || algorithm == "a2a", "alltoall", "ring"))
-		if !slices.Contains([]string{"", "p2p", "a2a", "ulysses_cp_algo", "megatron_cp_algo"}, algorithm) {
+		if !slices.Contains([]string{"", "p2p", "a2a", "ulysses_cp_algo", "megatron_cp_algo"}, algorithm) && t.Job.Get("model", "indexer") == nil {
 			t.Warnf("the context-parallel exchange %s is not modelled; a ring stands in for it", algorithm)
 		}
 	}

@@ -15,19 +15,17 @@ var unmodelled = strings.Fields(`
 	rampup_batch_size distribute_saved_activations distribute_checkpointed_activations partition_activations checkpoint_in_cpu
 	cpu_offloading cpu_offloading_num_layers first_last_layers_bf16 fp32_residual_connection
 	defer_embedding_wgrad_compute decoder_num_layers
-	moe_shared_expert_overlap moe_alltoall_overlap_comm moe_allgather_overlap_comm moe_latent_size moe_router_padding_for_fp8
+	moe_shared_expert_overlap moe_alltoall_overlap_comm moe_allgather_overlap_comm moe_router_padding_for_fp8
 	moe_router_group_topk topk_group moe_zerc moe_unperm2_mem_optim use_pipe_experts mla_up_proj_tp_overlap mtp_mem_efficient_logits
 	recompute_mtp_layer recompute_mtp_norm recompute_in_bubble recompute_in_advance adaptive_recompute_device_swap smart_swap
 	virtual_optimizer optimize_send_recv_comm optimize_vpp_send_recv_comm use_nanopipe tp_2d
-	variable_seq_lengths hybrid_override_pattern hybrid_layer_pattern linear_attention_freq
-	experimental_attention_variant enable_dsa_indexer attention_output_gate interleave_sliding_window swap_modules
-	linear_key_head_dim full_attention_interval mamba_d_conv index_topk use_sparse_flash_attn use_triton_mhc vision_model_type
-	step_batch_size_schedule hybrid_context_parallel enable_hyper_connections moe_paged_stash sliding_window_size o2_optimizer o2_gradient
+	variable_seq_lengths interleave_sliding_window swap_modules vision_model_type
+	step_batch_size_schedule hybrid_context_parallel moe_paged_stash sliding_window_size o2_optimizer o2_gradient
 	overlap_param_gather_with_optimizer_step delta_offload_bytes_across_pp_ranks empty_unused_memory_level
 	freeze_parameters_ratio freeze_parameters_regex trainable_parameters mtp_use_repeated_layer optimizer_cuda_graph use_transformer_engine_op_fuser`)
 
 // alwaysDumped are those of them that have a default, and so stand in the dump of a run that makes no use of them.
-var alwaysDumped = strings.Fields(`swap_modules linear_key_head_dim mamba_d_conv sliding_window_size index_topk`)
+var alwaysDumped = strings.Fields(`swap_modules sliding_window_size`)
 
 // modelledValues lists what a job can follow, for arguments whose other values change speed or memory.
 var modelledValues = map[string]string{
@@ -58,7 +56,7 @@ var harmless = regexp.MustCompile(`(^|_)(` + strings.Join(strings.Fields(`
 	lr adam decay clip init seed eps epsilon loss aux coeff hysteresis data dataset dataloader tokenizer vocab merge split workers mmap eod
 	log logging timing timers tensorboard wandb logger profile profiler straggler eval train exit save load ckpt checkpoint finetune pretrained
 	rope rotary mscale beta scaling score prob softmax master rdzv node rank port join restarts standalone backend timeout storage gc check
-	fusion fused mcore legacy experimental spec balancing expert_bias bias_update num_groups router_dtype shape_order async_comm
+	fusion fused mcore legacy experimental balancing expert_bias bias_update num_groups router_dtype shape_order async_comm
 	max_position_embeddings position_ids persist 1p fp8 precision_aware sq_dtype deepspeed squared_relu openai_gelu
 	handler model_type hf2mg ai_framework time_out bind_core freq_factor longrope rmsnorm_offset tiktoken without_pad
 	grpo rl langrl inference rerun verify async_strategy fim test_mode refit override gloo rng drop_policy d2h wd mup average oom softmax warmup_flush

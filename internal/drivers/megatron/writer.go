@@ -87,7 +87,7 @@ func (w *Writer) Sizes() {
 	w.attention()
 	w.When(m.MLP == "swiglu", "swiglu")
 	w.Flag("normalization", pick(m.Norm == "layer", "LayerNorm", "RMSNorm"))
-	w.Flag("position-embedding-type", pick(m.Positions > 0, "learned_absolute", "rope"))
+	w.Flag("position-embedding-type", pick(m.Positions > 0, "learned_absolute", pick(m.NoRope, "none", "rope")))
 	w.Flag("max-position-embeddings", max(m.Positions, w.Training.Seq))
 	w.When(!m.MLPBias, "disable-bias-linear")
 	w.When(!m.MLPBias && m.QKVBias, "add-qkv-bias")
@@ -101,6 +101,10 @@ func (w *Writer) Sizes() {
 
 func (w *Writer) attention() {
 	m, a := &w.Model, w.Model.MLA
+	if m.Compressed != nil {
+		w.compressed()
+		return
+	}
 	if a == nil {
 		if m.KVHeads != m.Heads {
 			w.Flag("group-query-attention")
@@ -254,6 +258,7 @@ func (w *Writer) Stages() {
 	kind, shape := framework.Kind(w.Job)
 	each, _, mtpLast := framework.Slots(w.Layout)
 	switch {
+	case framework.Hybrid(&w.Model) && w.name == "megatron": // its pattern says where the stages end
 	case each*len(w.Layout) != len(w.Slots) || !mtpLast:
 		w.Flag("pipeline-model-parallel-layout", w.Layout)
 	case shape.Chunks > 1:

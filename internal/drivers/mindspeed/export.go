@@ -23,6 +23,7 @@ func write(w *megatron.Writer) {
 	}
 	w.Sizes()
 	writeLayers(w)
+	writeMixers(w)
 	w.Numerics()
 	writeKernels(w)
 	w.Groups()
@@ -52,10 +53,22 @@ func padded(layout spec.Layout) (slots []int) {
 	return slots
 }
 
-// layerSpec names the module of mindspeed_llm.tasks.models.spec that has the model's layer.
+const specs = "mindspeed_llm.tasks.models.spec."
+
+// layerSpec names the module of specs that has the model's layer.
 // The default layer takes the flags of these parts, and builds none of them.
 func layerSpec(m *spec.Model) string {
 	switch {
+	case m.Compressed != nil:
+		return "deepseek4_spec"
+	case m.Uses("mamba"):
+		return "mamba_spec"
+	case m.Uses("delta_net"):
+		return "qwen3_next_spec"
+	case m.MoE != nil && m.MoE.Shortcut:
+		return "longcat_spec"
+	case m.QKNormWhole:
+		return "minimax_spec"
 	case m.MLA != nil:
 		return "deepseek_spec"
 	case m.MoE != nil && m.MoE.SharedGate:
@@ -71,12 +84,12 @@ func layerSpec(m *spec.Model) string {
 func writeLayers(w *megatron.Writer) {
 	m := &w.Model
 	if name := layerSpec(m); name != "" {
-		w.Flag("spec", "mindspeed_llm.tasks.models.spec."+name, "layer_spec")
+		w.Flag("spec", specs+name, "layer_spec")
 	}
 	w.Flag("padded-vocab-size", w.PaddedVocab())
 	w.When(m.SandwichNorm, "post-norm")
 	w.When(m.OutputBias && !m.MLPBias, "add-dense-bias")
-	if m.Window > 1 && !m.WindowChunked {
+	if m.Window > 1 && !m.WindowChunked && m.Compressed == nil {
 		w.Flag("sliding-window", m.Window)
 	}
 	if m.MoE == nil {
@@ -99,7 +112,7 @@ func writeKernels(w *megatron.Writer) {
 	}
 	w.When(w.Model.Norm != "layer", "use-fused-rmsnorm")
 	w.When(w.Model.MLP == "swiglu", "use-fused-swiglu")
-	w.When(w.Model.Positions == 0, "use-fused-rotary-pos-emb")
+	w.When(w.Model.Positions == 0 && !w.Model.NoRope, "use-fused-rotary-pos-emb")
 	w.When(w.Model.MLA != nil && w.Cluster.Device.HeadMultiple == 0, "mla-fa-without-pad")
 	// fused_kernels covers the experts' weight gradients too, which have a switch of their own here.
 	w.When(w.Model.MoE != nil && w.Training.FusedKernels && framework.GroupsExperts("mindspeed", w.Job), "gemm-gradient-accumulation-fusion")
