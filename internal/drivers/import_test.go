@@ -136,7 +136,7 @@ func TestFlagsAreNotDroppedInSilence(t *testing.T) {
 		{"--num-key-value-heads 2 --num-experts [1]", "model.kv_heads=2; model.moe=null"},
 		{"--deepspeed --deepspeed_config ds.json", "?the DeepSpeed config is not read"},
 		{"--use-megatron-fsdp", "parallel.zero=3; ?ZeRO is taken as stage 3"},
-		{"--hybrid-layer-pattern M-M* --outer-dp-sharding-strategy optim", "?depends on it: --hybrid-layer-pattern, --outer-dp-sharding-strategy optim"},
+		{"--moe-paged-stash --outer-dp-sharding-strategy optim", "?depends on it: --moe-paged-stash, --outer-dp-sharding-strategy optim"},
 		{"--recompute-activation-function", "framework=mindspeed"},
 		{"--use-tp-pp-dp-mapping", "cluster.placement.order=tp-cp-ep-pp-dp"},
 		{"--pipeline-model-parallel-layout Et*8|(t*8|)*2t*8L --num-virtual-stages-per-pipeline-rank 2", "!cannot be combined with a layout"},

@@ -75,20 +75,14 @@ var (
 	// hubVariant matches the endings of a name that mark another tuning or precision of the same shapes.
 	hubVariant = regexp.MustCompile(`(?i)([-_](base|instruct|chat|thinking|think|it|pt|hf|bf16|fp8|nvfp4|exp|v0\.\d|2\d{3}|0[1-9]\d\d))+$`)
 	hubMaker   = regexp.MustCompile(`(?i)^(meta|nvidia)-`)
-	hubAlias   = regexp.MustCompile(`(?m)^# Also: (.*)$`)
 )
 
 // modelPreset returns the preset for a model's name on Hugging Face, or for a folder of that name, or "".
-// A preset's comment "# Also:" lists the other models that have its shapes.
 func modelPreset(name string) string {
 	name = path.Base(strings.ReplaceAll(name, `\`, "/"))
 	wanted := text.Fold(hubVariant.ReplaceAllString(hubMaker.ReplaceAllString(name, ""), ""))
 	for _, p := range presets() {
-		names := []string{p.Name}
-		if also := hubAlias.FindStringSubmatch(p.Text); also != nil {
-			names = append(names, strings.Split(strings.TrimSpace(also[1]), ", ")...)
-		}
-		for _, known := range names {
+		for _, known := range p.Names() {
 			if p.Kind == "model" && text.Fold(known) == wanted {
 				return p.Name
 			}

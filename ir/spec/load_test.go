@@ -178,7 +178,7 @@ func TestErrors(t *testing.T) {
 		"passes.balance=E(t*9999)*9999L":                                               "limit of 65536 characters",
 		"model.from=deepseek-v4":                                                       "Did you mean deepseek-v3",
 		"model.from=absent/config.json":                                                "absent.config.json",
-		"model.from=Qwen/Qwen3-8B":                                                     "downloads nothing",
+		"model.from=Qwen/Qwen3-9B":                                                     "downloads nothing",
 		"parallel=tp:2":                                                                "a plain colon and then a space",
 		"training={parallel.tp: 2}":                                                    "Only --set takes dotted keys",
 		"model.layers=1e6":                                                             "above the limit of 4096",

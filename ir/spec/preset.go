@@ -26,6 +26,13 @@ type Preset struct {
 	Text    string `json:"yaml"` // YAML, with the source of each figure in its comments
 }
 
+// Names returns the preset's name, and those of the other models with its shapes, which its comment "# Also:" lists.
+func (p Preset) Names() []string {
+	_, rest, _ := strings.Cut(p.Text, "\n# Also:")
+	also, _, _ := strings.Cut(rest, "\n")
+	return append([]string{p.Name}, strings.Fields(strings.ReplaceAll(also, ",", " "))...)
+}
+
 // Presets lists the presets by kind and name.
 func Presets() []Preset { return slices.Clone(presets()) }
 

@@ -112,6 +112,8 @@ type having struct {
 // recomputes has a row for each module, so that no framework has a new one until it is listed.
 func recomputes() []feature {
 	return moduleRows("recompute", module.Recomputable&^module.Full, (*view).recomputes, map[spec.Modules]having{
+		spec.GatedNorm:  {has: megatron},
+		spec.Streams:    {has: megatron},
 		spec.Attention:  {megatronFamily, ""},
 		spec.MLAQKV:     {megatronFamily, "2025-04"},
 		spec.Norm:       {megatronFamily, "2025-04"},

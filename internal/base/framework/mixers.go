@@ -83,8 +83,6 @@ var mixerFeatures = []feature{
 	expertPart("zero_experts", mindspeed, "has no experts that return their input", func(e *spec.MoE) bool { return e.ZeroExperts > 0 }),
 	expertPart("shortcut", mindspeed, "has no shortcut experts", func(e *spec.MoE) bool { return e.Shortcut }),
 	expertPart("branch_norms", 0, "has no norms for each branch of experts", func(e *spec.MoE) bool { return e.BranchNorms }),
-
-	recompute(spec.Recurrent, 0, ""), recompute(spec.GatedNorm, megatron, ""), recompute(spec.Streams, megatron, ""),
 }
 
 const megatronHybrid = "megatron/core/models/hybrid"

@@ -1,6 +1,8 @@
 package framework
 
 import (
+	"strings"
+
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/schedule"
 )
@@ -50,6 +52,9 @@ func applicable(m *spec.Model, layer int) spec.Modules {
 	attention := spec.Attention
 	if m.MLA != nil {
 		attention |= spec.MLAKV | spec.MLAQKV
+	}
+	if m.Compressed != nil || m.MLA != nil && strings.HasPrefix(t.Mixer, "sparse") { // no keys and values are made for each head
+		attention = spec.Attention | spec.MLAQKV
 	}
 	switch t.Mixer {
 	case "none":

@@ -29,6 +29,7 @@ func KeysOf(job *spec.Job) (Keys, error) {
 			flat.Training.LoRA = &spec.LoRA{Rank: lora.Rank, Targets: lora.Targets}
 		}
 	}
+	oneSpelling(&flat.Model)
 	root, err := tree.Parse("", flat.YAML())
 	if err != nil {
 		return nil, err
@@ -76,4 +77,19 @@ func (k Keys) Differing(other Keys) []string {
 func IsAssumption(key string) bool {
 	return key == "training.tokens" || key == "training.documents" || key == "training.images" || key == "training.packing" ||
 		key == "training.routing.skew" || key == "training.routing.counts"
+}
+
+// oneSpelling changes the keys of a model that flags cannot tell apart to the ones that import gives.
+func oneSpelling(m *spec.Model) {
+	if len(m.MTPType) == 1 && m.TypeOf(m.Layers) == m.TypeOf(m.Layers-1) {
+		m.MTPType = nil
+	}
+	if m.MoE != nil && m.MoE.SharedFFN > 0 {
+		e := *m.MoE
+		e.SharedExperts = 1
+		if e.SharedFFN%e.FFN == 0 {
+			e.SharedExperts = e.SharedFFN / e.FFN
+		}
+		m.MoE = &e
+	}
 }

@@ -25,8 +25,10 @@ var knownModelsFile []byte
 var knownModels = sync.OnceValue(func() map[string]*tree.Node {
 	known := map[string]*tree.Node{}
 	for _, p := range spec.Presets() {
-		if p.Kind == "model" {
-			known[squash(p.Name)] = tree.String(p.Name)
+		for _, name := range p.Names() {
+			if p.Kind == "model" {
+				known[squash(name)] = tree.String(p.Name)
+			}
 		}
 	}
 	root, _ := tree.Parse("pipec's list of models", knownModelsFile) // a test reads every entry
@@ -110,10 +112,11 @@ func (l *Launch) NamedModel(names ...string) *spec.Model {
 		return nil
 	}
 	l.Warnf("%s has no config.json here, so the model is taken by its name as %s; --set model=PATH gives its own", name, known)
-	if multimodal.MatchString(name) {
+	model := l.UseModel(knownModels()[squash(known)])
+	if model != nil && model.Vision == nil && multimodal.MatchString(name) {
 		l.Warnf("only the language model of %s is modelled: its encoders' weights and time are left out", name)
 	}
-	return l.UseModel(knownModels()[squash(known)])
+	return model
 }
 
 // NamedVocabulary returns the vocabulary of the known model that a tokenizer's path names, or 0.

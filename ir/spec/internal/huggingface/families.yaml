@@ -204,6 +204,16 @@ gpt_oss:
 phi3:
   like: mistral
 
+seed_oss:
+  like: .decoder
+  keys: {qkv_bias: attention_bias, output_bias: attention_out_bias, mlp_bias: mlp_bias}
+  defaults: {attention_bias: true, head_dim: 128}
+
+smollm3:
+  like: [llama, .qwen_window]
+  defaults: {tie_word_embeddings: true}
+  inert: [no_rope_layers, no_rope_layer_interval]
+
 # Qwen
 
 .qwen_window:
@@ -219,6 +229,10 @@ qwen2:
   keys: {qkv_bias: qkv_bias}
   defaults: {qkv_bias: true}
   inert: [use_mrope]
+
+mimo:
+  like: qwen2
+  keys: {qkv_bias: attention_bias}
 
 qwen2_moe:
   like: [qwen2, .qwen_moe]
@@ -236,6 +250,7 @@ qwen3:
 qwen3_moe:
   like: [.decoder, .attention_biases, .qwen_window, .qwen_moe]
   implies: {qk_norm: true}
+  only: {use_qk_norm: true}
 
 qwen3_vl:
   also: qwen3_vl_text
@@ -329,7 +344,24 @@ deepseek_v41:
 
 glm4_moe:
   like: [.decoder, .deepseek_moe]
-  keys: {qkv_bias: attention_bias, qk_norm: use_qk_norm}
+  keys: {qkv_bias: attention_bias, qk_norm: use_qk_norm, head_dim: [head_dim, hidden_size/num_attention_heads]}
+
+glm4:
+  like: .decoder
+  keys: {qkv_bias: attention_bias}
+  implies: {sandwich_norm: true}
+  defaults: {attention_bias: true, head_dim: 128}
+
+# Ling 2.0, from the layer spec of MindSpeed-LLM.
+bailing_moe:
+  like: [.decoder, .no_biases, .deepseek_moe]
+  keys: {qk_norm: use_qk_norm, qkv_bias: use_qkv_bias, moe.shared_ffn: num_shared_experts*moe_shared_expert_intermediate_size}
+  inert: [max_window_layers]
+
+kimi_k25:
+  like: deepseek_v3
+  text: deepseek_v3
+  tower: kimi_k25
 
 glm5_next:
   also: glm5_next_text
@@ -377,7 +409,7 @@ longcat_flash:
   implies: {moe.shortcut: true}
   only: {zero_expert_type: identity, attention_method: MLA, router_bias: false}
   rules: [longcat_ngrams]
-  inert: ["mla_scale_*"]
+  inert: ["mla_scale_*", num_hidden_layers] # transformers derives it, at two for each of num_layers
 
 openpangu_v2:
   like: [deepseek_v3, .indexer, .mhc]
@@ -395,6 +427,10 @@ hunyuan_v1_moe:
   only: {num_shared_expert: 1, use_mixed_mlp_moe: true, use_qk_norm: true, use_cla: false, use_mla: false, moe_layer_num_skipped: 0, norm_type: rms}
   inert: ["*_id", "vit_*", "anyres_*", cla_share_factor, dense_list, num_media_embeds, org_vocab_size, pool_type, use_rotary_pos_emb]
 
+hunyuan_v1_dense:
+  like: [.decoder, .attention_biases]
+  implies: {qk_norm: true}
+
 hy_v3:
   like: [.decoder, .biases, .deepseek_moe]
   implies: {qk_norm: true}
@@ -408,6 +444,10 @@ hy_v4:
   defaults: {first_k_dense_replace: 1, index_topk_freq: 4}
   only: {enable_ihc: true, gated_mla: true, gating_type: elementwise, learnable_sink: true, use_dsa: true, use_mla: true}
   inert: [hc_magnitude, learnable_sink_init, bitwise_backward_align]
+
+ernie4_5:
+  like: [.decoder, .no_biases]
+  defaults: {tie_word_embeddings: true, head_dim: 128}
 
 ernie4_5_moe:
   like: [.decoder, .no_biases, .moe]
@@ -443,7 +483,8 @@ minimax_m3_vl:
   keys:
     ffn: dense_intermediate_size
     moe.shared_ffn: shared_intermediate_size
-    mtp_layers: num_mtp_modules
+    mtp_layers: [num_nextn_predict_layers, num_mtp_modules]
+    moe.dense_layers: first_k_dense_replace
     indexer.heads: [sparse_attention_config.sparse_num_index_heads, index_n_heads]
     indexer.head_dim: [sparse_attention_config.sparse_index_dim, index_head_dim]
     indexer.top_k: [sparse_attention_config.sparse_topk_blocks*sparse_attention_config.sparse_block_size, index_topk_blocks*index_block_size]
@@ -529,11 +570,17 @@ gemma4:
   implies: {moe.branch_norms: true, lookup.kind: per_layer}
   defaults: {global_head_dim: 512, sliding_window: 512, vocab_size: 262144, vocab_size_per_layer_input: 262144, hidden_size_per_layer_input: 256}
   rules: [gemma4]
+  inert: ["*_seq_length"]
   tower: gemma4
 
 olmo2:
   like: [.decoder, .attention_biases]
   implies: {qk_norm: true, qk_norm_whole: true, norm_after: true}
+
+olmoe:
+  like: [.decoder, .attention_biases, .moe]
+  implies: {qk_norm: true, qk_norm_whole: true}
+  inert: [clip_qkv]
 
 olmo3:
   like: [olmo2, .sliding]
@@ -575,6 +622,9 @@ granitemoehybrid:
 
 granite:
   like: llama
+
+granitemoe:
+  like: [.decoder, .attention_biases, .moe]
 
 falcon_h1:
   like: [.decoder, .biases, .mamba]

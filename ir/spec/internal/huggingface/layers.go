@@ -151,7 +151,9 @@ func (r *reader) writeWindow() {
 		r.drop("windowed")
 		return
 	}
-	r.set("window_layers", windowed)
+	if slices.ContainsFunc(r.layers, func(l layer) bool { return l.window == "full" }) {
+		r.set("window_layers", windowed)
+	}
 	r.set("window_chunked", slices.ContainsFunc(r.layers, func(l layer) bool { return l.window == "chunked" }))
 }
 

@@ -100,3 +100,17 @@ kimi_k3:
   only: {attn_bias: false, linear_bias: false, patch_embed_proj_bias: false, mlp_type: mlp2, mm_projector_type: patchmergerv2,
     norm_type: rmsnorm, pos_emb_type: divided_fixed, merge_type: sd2_tpool}
   inert: [activation_func, init_pos_emb_time, mm_hidden_size, text_hidden_size, pos_emb_interpolation_mode]
+
+# Kimi K2.5's. The maker's code and transformers name its keys apart.
+kimi_k25:
+  like: .vit
+  keys:
+    vision.layers: [vt_num_hidden_layers, num_hidden_layers]
+    vision.hidden: [vt_hidden_size, hidden_size]
+    vision.heads: [vt_num_attention_heads, num_attention_heads]
+    vision.ffn: [vt_intermediate_size, intermediate_size]
+    vision.positions: [init_pos_emb_height*init_pos_emb_width, pos_emb_height*pos_emb_width]
+    vision.merge: merge_kernel_size.0*merge_kernel_size.1
+  implies: {vision.patch_bias: true, vision.projector: "layer_norm, layer_norm, merge, square+bias, activation, hidden+bias"}
+  only: {mm_projector_type: patchmerger, pos_emb_type: divided_fixed, merge_type: sd2_tpool, video_attn_type: spatial_temporal}
+  inert: ["*pos_emb_time", mm_hidden_size, text_hidden_size, use_unified_vision_chunk, projection_hidden_size]

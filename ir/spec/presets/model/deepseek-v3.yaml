@@ -1,5 +1,6 @@
 # DeepSeek-V3: 671B parameters, 38B active; MLA, 256 experts, one MTP layer
 # Source: config.json of deepseek-ai/DeepSeek-V3.
+# Also: deepseek-r1, deepseek-v3.1, deepseek-v3-671b
 layers: 61
 hidden: 7168
 heads: 128

@@ -1,5 +1,6 @@
 # GLM-4.5: 353B parameters, 34B active; 160 experts, one MTP layer
 # Source: config.json of zai-org/GLM-4.7, which has the same shapes.
+# Also: glm-4.6, glm-4.7
 layers: 92
 hidden: 5120
 heads: 96
