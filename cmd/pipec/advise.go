@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/pipec-dev/pipec/internal/show/html"
 	"github.com/pipec-dev/pipec/internal/show/report"
 	"github.com/pipec-dev/pipec/internal/study/advise"
 	"github.com/pipec-dev/pipec/passes"
@@ -19,12 +20,13 @@ their price in memory and the framework's flags. Then it combines the best, and 
 better hardware would gain. The exit status is 3 if the job does not fit.`,
 	examples: []string{"pipec advise examples/pangu-ultra-moe.yaml", "pipec advise examples/small.yaml --top 3 --json"},
 	flags: func(fs *pflag.FlagSet) func(*call) error {
-		return adviseFlags{top: fs.Int("top", advise.DefaultTop, "give the best `N` changes"), sets: setFlag(fs), json: jsonFlag(fs)}.run
+		return adviseFlags{top: fs.Int("top", advise.DefaultTop, "give the best `N` changes"), page: pageFlags(fs), sets: setFlag(fs), json: jsonFlag(fs)}.run
 	},
 }
 
 type adviseFlags struct {
 	top  *int
+	page func(*call, []string, func() *html.Page) (string, error)
 	sets *[]string
 	json *bool
 }
@@ -33,14 +35,14 @@ func (f adviseFlags) run(c *call) error {
 	if *f.top < 1 {
 		return usagef("--top must be at least 1")
 	}
-	r, err := f.job(c)
+	r, files, err := f.job(c)
 	if err != nil {
 		return err
 	}
 	if c.warn(r.Warnings...); *f.json {
 		err = c.printJSON(r)
 	} else {
-		_, err = io.WriteString(c.stdout, r.Text(tui.Width(c.stdout), c.args[0], *f.sets))
+		_, err = io.WriteString(c.stdout, r.Text(tui.Width(c.stdout), c.args[0], *f.sets)+files)
 	}
 	if err == nil && !r.Fits {
 		return errDoesNotFit
@@ -48,20 +50,23 @@ func (f adviseFlags) run(c *call) error {
 	return err
 }
 
-func (f adviseFlags) job(c *call) (*advise.Result, error) {
+// job also returns the list of the files that it wrote.
+func (f adviseFlags) job(c *call) (*advise.Result, string, error) {
 	job, err := loadJob(c.args[0], *f.sets)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	planner := new(passes.Planner)
 	compiled, err := planner.CompileContext(c.ctx, job)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	r, err := advise.Run(c.ctx, planner, job, compiled, *f.top)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	r.Warnings = report.New(job, compiled).Warnings
-	return r, nil
+	own := report.New(job, compiled)
+	r.Warnings = own.Warnings
+	files, err := f.page(c, job.Files(), func() *html.Page { return jobPage(own, job, compiled, r.Sections(c.args[0], *f.sets)) })
+	return r, files, err
 }

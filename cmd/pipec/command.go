@@ -46,7 +46,7 @@ var (
 func init() {
 	tasks = []task{
 		{"Plan a job", []command{compileCommand, adviseCommand, searchCommand, ablateCommand}},
-		{"See where the time goes", []command{viewCommand, diffCommand}},
+		{"See where the time goes", []command{viewCommand, openCommand, diffCommand}},
 		{"Learn from a real run", []command{analyzeCommand, replayCommand, calibrateCommand, validateCommand}},
 		{"Work with a framework's launch", []command{importCommand, exportCommand}},
 		{"Study one part alone", []command{scheduleCommand, collectiveCommand, decodeCommand}},

@@ -31,7 +31,7 @@ is 3, with the outputs written, if the job does not fit in memory.`,
 	flags: func(fs *pflag.FlagSet) func(*call) error {
 		f := compileFlags{
 			dir:     fs.StringP("output", "o", output.DefaultDir, "the `folder` to write into"),
-			emit:    fs.String("emit", output.DefaultEmit, "the `list` of files to write; also perfetto, svg, all or none"),
+			emit:    fs.String("emit", output.DefaultEmit, "the `list` of files to write; also perfetto, svg, html, all or none"),
 			dump:    fs.String("dump-after", "", "print the IR after a `pass`, in place of the report: "+strings.Join(passes.Names(), ", ")),
 			details: fs.Bool("details", false, "print the whole report: compute by module, each rank's idle time, traffic, runners-up and all that was inferred"),
 			sets:    setFlag(fs), json: jsonFlag(fs),
@@ -74,6 +74,13 @@ func (f compileFlags) run(c *call) error {
 	written, err := output.Write(c.ctx, *f.dir, emit, output.Contents{
 		Timeline: result.Timeline, CSV: result.Schedule.WriteCSV, Inputs: append(job.Files(), c.args...),
 		Report: jsonFile(r),
+		Page: func(w io.Writer) error {
+			all, err := advise.Run(c.ctx, planner, job, result, advise.DefaultTop)
+			if err != nil {
+				return err
+			}
+			return jobPage(r, job, result, all.Sections(c.args[0], *f.sets)).Write(w)
+		},
 		Job: func(w io.Writer) error {
 			_, err := w.Write(result.Job.YAML())
 			return err

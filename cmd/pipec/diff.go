@@ -2,10 +2,14 @@ package main
 
 import (
 	"io"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 
+	"github.com/pipec-dev/pipec/internal/show/html"
+	"github.com/pipec-dev/pipec/internal/show/output"
 	"github.com/pipec-dev/pipec/internal/study/compare"
 	"github.com/pipec-dev/pipec/internal/study/input"
 )
@@ -20,7 +24,7 @@ and ranks that changed most. Each may be a job file, an output folder, or a trac
 	examples: []string{
 		"pipec diff examples/pangu-ultra-moe.yaml examples/pangu-ultra-moe.yaml --set-b passes.overlap=none",
 		"pipec diff before/ after/ --json",
-		"pipec diff job.yaml traces/",
+		"pipec diff job.yaml traces/ -o both.json",
 	},
 	flags: func(fs *pflag.FlagSet) func(*call) error {
 		both := setFlag(fs)
@@ -29,6 +33,8 @@ and ranks that changed most. Each may be a job file, an output folder, or a trac
 			fs.StringArray("set-b", nil, "change a `key=value` of B alone; repeatable"),
 		}
 		top := fs.Int("top", 5, "how many modules and ranks to list")
+		out := fs.StringP("output", "o", output.DefaultDir, "write both runs into one `file`: .json or .pftrace for Perfetto, or .html; any other name is a folder")
+		emit := fs.String("emit", "chrome", "the `list` of files to write into the folder: chrome, perfetto, html or all; none without this or -o")
 		asJSON := jsonFlag(fs)
 		return func(c *call) (err error) {
 			if *top < 0 {
@@ -40,13 +46,39 @@ and ranks that changed most. Each may be a job file, an output folder, or a trac
 					return err
 				}
 			}
-			report := compare.New(sides[0], sides[1])
-			c.warn(report.Warnings...)
-			if *asJSON {
-				return c.printJSON(report)
+			r := compare.New(sides[0], sides[1])
+			c.warn(r.Warnings...)
+			files := ""
+			if fs.Changed("output") || fs.Changed("emit") {
+				if files, err = writeBoth(c, *out, *emit, sides, r, *top); err != nil {
+					return err
+				}
 			}
-			_, err = io.WriteString(c.stdout, report.Text(*top))
+			if *asJSON {
+				return c.printJSON(r)
+			}
+			_, err = io.WriteString(c.stdout, r.Text(*top)+files)
 			return err
 		}
 	},
+}
+
+// writeBoth writes one step of each side into the file or the folder at path, and returns the list of a folder's files.
+func writeBoth(c *call, path, emit string, sides [2]*input.Input, r *compare.Report, top int) (string, error) {
+	a, _ := sides[0].OneStep()
+	b, _ := sides[1].OneStep()
+	kinds := append(output.PairKinds(a, b), output.PageKind(func() *html.Page { return r.Page(a, b, top) }))
+	named := slices.IndexFunc(kinds, func(k output.Kind) bool { return strings.EqualFold(filepath.Ext(k.File), filepath.Ext(path)) })
+	if named < 0 {
+		return c.emit(path, emit, c.args, kinds...)
+	}
+	var note string
+	err := c.writeNamed(path, func(w io.Writer) (err error) {
+		note, err = kinds[named].Write(w)
+		return err
+	})
+	if err == nil && note != "" {
+		c.warn(path + ": " + note)
+	}
+	return "", err
 }

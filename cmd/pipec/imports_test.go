@@ -16,6 +16,9 @@ var layers = []string{
 }
 
 func layerOf(path string) int {
+	if path == "internal/show/cause" || path == "internal/show/palette" { // the words and colours that the writers of traces share
+		path = "traces"
+	}
 	best := -1
 	for i, folder := range layers {
 		if strings.HasPrefix(path+"/", folder+"/") && (best < 0 || len(folder) > len(layers[best])) {

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/pipec-dev/pipec/internal/tools/perfettotest"
@@ -72,6 +73,14 @@ func TestPanguOutputsAgreeWithTheReport(t *testing.T) {
 			t.Errorf("%d bytes of JSON and %d of protobuf", a.Size(), b.Size())
 		}
 	})
+	t.Run("page", func(t *testing.T) {
+		if info, err := os.Stat(filepath.Join(dir, "report.html")); err != nil || info.Size() > 5e6 {
+			t.Errorf("%+v, %v", info, err)
+		}
+		if page := readText(t, filepath.Join(dir, "report.html")); strings.Contains(page, "Single ops and the shortest waits are left out") {
+			t.Error("the page has no room for the ops")
+		}
+	})
 	t.Run("pprof", func(t *testing.T) {
 		top := pprofTop(t, "-unit=ns", filepath.Join(dir, "profile.pb.gz"))
 		for frame, want := range map[string]float64{
@@ -100,8 +109,8 @@ func TestPanguOutputsAgreeWithTheReport(t *testing.T) {
 
 func TestPprofComparesTwoSchedules(t *testing.T) {
 	t.Parallel()
-	base, before := compileAll(t, "small.yaml")
-	dir, after := compileAll(t, "small.yaml", "--set", "passes.schedule=zb-v")
+	base, before := compileAll(t, "small.yaml", "--emit", "pprof")
+	dir, after := compileAll(t, "small.yaml", "--set", "passes.schedule=zb-v", "--emit", "pprof")
 	top := pprofTop(t, "-unit=ns", "-diff_base", filepath.Join(base, "profile.pb.gz"), filepath.Join(dir, "profile.pb.gz"))
 	for frame, want := range map[string]float64{"rank 2": after.Step - before.Step, "bubble": after.sum("bubble_s") - before.sum("bubble_s")} {
 		if want == 0 || math.Abs(top[frame]-want*1e9) > 1 {

@@ -35,7 +35,7 @@ is 3 if nothing fits.`,
 			shard: fs.String("shard", "", "take only part `I/N` of the candidates"),
 			every: fs.Bool("every", false, "in a plan search, evaluate even the plans that a bound shows cannot win"),
 			dir:   fs.StringP("output", "o", output.DefaultDir, "the `folder` to write into"),
-			emit:  fs.String("emit", "all", "the `list` of files to write: job, json, csv and svg; or all, or none"),
+			emit:  fs.String("emit", "job,json,csv,svg", "the `list` of files to write; also html, all or none"),
 			sets:  setFlag(fs), json: jsonFlag(fs),
 		}
 		return f.run

@@ -33,7 +33,7 @@ func traceFlags(fs *pflag.FlagSet) func(c *call, paths []string) (*measured.Trac
 // function that writes the files and lists them. Nothing is written unless one of the two is given.
 func traceOutputFlags(fs *pflag.FlagSet, what string) func(c *call, t *traces.Timeline, object any) (string, error) {
 	dir := fs.StringP("output", "o", output.DefaultDir, "write "+what+" into `DIR`; nothing is written without this or --emit")
-	emit := fs.String("emit", "report,chrome,pprof", "the files to write: a `LIST` of report, chrome, pprof, perfetto and svg")
+	emit := fs.String("emit", "report,chrome,pprof", "the files to write: a `LIST` of report, chrome, pprof, perfetto, svg and html")
 	return func(c *call, t *traces.Timeline, object any) (string, error) {
 		if !fs.Changed("output") && !fs.Changed("emit") {
 			return "", nil
@@ -45,7 +45,7 @@ func traceOutputFlags(fs *pflag.FlagSet, what string) func(c *call, t *traces.Ti
 		n := len(kinds)
 		kinds = slices.DeleteFunc(slices.Clone(kinds), func(k output.Kind) bool { return k.Name == "job" || k.Name == "csv" })
 		if len(kinds) < n && *emit != "all" {
-			return "", usagef("a measured trace has no job and no csv to emit; --emit takes report, chrome, pprof, perfetto and svg")
+			return "", usagef("a measured trace has no job and no csv to emit; --emit takes report, chrome, pprof, perfetto, svg and html")
 		}
 		contents := output.Contents{Timeline: t, Report: jsonFile(object)}
 		for _, path := range c.args {

@@ -60,6 +60,30 @@ func RankName(r *traces.Rank) string {
 	return cmp.Or(text.Printable(r.Name), fmt.Sprint("rank ", r.ID))
 }
 
+// Letters name the phases of actions.
+var Letters = [traces.Update + 1]string{traces.Forward: "F", traces.Backward: "B", traces.Dx: "dx", traces.Dw: "dw", traces.Recompute: "R"}
+
+// OpName begins with the op's phase, so that this shows however short the name is cut.
+func OpName(op *traces.Op) string {
+	name := cmp.Or(text.Printable(op.Name), "op")
+	if op.Phase == traces.Other || name == op.Phase.String() {
+		return name
+	}
+	return op.Phase.String() + " " + name
+}
+
+// Span names a span and its place. It is "" for None.
+func (c *Teller) Span(ref traces.Ref) string {
+	if ref == traces.None {
+		return ""
+	}
+	name := text.Cut(OpName(c.op(ref)), 100) + " on " + c.rank(ref)
+	if stage, microbatch := c.op(ref).Stage, c.t.Span(ref).Microbatch; stage >= 0 && microbatch >= 0 {
+		name += fmt.Sprintf(", stage %d, micro-batch %d", stage, microbatch)
+	}
+	return name
+}
+
 func (c *Teller) rank(ref traces.Ref) string   { return RankName(&c.t.Ranks[ref.Rank]) }
 func (c *Teller) op(ref traces.Ref) *traces.Op { return &c.t.Ops[c.t.Span(ref).Op] }
 
@@ -103,6 +127,8 @@ var reasons = map[traces.WaitClass]string{
 func (c *Teller) Reason(w traces.Wait) string {
 	switch {
 	case w.Origin == traces.None:
+	case w.Heavy:
+		return "a heavy micro-batch takes longer"
 	case w.Class == traces.Straggler:
 		return c.rank(w.Origin) + " is slower than its like"
 	case w.Class == traces.Imbalance && c.op(w.Origin).Stage >= 0:
@@ -110,7 +136,7 @@ func (c *Teller) Reason(w traces.Wait) string {
 	case w.Class == traces.LateTransfer && c.isTransfer(w.Origin):
 		return c.transfer(w.Origin) + " holds up the work"
 	case w.Class == traces.ExposedComm:
-		return "no compute hides " + c.transfer(w.Origin)
+		return c.transfer(w.Origin)
 	case w.Class == traces.HostWait && c.op(w.Origin).Kind == "sync":
 		return "the host waits for a result before it launches more"
 	}
@@ -133,7 +159,7 @@ func (c *Teller) Origin(w traces.Wait) string {
 	a, took := &r.Actions[i], c.work[w.Origin.Rank][i]
 	what := fmt.Sprintf("%s: %s takes %s", c.place(w.Origin), a, units.Duration(took))
 	like, than := likeness{int32(w.Rank), -1, a.Phase, a.With.Phase}, RankName(&c.t.Ranks[w.Rank])+"'s"
-	if w.Class == traces.Straggler {
+	if w.Class == traces.Straggler || w.Heavy {
 		if usual := (likeness{-1, a.Stage, a.Phase, a.With.Phase}); took > c.usual[usual]*11/10 {
 			like, than = usual, "is usual"
 		}

@@ -31,6 +31,7 @@ type Group struct {
 func (c *Teller) Groups(why *traces.Explanation) []Group {
 	type source struct {
 		class traces.WaitClass
+		heavy bool
 		rank  uint16
 		op    int32
 	}
@@ -41,7 +42,7 @@ func (c *Teller) Groups(why *traces.Explanation) []Group {
 		n := float64(max(r.Devices, 1))
 		devices += n
 		for _, w := range why.Waits(rank, r.Begin, r.Begin+c.t.Step) {
-			from := source{w.Class, w.Origin.Rank, -1}
+			from := source{w.Class, w.Heavy, w.Origin.Rank, -1}
 			if w.Origin != traces.None {
 				from.op = c.t.Span(w.Origin).Op
 			}

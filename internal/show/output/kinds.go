@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/show/html"
 	"github.com/pipec-dev/pipec/traces"
 	"github.com/pipec-dev/pipec/traces/chrome"
 	"github.com/pipec-dev/pipec/traces/perfetto"
@@ -25,13 +26,15 @@ const (
 	ReportFile = "report.json"
 	JobFile    = "job.yaml"
 	TraceFile  = "trace.json"
+	PageFile   = "report.html"
 )
 
 // Contents is what a compile has to write.
 type Contents struct {
 	Timeline         *traces.Timeline
 	Report, Job, CSV func(io.Writer) error
-	Inputs           []string // the files that the compile read, which are never replaced
+	Page             func(io.Writer) error // nil for the page of the timeline alone
+	Inputs           []string              // the files that the compile read, which are never replaced
 }
 
 // Kind is a file that compile can write.
@@ -46,36 +49,66 @@ func NewKind(file, open string, write func(io.Writer) error) Kind {
 	return Kind{File: file, open: open, write: func(w io.Writer, _ *Contents) (string, error) { return "", write(w) }}
 }
 
+const (
+	inBrowser  = "open in a browser"
+	inPerfetto = "in Perfetto: pipec open %s"
+)
+
+// PageKind returns a page for Add.
+func PageKind(page func() *html.Page) Kind {
+	return Kind{"html", PageFile, inBrowser, func(w io.Writer, _ *Contents) (string, error) { return "", page().Write(w) }}
+}
+
+// PairKinds returns, for Add, the traces that show two timelines on one time axis: as JSON, and as protobuf.
+func PairKinds(a, b *traces.Timeline) []Kind {
+	return []Kind{
+		{"chrome", "diff.json", inPerfetto, func(w io.Writer, _ *Contents) (string, error) { return chrome.WritePair(w, a, b, chrome.Options{}) }},
+		{"perfetto", "diff.pftrace", inPerfetto, func(w io.Writer, _ *Contents) (string, error) { return perfetto.WritePair(w, a, b) }},
+	}
+}
+
+// Write writes a file that needs no Contents, as those of NewKind, PageKind and PairKinds do not.
+func (k *Kind) Write(w io.Writer) (note string, err error) { return k.write(w, nil) }
+
 // Kinds lists what --emit takes.
 var Kinds = []Kind{
 	{"report", ReportFile, "the report as JSON", func(w io.Writer, c *Contents) (string, error) { return "", c.Report(w) }},
 	{"job", JobFile, "pipec compile %s", func(w io.Writer, c *Contents) (string, error) { return "", c.Job(w) }},
-	{"chrome", TraceFile, "open at https://ui.perfetto.dev, or: pipec view %s", func(w io.Writer, c *Contents) (string, error) {
+	{"chrome", TraceFile, inPerfetto, func(w io.Writer, c *Contents) (string, error) {
 		return chrome.Write(w, c.Timeline, chrome.Options{})
 	}},
 	{"pprof", "profile.pb.gz", "go tool pprof -http=: %s", func(w io.Writer, c *Contents) (string, error) {
 		return "", pprof.Write(w, c.Timeline)
 	}},
 	{"csv", "schedule.csv", "pipec schedule %s", func(w io.Writer, c *Contents) (string, error) { return "", c.CSV(w) }},
-	{"perfetto", "trace.pftrace", "open at https://ui.perfetto.dev", func(w io.Writer, c *Contents) (string, error) {
+	{"perfetto", "trace.pftrace", inPerfetto, func(w io.Writer, c *Contents) (string, error) {
 		return perfetto.Write(w, c.Timeline)
 	}},
-	{"svg", "timeline.svg", "open in a browser", func(w io.Writer, c *Contents) (string, error) {
+	{"svg", "timeline.svg", inBrowser, func(w io.Writer, c *Contents) (string, error) {
 		return "", svg.Write(w, c.Timeline)
+	}},
+	{"html", PageFile, inBrowser, func(w io.Writer, c *Contents) (string, error) {
+		if c.Page == nil {
+			return "", html.OfTrace(c.Timeline).Write(w)
+		}
+		return "", c.Page(w)
 	}},
 }
 
 // Parse reads the value of --emit: none, all, or names with commas between them.
-func Parse(emit string) ([]Kind, error) {
+func Parse(emit string) ([]Kind, error) { return Choose(emit, Kinds) }
+
+// Choose is Parse for a command that has other files than compile.
+func Choose(emit string, kinds []Kind) ([]Kind, error) {
 	words := strings.FieldsFunc(strings.ToLower(emit), func(r rune) bool { return r == ',' || r == ' ' })
 	switch {
 	case slices.Equal(words, []string{"none"}):
 		return nil, nil
 	case slices.Equal(words, []string{"all"}):
-		return Kinds, nil
+		return kinds, nil
 	}
 	var names []string
-	for _, k := range Kinds {
+	for _, k := range kinds {
 		names = append(names, k.Name)
 	}
 	if len(words) == 0 {
@@ -89,7 +122,7 @@ func Parse(emit string) ([]Kind, error) {
 			return nil, fmt.Errorf("--emit has no output %s\n  %s", text.Quote(word), text.Choices(word, append(names, "all", "none")))
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(Kinds), func(k Kind) bool { return !slices.Contains(words, k.Name) }), nil
+	return slices.DeleteFunc(slices.Clone(kinds), func(k Kind) bool { return !slices.Contains(words, k.Name) }), nil
 }
 
 // opener returns how to open the file at path, ready to paste into a shell.

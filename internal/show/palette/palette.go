@@ -33,10 +33,22 @@ var (
 	Memory    = Colour{66, 109, 6}
 	Exposed   = Colour{209, 166, 1}
 	Critical  = Colour{203, 203, 9}
+	Found     = Colour{220, 214, 11} // what a search or a filter lights up
 )
 
 // Traffic colours transfers.
 var Traffic = [...]Colour{
 	traces.NoTraffic: {215, 215, 3}, traces.TP: {215, 215, 3}, traces.CP: {180, 180, 11}, traces.EP: {209, 209, 9},
 	traces.PP: {211, 211, 13}, traces.DP: {173, 173, 1}, traces.Swap: {109, 109, 6},
+}
+
+// Phases gives each phase its two shades.
+var Phases = [...][2]Colour{
+	traces.Other: {Kernel, Kernel}, traces.Forward: Forward, traces.Backward: Backward, traces.Dx: Backward,
+	traces.Dw: Dw, traces.Recompute: {Recompute, Recompute}, traces.Update: {Update, Update},
+}
+
+// Classes colours memory by what it holds.
+var Classes = [...]Colour{
+	traces.Activations: Memory, traces.Weights: {61, 61, 4}, traces.Gradients: {137, 137, 3}, traces.Optimizer: {132, 132, 5}, traces.Workspace: {244, 244, 7},
 }

@@ -5,18 +5,21 @@ import (
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/show/html"
 )
 
 // page is text under construction: rows of a label and a value, which wraps under itself.
 type page struct {
 	strings.Builder
 	width   int
-	details bool // it has more than the first screen
+	details bool        // it has more than the first screen
+	facts   []html.Fact // the same rows, for the page
 }
 
 const labelWidth = 16
 
 func (p *page) row(label, format string, args ...any) {
+	p.facts = append(p.facts, html.Fact{Label: label, Value: fmt.Sprintf(format, args...)})
 	p.WriteString(text.Wrap(fmt.Sprintf("%-*s", labelWidth, label), text.Printable(fmt.Sprintf(format, args...)), p.width))
 }
 

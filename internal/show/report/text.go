@@ -17,10 +17,8 @@ import (
 // Text is the report above the timeline, wrapped to a width: whether the job fits, how fast it is, where the
 // time goes, what the plan is and what to change. Without details it keeps a small job's whole screen to about 50 lines.
 func (r *Report) Text(width int, details bool) string {
-	p, job := &page{width: width, details: details}, r.result.Job
-	active := choose(r.Params.Active < r.Params.Total, " ("+units.Count(r.Params.Active)+" active)", "")
-	fmt.Fprintf(p, "%s: %s parameters%s on %s × %s\n\n", text.Printable(r.Name), units.Count(r.Params.Total), active,
-		units.Int(r.Devices), text.Printable(job.Cluster.Device.Name))
+	p := &page{width: width, details: details}
+	fmt.Fprintf(p, "%s: %s\n\n", text.Printable(r.Name), text.Printable(r.subject()))
 	r.writeRefusal(p)
 	r.writeMemory(p)
 	r.writeSpeed(p)
@@ -30,6 +28,12 @@ func (r *Report) Text(width int, details bool) string {
 	p.WriteByte('\n')
 	r.writePlan(p)
 	return p.String()
+}
+
+// subject says what is trained, and on what.
+func (r *Report) subject() string {
+	active := choose(r.Params.Active < r.Params.Total, " ("+units.Count(r.Params.Active)+" active)", "")
+	return fmt.Sprintf("%s parameters%s on %s × %s", units.Count(r.Params.Total), active, units.Int(r.Devices), r.result.Job.Cluster.Device.Name)
 }
 
 func (r *Report) writeSpeed(p *page) {

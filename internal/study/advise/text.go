@@ -22,21 +22,15 @@ func (r *Result) Text(width int, path string, sets []string) string {
 	b.WriteByte('\n')
 	if len(r.Advice) == 0 {
 		say("%s", r.none())
-	} else {
-		b.WriteString(r.table(pick(r.Fits, "One change at a time", "Ways to fit, cheapest first"), r.Advice, width))
 	}
-	if t := r.Together; t != nil && len(r.Advice) > 0 {
-		if t.GainRatio > r.Advice[0].GainRatio {
-			combined := *t
-			combined.Why = ""
-			b.WriteString("\n" + r.table("Together", []Row{combined}, width))
-		}
-		if path != "" {
-			b.WriteString("\n" + choice.Settings(sets).With(t.Set...).Command(path, width))
-		}
+	for i, g := range r.changes() {
+		b.WriteString(pick(i > 0, "\n", "") + r.table(g.Title, g.Rows, width))
+	}
+	if r.Together != nil && len(r.Advice) > 0 && path != "" {
+		b.WriteString("\n" + choice.Settings(sets).With(r.Together.Set...).Command(path, width))
 	}
 	if len(r.Worth) > 0 {
-		b.WriteString("\n" + r.table("Worth buying or building", r.Worth, width))
+		b.WriteString("\n" + r.table(worthTitle, r.Worth, width))
 	}
 	return b.String()
 }

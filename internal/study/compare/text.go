@@ -23,6 +23,11 @@ func (r *Report) Text(top int) string {
 	t := new(table)
 	fmt.Fprintf(t, "A  %s\nB  %s\n\n%s\n", text.Printable(r.A.Input), text.Printable(r.B.Input), r.verdict())
 	r.writeSettings(t)
+	r.writeFigures(t, top)
+	return t.String() + text.Columns("", 1, t.rows...)
+}
+
+func (r *Report) writeFigures(t *table, top int) {
 	r.writeHeadline(t)
 	r.writeTimes(t)
 	r.writeComm(t)
@@ -36,7 +41,6 @@ func (r *Report) Text(top int) string {
 		t.amount("  "+name, m.A, m.B, units.Seconds)
 	}
 	r.writeRanks(t, top)
-	return t.String() + text.Columns("", 1, t.rows...)
 }
 
 func (r *Report) verdict() string {

@@ -27,6 +27,7 @@ var files = []File{
 	{"json", "search", ".json", "the result as JSON", (*Result).writeJSON},
 	{"csv", "search", ".csv", "every candidate, as estimated", (*Result).writeCSV},
 	{"svg", "search", ".svg", "their plot: open in a browser", (*Result).writeSVG},
+	{"html", "report", ".html", "open in a browser", (*Result).writePage},
 }
 
 // ParseEmit reads all, none, or names with commas between them.
@@ -38,7 +39,7 @@ func ParseEmit(list string) (chosen []File, err error) {
 		} else if word == "all" {
 			chosen = append(chosen, files...)
 		} else if word != "none" {
-			return nil, fmt.Errorf("--emit cannot name %s. %s", text.Quote(word), text.Choices(word, []string{"job", "json", "csv", "svg", "all", "none"}))
+			return nil, fmt.Errorf("--emit cannot name %s. %s", text.Quote(word), text.Choices(word, []string{"job", "json", "csv", "svg", "html", "all", "none"}))
 		}
 	}
 	return chosen, nil
@@ -69,7 +70,7 @@ func (r *Result) Write(dir string, chosen []File, inputs []string) (*output.Resu
 	for _, f := range files {
 		path := filepath.Join(dir, f.base+suffix+f.ext)
 		fresh := slices.ContainsFunc(kinds, func(k output.Kind) bool { return k.File == filepath.Base(path) })
-		if _, err := os.Stat(path); err == nil && len(chosen) > 0 && !fresh && !output.Same(path, inputs...) {
+		if _, err := os.Stat(path); err == nil && len(chosen) > 0 && !fresh && f.name != "html" && !output.Same(path, inputs...) {
 			stale = append(stale, f.base+suffix+f.ext)
 		}
 	}

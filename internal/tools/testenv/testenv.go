@@ -4,6 +4,7 @@ package testenv
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
@@ -49,6 +50,16 @@ func Perfetto(tb testing.TB) string {
 func Python(tb testing.TB) string {
 	tb.Helper()
 	return variable(tb, "PIPEC_PYTHON", "a Python that has PyTorch")
+}
+
+// Chromium returns the path of that browser.
+func Chromium(tb testing.TB) string {
+	tb.Helper()
+	path, err := exec.LookPath("chromium")
+	if err != nil {
+		missing(tb, "chromium is not on the PATH; .ci/run installs it")
+	}
+	return path
 }
 
 func variable(tb testing.TB, name, what string) string {

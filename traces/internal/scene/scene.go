@@ -3,7 +3,6 @@
 package scene
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -80,7 +79,7 @@ type Arg struct {
 func layOut(t *traces.Timeline, prefix string, arrowCount *int) *Scene {
 	s := &Scene{Timeline: t, Labels: make([]string, len(t.Ops)), Processes: make([]Process, len(t.Ranks))}
 	for i := range t.Ops {
-		s.Labels[i] = label(&t.Ops[i])
+		s.Labels[i] = cause.OpName(&t.Ops[i])
 	}
 	bubbles, tips := traces.Explain(t).Bubbles, arrows(t, arrowCount)
 	s.teller = cause.New(t, bubbles)
@@ -118,15 +117,6 @@ func (p *Process) summarize() {
 	case len(r.Lanes[main].Spans) > len(r.Actions):
 		p.Threads = slices.Insert(p.Threads, 0, Thread{Name: "phase", boxes: runs})
 	}
-}
-
-// label begins with the op's phase, so that this shows however narrow the slice is.
-func label(op *traces.Op) string {
-	name := cmp.Or(text.Printable(op.Name), "op")
-	if op.Phase == traces.Other || name == op.Phase.String() {
-		return name
-	}
-	return op.Phase.String() + " " + name
 }
 
 func threads(r *traces.Rank, tips []Tip, bubbles []traces.Wait) []Thread {
@@ -275,22 +265,11 @@ func (s *Scene) op(sl *Slice, span *traces.Span) {
 func (s *Scene) bubble(sl *Slice, w *traces.Wait) {
 	*sl = Slice{Start: w.Start, End: w.End, Op: -1, Name: "bubble: " + w.Class.String(), Category: "bubble", Args: sl.Args[:0]}
 	sl.text("why", s.teller.Reason(*w))
-	sl.text("waits_for", s.describe(w.For))
+	sl.text("waits_for", s.teller.Span(w.For))
 	sl.text("origin", s.teller.Origin(*w))
 	if w.Critical {
 		sl.text("critical_path", "yes")
 	}
-}
-
-func (s *Scene) describe(ref traces.Ref) string {
-	if ref == traces.None {
-		return ""
-	}
-	span, where := s.Span(ref), s.Processes[ref.Rank].Name
-	if stage := s.Ops[span.Op].Stage; stage >= 0 && span.Microbatch >= 0 {
-		where += fmt.Sprintf(", stage %d, micro-batch %d", stage, span.Microbatch)
-	}
-	return s.Labels[span.Op] + " on " + where
 }
 
 func (sl *Slice) text(key, value string) {

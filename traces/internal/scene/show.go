@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/show/cause"
 	"github.com/pipec-dev/pipec/traces"
 )
 
@@ -81,21 +82,18 @@ type box struct {
 	traffic    traces.Traffic
 }
 
-// phaseLetters begin a slice's name, so that they survive its being cut.
-var phaseLetters = [...]string{traces.Forward: "F", traces.Backward: "B", traces.Dx: "dx", traces.Dw: "dw", traces.Recompute: "R"}
-
 // workName is "F5/s2" for the forward of micro-batch 5 on stage 2, and "F5+B1/s2 18" if a backward on stage 18 is woven with it.
-// Perfetto colours a slice by a hash of its name without the numbers. These names get hues that are far apart.
+// The phase comes first, so that it survives a cut. Perfetto colours a slice by a hash of its name without the numbers. These names get hues that are far apart.
 func workName(w, with traces.Work) string {
 	switch {
 	case w.Phase == traces.Other || w.Phase == traces.Update:
 		return w.Phase.String()
 	case w.Stage < 0 || w.Microbatch < 0:
-		return phaseLetters[w.Phase] + "/s"
+		return cause.Letters[w.Phase] + "/s"
 	case with.Phase == traces.Other || with.Phase == traces.Update:
-		return fmt.Sprintf("%s%d/s%d", phaseLetters[w.Phase], w.Microbatch, w.Stage)
+		return fmt.Sprintf("%s%d/s%d", cause.Letters[w.Phase], w.Microbatch, w.Stage)
 	}
-	return fmt.Sprintf("%s%d+%s%d/s%d %d", phaseLetters[w.Phase], w.Microbatch, phaseLetters[with.Phase], with.Microbatch, w.Stage, with.Stage)
+	return fmt.Sprintf("%s%d+%s%d/s%d %d", cause.Letters[w.Phase], w.Microbatch, cause.Letters[with.Phase], with.Microbatch, w.Stage, with.Stage)
 }
 
 // phases returns the runs of a lane's ops that are of one phase and micro-batch.

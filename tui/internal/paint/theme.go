@@ -65,9 +65,8 @@ var colours = [Inks]palette.Colour{
 	Bad:    {Dark: 203, Light: 160, Basic: 1},
 	Label:  {Dark: 16, Light: 16},
 	Dimmed: {Dark: 242, Light: 251, Basic: 8},
-	Found:  {Dark: 220, Light: 214, Basic: 11},
 
-	Stall: palette.Exposed, Critical: palette.Critical,
+	Stall: palette.Exposed, Critical: palette.Critical, Found: palette.Found,
 	Forward: palette.Forward[0], ForwardLater: palette.Forward[1], Backward: palette.Backward[0], BackwardLater: palette.Backward[1],
 	Dw: palette.Dw[0], DwLater: palette.Dw[1], Woven: palette.Woven[0], WovenLater: palette.Woven[1],
 	Recompute: palette.Recompute, Update: palette.Update, Kernel: palette.Kernel, Host: palette.Host, Memory: palette.Memory,
