@@ -91,7 +91,7 @@ func TestRecomputingPermuteRepeatsItsTransfers(t *testing.T) {
 
 func TestEachModuleFreesMemory(t *testing.T) {
 	run := func(sets ...string) *passes.Result {
-		return compile(t, parse(t, plain, append(sets, moe, mla, "passes.schedule=gpipe", "training.flash_attention=false")...))
+		return compile(t, parse(t, plain, append(sets, moe, mla, "passes.schedule=gpipe", "training.flash_attention=false", "software.routing_weights=output")...))
 	}
 	for _, dtype := range []string{"training.dtype=bf16", "training.dtype=fp8"} {
 		base := run(dtype)
@@ -112,7 +112,8 @@ func TestEachModuleFreesMemory(t *testing.T) {
 	if r := run("passes.swap=[probs]", "cluster.device={from: a100-80g, host_memory: 1MiB}"); r.Fits {
 		t.Errorf("a job fits that keeps %d bytes on a host with room for 1 MiB", r.HostMemory)
 	}
-	if r := run("training.optimizer.offload=true"); r.HostMemory != 12*max(r.Params[0], r.Params[1]) || r.Timeline.Step <= base.Timeline.Step {
+	// A host that steps Adam holds the weights, both moments and the gradients, all in fp32.
+	if r := run("training.optimizer.offload=true"); r.HostMemory != 16*max(r.Params[0], r.Params[1]) || r.Timeline.Step <= base.Timeline.Step {
 		t.Errorf("offloaded, the optimizer keeps %d bytes on the host, for %v parameters", r.HostMemory, r.Params)
 	}
 }

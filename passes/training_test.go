@@ -115,6 +115,14 @@ func TestHSDPShardsWithinACopyAndSumsAcrossCopies(t *testing.T) {
 	}
 }
 
+func TestFSDP2KeepsNoShardInHalfPrecision(t *testing.T) {
+	for software, bytes := range map[string]float64{"torchtitan": 16, "megatron-core": 18} {
+		r := compile(t, parse(t, plain, "parallel={pp: 1, dp: 8, zero: 3}", "software="+software))
+		held := resident(r, ir.Weights) + resident(r, ir.Gradients) + resident(r, ir.Optimizer)
+		near(t, software, held, bytes*float64(r.Params[0])/8, 1e-6)
+	}
+}
+
 func TestWeightsAreGatheredAsOftenAsTheyAreResharded(t *testing.T) {
 	for sets, gathers := range map[string]float64{
 		"parallel.pp=1 parallel.reshard=always": 2 * 4, "parallel.pp=1 parallel.reshard=never": 4,

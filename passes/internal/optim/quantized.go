@@ -12,6 +12,9 @@ func (b Bucket) WeightBytes(job *spec.Job) int64 {
 	q := lower.Numerics(job)
 	wide, copies := b.Params*half, q.Copies*q.Size(b.Quantized)
 	switch {
+	case lower.ShardLevel(job) == 3 && job.Software.Name == "torchtitan" && masterBytes(job) == single && !job.Training.Optimizer.Offload:
+		// FSDP2's shard of a trained weight is the optimizer's own, which it casts for each gather.
+		return b.share(job, b.Params-b.Trained(), 3) * half
 	case lower.ShardLevel(job) == 3: // a shard of what is gathered
 		return (b.GatherBytes(job)*b.share(job, b.Params, 3) + b.Params - 1) / b.Params
 	case job.Training.QuantizedParams:
