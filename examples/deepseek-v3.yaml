@@ -7,8 +7,13 @@ training:
   global_batch: 15360
   micro_batch: 1     # assumption
   dtype: fp8
+  recipe: blockwise
+  quantized_params: true
+  compressed_saves: true
   optimizer: {state_dtype: bf16}
   tokens: 14.8e12
+software:            # DeepSeek's own trainer
+  {from: pytorch, release: 2024-12, attention: flash3, loss: fused, routing_weights: activation, mtp_embeddings: sent}
 parallel:
   pp: 16
   ep: 64
@@ -20,7 +25,7 @@ cluster:
 passes:
   schedule: dualpipe
   dispatch: deepep
-  recompute: auto    # the paper recomputes [norm, mla_qkv, activation], and keeps more in FP8 than pipec does
+  recompute: [norm, mla_qkv, activation]
   swap: none
 measured:
   step_time: 19.926s

@@ -34,7 +34,7 @@ type Result struct {
 	Timeline *traces.Timeline
 	Summary  *traces.Summary
 
-	// Fits says that every device's tensors leave its reserve free, and that the host has room for what is swapped.
+	// Fits says that every device holds its tensors and the margin beyond them, and that the host has room for what is swapped.
 	Fits       bool
 	HostMemory int64   // the most bytes that one device keeps on its host
 	Params     []int64 // that a device of each rank works with, before ZeRO shards them

@@ -11,7 +11,7 @@ import (
 
 // layers lists the folders from the bottom up. A package belongs to the longest that it lies in.
 var layers = []string{
-	"internal/text", "internal/base", "schedule", "traces", "internal/model/opinfo", "ir", "internal/model", "ir/spec", "internal/base/traits", "replay/hardware", "replay",
+	"internal/text", "internal/base", "schedule", "traces", "internal/model/opinfo", "ir", "internal/model", "ir/spec", "internal/base/traits", "internal/base/footprint", "replay/hardware", "replay",
 	"internal/base/framework", "internal/base/choice", "passes", "internal", "tui", "cmd",
 }
 

@@ -8,7 +8,7 @@ type Device struct {
 	Constants map[string]float64 `key:"constants" doc:"Values that replace constants of the family, by name."`
 
 	Memory          Bytes `key:"memory" min:"1MiB" doc:"High-bandwidth memory of one device."`
-	Reserve         Bytes `key:"reserve,always" doc:"Memory kept free of tensors: runtime, collective buffers, fragmentation."`
+	Reserve         Bytes `key:"reserve" doc:"Memory kept free of tensors. It replaces the modelled margin for the allocator, the runtime and the collectives."`
 	HostMemory      Bytes `key:"host_memory,always" doc:"This device's share of its host's memory."`
 	MemoryBandwidth Rate  `key:"memory_bandwidth" min:"1MB/s" doc:"Bandwidth of the device's memory."`
 

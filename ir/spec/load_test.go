@@ -283,7 +283,7 @@ func TestWrittenJobNeedsNoOtherFile(t *testing.T) {
 	if m := &job.Model; m.Params().Total != 161_344 || m.Windowed(2) || !m.Windowed(3) || len(job.Files()) != 4 {
 		t.Errorf("%+v from %v:\n%s", m.Params(), job.Files(), job.YAML())
 	}
-	if back := mustParse(t, string(job.YAML())); string(back.YAML()) != string(job.YAML()) || back.Cluster.Device.Reserve != 0 || back.Costs == nil {
+	if back := mustParse(t, string(job.YAML())); string(back.YAML()) != string(job.YAML()) || back.Cluster.Device.Reserve != 1 || back.Costs == nil {
 		t.Errorf("%s came back as %s", job.YAML(), back.YAML())
 	}
 }

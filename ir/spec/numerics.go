@@ -26,7 +26,7 @@ func (r *reporter) checkNumerics() {
 		for _, key := range [...]struct {
 			name string
 			set  bool
-		}{{"training.recipe", t.Recipe != ""}, {"training.quantized_params", t.QuantizedParams}, {"training.fp8_attention", t.FP8Attention}} {
+		}{{"training.recipe", t.Recipe != ""}, {"training.quantized_params", t.QuantizedParams}, {"training.fp8_attention", t.FP8Attention}, {"training.compressed_saves", t.CompressedSaves}} {
 			if key.set {
 				r.noEffect(key.name, ": training.dtype is "+t.DType+", not fp8 or fp4")
 			}

@@ -35,6 +35,9 @@ func (d *decoder) resolve() {
 	if !d.failed("cluster") {
 		j.Cluster.resolve(&d.reporter)
 	}
+	if d.given("cluster.device.reserve") { // 0 stands for the modelled margin, so a stated 0 is kept as one byte
+		j.Cluster.Device.Reserve = max(j.Cluster.Device.Reserve, 1)
+	}
 	d.resolveSoftware()
 	d.resolveOptimizer()
 	d.resolveFailures()

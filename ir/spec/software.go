@@ -27,6 +27,7 @@ type Software struct {
 	Sends          string             `key:"sends" enum:"whole,split" doc:"Without sequence parallelism, each tp device sends the next stage the whole activation, or its share."`
 	MTPEmbeddings  string             `key:"mtp_embeddings" enum:"table,sent" doc:"The MTP layers' stage has a copy of the embedding table, as in Megatron, or their embeddings are sent down the pipeline, as in Pangu."`
 	RoutingWeights string             `key:"routing_weights" enum:"activation,output" doc:"What the router's weights multiply: the experts' activation, or their output, which is then saved and is what swapping probs moves."`
+	Allocator      string             `key:"allocator" enum:"caching,expandable" doc:"PyTorch's caching allocator, or one that wastes less, such as its expandable_segments."`
 	Constants      map[string]float64 `key:"constants" doc:"Values that replace constants of the software, by name."`
 }
 
@@ -50,6 +51,12 @@ const (
 // Covers reports whether the graphs capture a scope, alone or as part of a wider one.
 func (g Graphs) Covers(scope Graphs) bool {
 	return g&(scope|GraphStep) != 0 || g&GraphLayer != 0 && scope != GraphStep || g&GraphMoE != 0 && scope == GraphRouter
+}
+
+// FixedExpertSizes reports whether the host knows beforehand how many tokens each expert's buffer holds.
+// A graph cannot wait for the host, so its experts have buffers of a fixed size and read their counts on the device.
+func (j *Job) FixedExpertSizes() bool {
+	return j.Training.Routing.Capacity > 0 || j.Software.Graphs&(GraphMoE|GraphStep) != 0
 }
 
 // OneBucket reports whether a stage's gradients are reduced only after its whole backward.
@@ -79,7 +86,7 @@ func (j *Job) usualSoftware() (name, origin string) {
 func (j *Job) usualKeys(release Release) Software {
 	name, family := j.Software.Name, j.Cluster.Device.Family
 	preset, _ := presetTree("software", name) // a test parses every preset
-	s := Software{Name: name, LossDType: "bf16", Release: cmp.Or(release, Release(preset.Get("newest").Text))}
+	s := Software{Name: name, LossDType: "bf16", Allocator: "caching", Release: cmp.Or(release, Release(preset.Get("newest").Text))}
 	for i, changes := range preset.Get("releases").Items {
 		if i > 0 && Release(changes.Key) > s.Release {
 			break
@@ -88,6 +95,9 @@ func (j *Job) usualKeys(release Release) Software {
 			if n := changes.Get(word.key); n != nil {
 				*word.value = n.Text
 			}
+		}
+		if n := changes.Get("compiled_loss"); n != nil && j.Software.Compile {
+			s.Loss = n.Text
 		}
 	}
 	if !j.Training.FusedKernels {
@@ -115,7 +125,7 @@ type softwareWord struct {
 // words lists the keys whose usual values depend on the release.
 func (s *Software) words() []softwareWord {
 	return []softwareWord{{"attention", &s.Attention}, {"loss", &s.Loss}, {"loss_dtype", &s.LossDType}, {"buckets", &s.Buckets}, {"sends", &s.Sends},
-		{"mtp_embeddings", &s.MTPEmbeddings}, {"routing_weights", &s.RoutingWeights}}
+		{"mtp_embeddings", &s.MTPEmbeddings}, {"routing_weights", &s.RoutingWeights}, {"allocator", &s.Allocator}}
 }
 
 func (d *decoder) resolveSoftware() {
@@ -130,7 +140,7 @@ func (d *decoder) resolveSoftware() {
 		s.Release, taken = usual.Release, append(taken, "release "+string(usual.Release))
 	}
 	idle := map[string]bool{
-		"mtp_embeddings": d.job.Model.MTPLayers == 0, "routing_weights": d.job.Model.MoE == nil,
+		"mtp_embeddings": d.job.Model.MTPLayers == 0, "routing_weights": d.job.Model.MoE == nil, "allocator": d.job.Cluster.Device.Reserve > 0,
 		"loss_dtype": cmp.Or(s.Loss, usual.Loss) != "fused", "sends": d.job.Parallel.SequenceParallel || d.job.Parallel.TP == 1,
 	}
 	for i, word := range s.words() {

@@ -9,6 +9,7 @@ type Training struct {
 	Recipe          string     `key:"recipe" enum:"delayed,tensorwise,rowwise,blockwise,mxfp8,nvfp4" doc:"How fp8 or fp4 is scaled. The default is delayed, tensorwise under torchtitan, and nvfp4 for fp4."`
 	QuantizedParams bool       `key:"quantized_params" doc:"The matmuls' weights are kept and gathered in that type alone."`
 	FP8Attention    bool       `key:"fp8_attention" doc:"Attention's own products are in FP8 too."`
+	CompressedSaves bool       `key:"compressed_saves" doc:"As in DeepSeek-V3, backward keeps the input of the experts' activation in FP8, and attention's output in 12 bits."`
 	GradDType       string     `key:"grad_dtype,always" enum:"fp32,bf16,fp16" default:"fp32" doc:"Precision in which gradients are accumulated and reduced."`
 	FlashAttention  bool       `key:"flash_attention,always" default:"true" doc:"Attention never stores its score matrix."`
 	FusedKernels    bool       `key:"fused_kernels,always" default:"true" doc:"Fused permute, unpermute and gradient accumulation."`

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/pipec-dev/pipec/internal/base/footprint"
 	"github.com/pipec-dev/pipec/internal/measure/fit"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
@@ -49,7 +50,8 @@ func Predict(r *passes.Result, measured spec.Measured) Prediction {
 			p.Allocated = max(p.Allocated, rank.PeakMemory)
 		}
 	}
-	p.Reserved, p.Used = p.Allocated, p.Allocated
+	margin := footprint.Of(r.Job)
+	p.Reserved, p.Used = margin.Reserved(p.Allocated), margin.Used(p.Allocated)
 	return p
 }
 

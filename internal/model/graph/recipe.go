@@ -33,6 +33,7 @@ type Numerics struct {
 	// CastsWeights says that a weight is cast for every product. Otherwise its copies are made once a step, and kept.
 	CastsWeights bool
 	Attention    bool // attention's own products are in FP8 too
+	Compressed   bool // the input of the experts' activation is saved in FP8, and attention's output in 12 bits
 	Dispatch     bool // tokens travel to their experts in FP8, where the dispatcher can do that
 }
 

@@ -76,6 +76,9 @@ func (c Core) forward(b *builder, q, k, v value, qkDim, vDim int) value {
 	default:
 		a.ring(b, q, k, v, out)
 	}
+	if b.Quantized.Compressed { // one copy of 12 bits serves attention's backward and the projection's, whose cast counts for the rest
+		b.Graph.Tensors[out.ID].Bytes = graph.Bytes(int64(out.Rows)*int64(out.Cols), 12-b.Quantized.Bits)
+	}
 	return out
 }
 

@@ -120,6 +120,9 @@ func (m MoE) experts(b *builder, x value, tokens int) value {
 	x = b.Cast("moe/experts/up", x)
 	leave()
 	multiply("moe/experts/up", x, up)
+	if b.Quantized.Compressed {
+		up = b.CastTo("moe/experts/activation", up, graph.Byte)
+	}
 	multiply("moe/experts/down", b.Cast("moe/experts/down", m.Expert.activation(b, "moe/experts/activation", up)), y)
 	return y
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pipec-dev/pipec/internal/base/footprint"
 	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
@@ -16,8 +17,8 @@ import (
 type Memory struct {
 	Rank          int   `json:"rank"`
 	CapacityBytes int64 `json:"capacity_bytes"`
-	ReserveBytes  int64 `json:"reserve_bytes"`
-	OverBytes     int64 `json:"over_bytes"` // negative where there is room
+	ReserveBytes  int64 `json:"reserve_bytes"` // used memory beyond the tensors
+	OverBytes     int64 `json:"over_bytes"`    // negative where there is room
 
 	WeightsBytes     int64 `json:"weights_bytes"`
 	GradientsBytes   int64 `json:"gradients_bytes"`
@@ -32,6 +33,17 @@ type Memory struct {
 	SwapFreesBytes      int64 `json:"swap_frees_bytes"`
 	HostBytes           int64 `json:"host_bytes"`
 	HostCapacityBytes   int64 `json:"host_capacity_bytes"`
+}
+
+// Footprint is the memory that goes with a peak of tensors.
+type Footprint struct {
+	ReservedMemoryBytes int64 `json:"reserved_memory_bytes"` // by the allocator
+	UsedMemoryBytes     int64 `json:"used_memory_bytes"`     // of the device
+}
+
+func newFootprint(job *spec.Job, allocated int64) Footprint {
+	margin := footprint.Of(job)
+	return Footprint{margin.Reserved(allocated), margin.Used(allocated)}
 }
 
 // Module is the activations that one module's ops have written.
@@ -50,9 +62,9 @@ func newMemory(result *passes.Result) Memory {
 	t, device, index := result.Timeline, &result.Job.Cluster.Device, result.Summary.PeakRank
 	peak := result.Summary.Ranks[index]
 	used := t.Ranks[index].MemoryAt(peak.PeakAt)[0]
+	inUse := footprint.Of(result.Job).Used(peak.PeakMemory)
 	m := Memory{
-		Rank: index, CapacityBytes: int64(device.Memory), ReserveBytes: int64(device.Reserve),
-		OverBytes:    peak.PeakMemory - int64(device.Memory-device.Reserve),
+		Rank: index, CapacityBytes: int64(device.Memory), ReserveBytes: inUse - peak.PeakMemory, OverBytes: inUse - int64(device.Memory),
 		WeightsBytes: used[traces.Weights], GradientsBytes: used[traces.Gradients], OptimizerBytes: used[traces.Optimizer],
 		ActivationsBytes: used[traces.Activations], WorkspaceBytes: used[traces.Workspace], Modules: []Module{}, Alive: []Alive{},
 		RecomputeFreesBytes: result.RecomputeFrees, SwapFreesBytes: result.SwapFrees,
@@ -86,12 +98,12 @@ func newMemory(result *passes.Result) Memory {
 // writeMemory answers whether the job fits.
 func (r *Report) writeMemory(p *page) {
 	m := &r.Memory
-	room := fmt.Sprintf("%s of %s, less a reserve of %s", units.Bytes(r.PeakMemoryBytes), units.Bytes(m.CapacityBytes), units.Bytes(m.ReserveBytes))
+	room := units.Bytes(r.UsedMemoryBytes) + " of " + units.Bytes(m.CapacityBytes)
 	switch {
 	case r.Fits:
-		p.row("Fits", "yes: rank %d is tightest, with %s", m.Rank, room)
+		p.row("Fits", "yes: rank %d is tightest, and uses %s; its tensors take %s", m.Rank, room, units.Bytes(r.PeakMemoryBytes))
 	case m.OverBytes > 0:
-		p.row("Fits", "NO: rank %d is over by %s; it needs %s", m.Rank, units.Bytes(m.OverBytes), room)
+		p.row("Fits", "NO: rank %d is over by %s; it needs %s, and its tensors %s", m.Rank, units.Bytes(m.OverBytes), room, units.Bytes(r.PeakMemoryBytes))
 	default:
 		p.row("Fits", "NO: a device keeps %s on its host, which has %s for it", units.Bytes(m.HostBytes), units.Bytes(m.HostCapacityBytes))
 	}
@@ -105,6 +117,9 @@ func (r *Report) writeMemory(p *page) {
 		}
 	}
 	p.row("", "%s", strings.Join(parts, ", "))
+	if p.details || m.OverBytes > 0 {
+		p.row("", "beyond the tensors: %s", r.margin())
+	}
 	if len(m.Alive) > 0 && (p.details || !r.Fits) {
 		p.row("", "micro-batches alive: %s", summarise(m.Alive, 4, func(a Alive) string { return fmt.Sprintf("%d in stage %d", a.Microbatches, a.Stage) }))
 	}
@@ -112,6 +127,15 @@ func (r *Report) writeMemory(p *page) {
 		p.row("", "largest activations: %s", summarise(m.Modules, 4, func(x Module) string { return x.Name + " " + units.Bytes(x.Bytes) }))
 		p.row("", "try: %s", strings.Join(r.waysOut(), "; "))
 	}
+}
+
+// margin says what a device uses beyond its tensors.
+func (r *Report) margin() string {
+	if r.given.Cluster.Device.Reserve > 0 {
+		return "the stated reserve, " + units.Bytes(r.Memory.ReserveBytes)
+	}
+	return fmt.Sprintf("the allocator's free blocks %s, the runtime and the collectives %s",
+		units.Bytes(r.ReservedMemoryBytes-r.PeakMemoryBytes), units.Bytes(r.UsedMemoryBytes-r.ReservedMemoryBytes))
 }
 
 // summarise joins the first few of a list, and counts the rest.

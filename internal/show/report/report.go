@@ -4,6 +4,7 @@ package report
 import (
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/base/finding"
 	"github.com/pipec-dev/pipec/internal/measure/trust"
 	"github.com/pipec-dev/pipec/internal/show/breakdown"
 	"github.com/pipec-dev/pipec/internal/study/network"
@@ -36,6 +37,7 @@ type Report struct {
 	Ops             int        `json:"ops"`
 	MeasuredRatio   float64    `json:"measured_ratio"`
 
+	Footprint
 	Accuracy   Accuracy         `json:"accuracy"`
 	Params     Params           `json:"params"`
 	Memory     Memory           `json:"memory"`
@@ -55,6 +57,7 @@ type Report struct {
 	Measured   *Measured        `json:"measured,omitempty"`
 	Inferred   []string         `json:"inferred"`
 	Warnings   []string         `json:"warnings"`
+	Findings   finding.List     `json:"findings"` // the warnings as values
 
 	given  *spec.Job // as the user wrote it, with its autos
 	result *passes.Result
@@ -87,6 +90,7 @@ type Rank struct {
 	Bubbles         map[string]float64 `json:"bubbles"`
 	PeakMemoryBytes int64              `json:"peak_memory_bytes"`
 	Params          int64              `json:"params"`
+	Footprint
 }
 
 // Comm is one kind of traffic, for the mean device.
@@ -113,15 +117,6 @@ type Routing struct {
 	DroppedRatio float64 `json:"dropped_ratio"`
 }
 
-// Measured is a real run's figures, and the prediction's error over each.
-type Measured struct {
-	StepTimeS       float64 `json:"step_time_s,omitempty"`
-	StepErrorRatio  float64 `json:"step_error_ratio,omitempty"`
-	PeakMemoryBytes int64   `json:"peak_memory_bytes,omitempty"`
-	PeakErrorRatio  float64 `json:"peak_error_ratio,omitempty"`
-	Source          string  `json:"source,omitempty"`
-}
-
 // traffic lists the kinds that the report gives, in order.
 var traffic = []traces.Traffic{traces.TP, traces.CP, traces.EP, traces.PP, traces.DP, traces.Swap}
 
@@ -135,9 +130,10 @@ func New(given *spec.Job, result *passes.Result) *Report {
 		OverlapRatio: sum.OverlapRatio, SteadyOverlap: steadyOverlap(result.Timeline), PeakMemoryBytes: sum.PeakMemory,
 		Devices: job.Cluster.Devices, Microbatches: job.Microbatches(), Ops: result.Ops(), MeasuredRatio: measuredShare(result),
 		Params: Params{Total: params.Total, Active: params.Active, MTP: params.MTP}, Memory: newMemory(result), Plan: NewPlan(result),
-		Comm: map[string]Comm{}, Runners: []Runner{}, Inferred: append([]string{}, given.Inferred...), Warnings: warnings(given, result),
+		Comm: map[string]Comm{}, Runners: []Runner{}, Inferred: append([]string{}, given.Inferred...), Findings: Findings(given, result),
 		Accuracy: newAccuracy(job), StepRange: trust.Range(result), given: given, result: result,
 	}
+	r.Warnings, r.Footprint = r.Findings.Texts(), newFootprint(job, sum.PeakMemory)
 	r.TFLOPSPerDevice = r.ModelFLOPs / r.StepTimeS / float64(r.Devices) / 1e12
 	r.Compute = breakdown.Of(result.Timeline, breakdown.NewPeaks(&job.Cluster.Device, result.Program))
 	r.addPipeline()
@@ -170,7 +166,7 @@ func (r *Report) addPipeline() {
 		rank := Rank{
 			ComputeS: s.Compute.Seconds(), RecomputeS: s.Recompute.Seconds(), ExposedCommS: s.ExposedComm.Seconds(),
 			HostWaitS: s.HostWait.Seconds(), BubbleS: s.Bubble.Seconds(), Bubbles: map[string]float64{},
-			PeakMemoryBytes: s.PeakMemory, Params: r.result.Params[i],
+			PeakMemoryBytes: s.PeakMemory, Params: r.result.Params[i], Footprint: newFootprint(r.result.Job, s.PeakMemory),
 		}
 		for _, b := range bubbles {
 			rank.Bubbles[b.key] = s.Idle[b.class].Seconds()
@@ -198,15 +194,7 @@ func (r *Report) addOptional() {
 	}
 	r.addTraining()
 	r.addRun()
-	if m := job.Measured; m.StepTime > 0 || m.PeakMemory > 0 {
-		r.Measured = &Measured{StepTimeS: m.StepTime.Seconds(), PeakMemoryBytes: int64(m.PeakMemory), Source: m.Source}
-		if m.StepTime > 0 {
-			r.Measured.StepErrorRatio = r.StepTimeS/m.StepTime.Seconds() - 1
-		}
-		if m.PeakMemory > 0 {
-			r.Measured.PeakErrorRatio = float64(r.PeakMemoryBytes)/float64(m.PeakMemory) - 1
-		}
-	}
+	r.Measured = newMeasured(r.result)
 }
 
 // steadyOverlap is the share of TP, CP, EP and PP transfer time that compute hides,

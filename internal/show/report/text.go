@@ -41,15 +41,8 @@ func (r *Report) writeSpeed(p *page) {
 	p.detail("", "MFU counts %s", Convention)
 	r.writeTraining(p)
 	r.writeRun(p)
-	if m := r.Measured; m != nil {
-		var parts []string
-		if m.StepTimeS > 0 {
-			parts = append(parts, fmt.Sprintf("%s a step (the prediction is %s)", units.Seconds(m.StepTimeS), units.Change(m.StepErrorRatio)))
-		}
-		if m.PeakMemoryBytes > 0 {
-			parts = append(parts, fmt.Sprintf("%s at the peak (%s)", units.Bytes(m.PeakMemoryBytes), units.Change(m.PeakErrorRatio)))
-		}
-		p.row("Measured", "%s%s", strings.Join(parts, ", "), choose(m.Source != "", "; "+m.Source, ""))
+	if r.Measured != nil {
+		p.row("Measured", "%s", r.Measured)
 	}
 	if r.given.Costs != nil {
 		p.row("Calibrated", "%s of the ops' time rests on measurement", units.Percent(r.MeasuredRatio))

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pipec-dev/pipec/internal/base/footprint"
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
 )
@@ -100,9 +101,9 @@ func (p *page) standing() string {
 
 func (p *page) miss() {
 	miss, device := p.NearestMiss, p.NearestMiss.job.Cluster.Device
-	if room := device.Memory - device.Reserve; room <= 0 {
-		p.say("Nothing fits. The nearest miss needs %s, and cluster.device.reserve, %s, leaves a device nothing for tensors:", miss.peak(), units.Bytes(device.Reserve))
-	} else if miss.PeakMemoryBytes > int64(room) {
+	if room := footprint.Of(miss.job).Limit(); room <= 0 {
+		p.say("Nothing fits. The nearest miss needs %s, and cluster.device.reserve, %s, leaves a device nothing for tensors:", miss.peak(), units.Bytes(footprint.Of(miss.job).Used(0)))
+	} else if miss.PeakMemoryBytes > room {
 		p.say("Nothing fits. The nearest miss needs %s, and a device has %s for tensors:", miss.peak(), units.Bytes(room))
 	} else {
 		p.say("Nothing fits. The nearest miss needs more than the %s that the host has for each device:", units.Bytes(device.HostMemory))

@@ -8,6 +8,7 @@ package estimate
 import (
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/base/footprint"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
@@ -32,7 +33,7 @@ func (e *Estimate) Before(other *Estimate) bool {
 }
 
 // Limit is the bytes of tensors that one of a job's devices can hold.
-func Limit(job *spec.Job) int64 { return int64(job.Cluster.Device.Memory - job.Cluster.Device.Reserve) }
+func Limit(job *spec.Job) int64 { return footprint.Of(job).Limit() }
 
 // OverHost is by how much so many bytes on the host are more than a device has there.
 func OverHost(job *spec.Job, bytes int64) int64 {

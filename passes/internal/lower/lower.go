@@ -16,9 +16,8 @@ func Config(job *spec.Job, hw *hardware.Model, dispatch string) *graph.Config {
 		MicroBatch: t.MicroBatch, Seq: t.Seq,
 		TP: p.TP, CP: p.CP, EP: p.ExpertRanks(), ETP: p.ETP, EPNodes: EPNodes(job, hw),
 		SequenceParallel: p.SequenceParallel, CPExchange: p.CPExchange, Dispatch: dispatch,
-		// A graph cannot wait for the host, so its experts read their sizes on the device.
 		Tuning: job.Tuning(), LossScope: lossScopes[t.Routing.LossScope],
-		FixedSizes: t.Routing.Capacity > 0 || job.Software.Graphs&(spec.GraphMoE|spec.GraphStep) != 0,
+		FixedSizes: job.FixedExpertSizes(),
 		Loss:       lossKernel(&job.Software), SplitSends: job.Software.Sends == "split",
 		Quantized: Numerics(job), GradBits: graph.BitsOf(t.GradDType),
 		Flash: t.FlashAttention, Fused: t.FusedKernels, Dropout: t.Dropout, HeadMultiple: job.Cluster.Device.HeadMultiple,

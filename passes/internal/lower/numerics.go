@@ -20,6 +20,6 @@ func Numerics(job *spec.Job) graph.Numerics {
 	t := &job.Training
 	q.CastsWeights = !t.QuantizedParams && (job.Parallel.ZeRO == 3 || job.Software.Name == "torchtitan")
 	// Megatron hands DeepEP its tokens uncast (moe/fused_a2a.py); DeepSeek's own trainer casts them first.
-	q.Attention, q.Dispatch = t.FP8Attention, job.Software.Name != "megatron-core"
+	q.Attention, q.Compressed, q.Dispatch = t.FP8Attention, t.CompressedSaves, job.Software.Name != "megatron-core"
 	return q
 }

@@ -2,5 +2,4 @@
 from: a100-80g
 name: a100-40g
 memory: 40GiB               # NVIDIA's data sheet
-reserve: 2GiB               # assumed
 memory_bandwidth: 1555GB/s  # data sheet

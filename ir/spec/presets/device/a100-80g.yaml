@@ -3,7 +3,6 @@
 name: a100-80g
 family: ampere
 memory: 80GiB               # aiconfigurator
-reserve: 3GiB               # assumed
 host_memory: 128GiB         # assumed: 1 TiB a node
 memory_bandwidth: 2039GB/s  # aiconfigurator
 tflops: 312                 # aiconfigurator

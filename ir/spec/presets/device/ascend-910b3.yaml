@@ -3,7 +3,6 @@
 name: ascend-910b3
 family: ascend
 memory: 64GiB               # msmodeling
-reserve: 3GiB               # assumed
 host_memory: 192GiB         # assumed: 1.5 TiB a node
 memory_bandwidth: 1600GB/s  # msmodeling
 tflops: 294.9               # msmodeling: the cube units alone; 313 adds the vector units

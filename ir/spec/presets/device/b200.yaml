@@ -3,7 +3,6 @@
 name: b200
 family: blackwell
 memory: 180GiB              # aiconfigurator
-reserve: 4GiB               # assumed
 host_memory: 256GiB         # assumed: 2 TiB a node
 memory_bandwidth: 7700GB/s  # aiconfigurator
 tflops: 2250                # aiconfigurator

@@ -3,7 +3,6 @@
 name: h100
 family: hopper
 memory: 80GiB               # aiconfigurator
-reserve: 3GiB               # assumed
 host_memory: 256GiB         # assumed: 2 TiB a node
 memory_bandwidth: 3350GB/s  # aiconfigurator
 tflops: 989                 # aiconfigurator

@@ -3,7 +3,6 @@
 name: mi300x
 family: cdna3
 memory: 192GiB              # stas00
-reserve: 4GiB               # assumed
 host_memory: 256GiB         # assumed: 2 TiB a node
 memory_bandwidth: 5300GB/s  # stas00
 tflops: 1307                # stas00

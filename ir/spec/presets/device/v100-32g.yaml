@@ -3,7 +3,6 @@
 name: v100-32g
 family: volta
 memory: 32GiB              # NVIDIA's data sheet
-reserve: 2GiB              # assumed
 host_memory: 64GiB         # assumed: 512 GiB a node
 memory_bandwidth: 900GB/s  # data sheet
 tflops: 125                # data sheet: FP16
