@@ -10,7 +10,7 @@ func TestNoKindHasAnEmptyCell(t *testing.T) {
 	names := map[string]bool{}
 	for k := range Kinds {
 		row := k.Info()
-		issued := row.Price != opinfo.Free && row.Price != opinfo.Wait
+		issued := row.Price != opinfo.Free && row.Price != opinfo.Wait && row.Price != opinfo.Host
 		if row.Name == "" || names[row.Name] || row.Class == 0 || row.Price == 0 || row.Backward == 0 ||
 			issued != (row.Launches > 0) || (row.Backward == opinfo.Kernel) != (row.BackwardWork > 0) || k.Transfers() != (row.Price == opinfo.Wire) {
 			t.Errorf("kind %d has the row %+v", k, *row)

@@ -51,14 +51,15 @@ type Config struct {
 	Tuning    Tuning
 	LossScope ir.Group // over which the balancing loss sums the tokens of each expert, if any
 
-	Quantized        Numerics
-	GradBits         int
-	Flash, Fused     bool
-	FusedSums        bool // a dw adds its product to the sum of gradients itself
-	Dropout          bool
-	MTPTable         bool // MTP layers look their tokens up in a copy of the embedding table
-	WeighsActivation bool // routing weights multiply the experts' activation, and not their output
-	HeadMultiple     int  // as in spec.Device
+	Quantized             Numerics
+	GradBits              int
+	Flash, Fused          bool
+	FusedSums             bool // a dw adds its product to the sum of gradients itself
+	Dropout               bool
+	MTPTable              bool // MTP layers look their tokens up in a copy of the embedding table
+	WeighsActivation      bool // routing weights multiply the experts' activation, and not their output
+	KeepsSharedActivation bool // recomputing the activation leaves the shared experts' alone
+	HeadMultiple          int  // as in spec.Device
 
 	Loss       LossKernel
 	SplitSends bool // each TP rank sends the next stage only its share, even without sequence parallelism

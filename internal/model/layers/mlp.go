@@ -19,16 +19,17 @@ func (m MLP) limits() []Limit { return []Limit{{Key: "model.ffn", Size: m.Width}
 
 func (m MLP) forward(b *builder, x value) value {
 	defer b.In(module.MLP)()
-	return m.matmuls(b, "mlp", x)
+	return m.matmuls(b, "mlp", x, module.Activation)
 }
 
-func (m MLP) matmuls(b *builder, path string, x value) value {
+// matmuls is the block, with its activation in the modules given.
+func (m MLP) matmuls(b *builder, path string, x value, in uint16) value {
 	width := graph.Ceil(m.Width, b.TP)
 	l := graph.Linear{Name: path + "/up", Bias: m.Bias, Waste: graph.Padding(width, b.TP, m.Width)}
 	up := b.Value(b.Tokens, width*m.gates())
 	b.Column(l, b.Cast(l.Name, x), up)
 	l.Name = path + "/down"
-	return b.Row(l, m.activation(b, path+"/activation", up), x.Cols)
+	return b.Row(l, m.activation(b, path+"/activation", up, in), x.Cols)
 }
 
 // gates is how many matrices lie side by side in the first matmul.
@@ -39,8 +40,8 @@ func (m MLP) gates() int {
 	return 1
 }
 
-func (m MLP) activation(b *builder, name string, x value) value {
-	defer b.In(module.Activation)()
+func (m MLP) activation(b *builder, name string, x value, in uint16) value {
+	defer b.In(in)()
 	y := b.Value(x.Rows, x.Cols/m.gates())
 	b.Vector(ir.Activation, name, []value{x}, y)
 	return y

@@ -93,7 +93,11 @@ func (m MoE) route(b *builder, x value) routing {
 }
 
 func (m MoE) sharedExperts(b *builder, x value) value {
-	y := m.Shared.matmuls(b, "moe/shared", x)
+	activation := uint16(module.Activation)
+	if b.KeepsSharedActivation {
+		activation = 0
+	}
+	y := m.Shared.matmuls(b, "moe/shared", x, activation)
 	if m.BranchNorms {
 		y = Norm{}.over(b, "moe/shared/post_norm", y, y.Cols)
 	}
@@ -123,6 +127,6 @@ func (m MoE) experts(b *builder, x value, tokens int) value {
 	if b.Quantized.Compressed {
 		up = b.CastTo("moe/experts/activation", up, graph.Byte)
 	}
-	multiply("moe/experts/down", b.Cast("moe/experts/down", m.Expert.activation(b, "moe/experts/activation", up)), y)
+	multiply("moe/experts/down", b.Cast("moe/experts/down", m.Expert.activation(b, "moe/experts/activation", up, module.Activation)), y)
 	return y
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/model/graph"
+	"github.com/pipec-dev/pipec/internal/model/module"
 	"github.com/pipec-dev/pipec/ir"
 )
 
@@ -152,7 +153,7 @@ func (v Vision) project(b *builder, x value, hidden int, mergeFirst bool) value 
 			b.Matmul(graph.Linear{Name: "linear" + name, Bias: step.Bias, Waste: float64(b.TP)}, x, y)
 			x = y
 			if step.Swiglu {
-				x = gate.activation(b, "activation"+name, y)
+				x = gate.activation(b, "activation"+name, y, module.Activation)
 			}
 		}
 	}

@@ -4,14 +4,18 @@ import (
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/base/finding"
+	"github.com/pipec-dev/pipec/internal/base/footprint"
 	"github.com/pipec-dev/pipec/internal/base/framework"
 	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
 )
 
-// hostBound is the share of a step spent waiting for launches above which the report warns.
-const hostBound = 0.25
+// The shares above which the report warns.
+const (
+	hostBound  = 0.25 // of a step, spent waiting for launches
+	nearlyFull = 0.98 // of the device's memory, in use
+)
 
 // Findings lists what a user should know about the compile of a job, starting with what loading it found.
 func Findings(given *spec.Job, result *passes.Result) finding.List {
@@ -33,6 +37,12 @@ func Findings(given *spec.Job, result *passes.Result) finding.List {
 	if waits := result.Summary.Mean.HostWait.Seconds() / result.Summary.Step.Seconds(); waits > hostBound {
 		list.Addf("host-bound", "a device waits for its host for %s of the step, so the time rests on launch_us, which follows the software "+
 			"more than the chip: calibrate before you compare devices, raise micro_batch or use software.graphs", units.Percent(waits)).About("software.graphs")
+	}
+	// The planner fills the memory on purpose where it chooses what to recompute, and keeps its own margin.
+	used := footprint.Of(result.Job).Used(result.Summary.PeakMemory)
+	if result.Fits && given.Passes.Recompute.Set && device.Reserve == 0 && float64(used) > nearlyFull*float64(device.Memory) {
+		list.Addf("nearly-full", "the plan leaves only %s of a device free: an allocator that runs short frees its cache and tries again, "+
+			"which can make a step several times slower", units.Bytes(int64(device.Memory)-used)).About("passes.recompute")
 	}
 	if result.Routing.Assumed {
 		list.Addf("assumed-routing", "training.routing gives no counts, so the experts' loads are drawn from a log-normal that has its skew").About("training.routing.counts")

@@ -22,6 +22,7 @@ func Config(job *spec.Job, hw *hardware.Model, dispatch string) *graph.Config {
 		Quantized: Numerics(job), GradBits: graph.BitsOf(t.GradDType),
 		Flash: t.FlashAttention, Fused: t.FusedKernels, Dropout: t.Dropout, HeadMultiple: job.Cluster.Device.HeadMultiple,
 		MTPTable: job.Software.MTPEmbeddings == "table", WeighsActivation: job.Software.RoutingWeights == "activation",
+		KeepsSharedActivation: job.Software.Name == "megatron-core", // its moe_act is in the routed experts alone (moe/experts.py)
 		// From ZeRO 2 on there is no whole sum to add to: each product is copied into a flat buffer, to be scattered.
 		FusedSums: t.FusedKernels && p.ZeRO < 2,
 	}
