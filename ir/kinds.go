@@ -83,9 +83,9 @@ var kinds = [...]info.Info{
 	StateScan:        {Name: "state_scan", Class: info.Sequence, Price: info.Chunks, Launches: 10, Backward: info.Kernel, SavesInputs: true, BackwardWork: 2.75},
 	SparseAttention:  {Name: "sparse_attention", Class: info.Sequence, Price: info.Sparse, Launches: 4, Backward: info.Kernel, SavesInputs: true, SavesOutput: true, BackwardWork: 2.5},
 	IndexScores:      {Name: "index_scores", Class: info.Sequence, Price: info.Sparse, Launches: 4, Backward: info.None},
-	TopK:             {Name: "top_k", Class: info.Vector, Price: info.Sparse, Launches: 2, Backward: info.None},
-	Conv:             {Name: "conv", Class: info.Vector, Price: info.Stream, Launches: 2, Backward: info.Kernel, SavesInputs: true, BackwardWork: 3},
-	Mix:              {Name: "mix", Class: info.Vector, Price: info.Stream, Launches: 2, Work: 8, Backward: info.Kernel, SavesInputs: true, BackwardWork: 2},
+	TopK:             {Name: "top_k", Class: info.Vector, Price: info.Tuned, Launches: 2, Backward: info.None},
+	Conv:             {Name: "conv", Class: info.Vector, Price: info.Tuned, Launches: 2, Backward: info.Kernel, SavesInputs: true, BackwardWork: 3},
+	Mix:              {Name: "mix", Class: info.Vector, Price: info.Tuned, Launches: 2, Work: 8, Backward: info.Kernel, SavesInputs: true, BackwardWork: 2},
 
 	StateStep:      {Name: "state_step", Class: info.Vector, Price: info.Stream, Launches: 1, Work: 6, Backward: info.None},
 	DirectAllToAll: {Name: "direct_all_to_all", Class: info.Transfer, Price: info.Wire, Launches: 2, Backward: info.None},

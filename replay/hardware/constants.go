@@ -68,6 +68,14 @@ const (
 	chunkMicros
 	hopMicros
 	drag
+	scanEfficiency
+	channelScanRate
+	stateScanRate
+	scanStepMicros
+	sparseEfficiency
+	indexEfficiency
+	topKEfficiency
+	convEfficiency
 	scatterEfficiency
 	sustainedClock
 	jitter

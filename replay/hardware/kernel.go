@@ -39,6 +39,12 @@ func (m *Model) kernel(op *ir.Op, pieces float64) float64 {
 		work = max(m.matmul(op, flops)/(m.c[sustainedClock]*m.clock), stream/m.c[memoryEfficiency])
 	case opinfo.Flash: // in DeepSeek's trace of a training step it is as quick as alone, but for the drag
 		work = max(m.attention(op, flops)/m.clock, stream/m.c[memoryEfficiency])
+	case opinfo.Chunks:
+		work = m.scan(op, flops, stream)
+	case opinfo.Sparse:
+		work = m.sparse(op, flops, stream)
+	case opinfo.Tuned:
+		work = stream / m.tuned(op.Kind)
 	case opinfo.Scatter:
 		work = stream * m.c[permutePasses] / m.c[scatterEfficiency]
 	default:

@@ -46,6 +46,7 @@ const (
 	Host                     // work on the host's processor
 	Chunks                   // a recurrence, chunk after chunk
 	Sparse                   // an indexer, or attention over the keys that it picks
+	Tuned                    // one pass over memory, by a kernel that no software splits
 )
 
 // Backward names the rule in internal/model/graph that derives an op's gradient.

@@ -149,6 +149,9 @@ func kernelSample(row []string, job spec.Job) sample {
 		job.Software.Attention = kernel
 		s.class, s.ops = "attention", attention(dim, true, strings.Contains(name, "bwd"))
 	}
+	if s.ops == nil {
+		s.class, s.ops = mixerOps(name, row[3], dim, bits)
+	}
 	var flops float64
 	for _, op := range s.ops {
 		flops += float64(op.FLOPs)
