@@ -67,6 +67,6 @@ func (f adviseFlags) job(c *call) (*advise.Result, string, error) {
 	}
 	own := report.New(job, compiled)
 	r.Warnings = own.Warnings
-	files, err := f.page(c, job.Files(), func() *html.Page { return jobPage(own, job, compiled, r.Sections(c.args[0], *f.sets)) })
+	files, err := f.page(c, job.Files(), func() *html.Page { return jobPage(c.ctx, own, job, r.Sections(c.args[0], *f.sets)) })
 	return r, files, err
 }

@@ -79,7 +79,7 @@ func (f compileFlags) run(c *call) error {
 			if err != nil {
 				return err
 			}
-			return jobPage(r, job, result, all.Sections(c.args[0], *f.sets)).Write(w)
+			return jobPage(c.ctx, r, job, all.Sections(c.args[0], *f.sets)).Write(w)
 		},
 		Job: func(w io.Writer) error {
 			_, err := w.Write(result.Job.YAML())

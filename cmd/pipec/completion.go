@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pipec-dev/pipec/internal/base/framework"
 	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/drivers"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
 )
@@ -122,7 +122,7 @@ func candidates(before []string, last string) (found []string) {
 		return found
 	default:
 		return map[string][]string{
-			"--to": framework.Names, "--dump-after": passes.Names(), "--schedule": keys["passes.schedule"],
+			"--to": drivers.Targets(), "--dump-after": passes.Names(), "--schedule": keys["passes.schedule"],
 			"schedule": keys["passes.schedule"], "presets": presetNames(), "completion": shells(),
 		}[previous]
 	}

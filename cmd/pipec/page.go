@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -14,28 +15,24 @@ import (
 	"github.com/pipec-dev/pipec/internal/show/output"
 	"github.com/pipec-dev/pipec/internal/show/report"
 	"github.com/pipec-dev/pipec/ir/spec"
-	"github.com/pipec-dev/pipec/passes"
 )
 
 // jobPage returns the page of a compiled job.
-func jobPage(r *report.Report, job *spec.Job, result *passes.Result, advice []html.Section) *html.Page {
+func jobPage(ctx context.Context, r *report.Report, job *spec.Job, advice []html.Section) *html.Page {
 	page := r.Page(advice...)
-	page.Sections = append(page.Sections, flagsSection(job, result))
+	page.Sections = append(page.Sections, flagsSection(ctx, job))
 	return page
 }
 
 // flagsSection holds what pipec export prints for the plan's framework, or else for that of the job's software.
-func flagsSection(job *spec.Job, result *passes.Result) html.Section {
-	name := result.Job.Framework
+func flagsSection(ctx context.Context, job *spec.Job) html.Section {
+	name := drivers.Usual(job)
 	if drivers.Named(name) == nil {
 		name = job.Software.Framework()
 	}
-	if !slices.Contains(drivers.Targets(), name) {
-		return html.Section{Title: "Flags", Notes: []string{"The job names no framework. pipec export --to gives the flags of one."}}
-	}
-	s := html.Section{Title: "To run it on " + framework.Title(name)}
+	s := html.Section{Title: "To run it on " + framework.Title(drivers.Rules(name))}
 	var flags *launch.Exported
-	plan, err := export.For(name, job)
+	plan, err := export.For(ctx, job, export.Target{Framework: drivers.Rules(name)})
 	if err == nil {
 		flags, err = drivers.Named(name).Export(launch.Plan{Job: plan.Job, Order: plan.Schedule, CSV: torchCSV})
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/pipec-dev/pipec/internal/drivers/swift"
 	"github.com/pipec-dev/pipec/internal/drivers/torch"
 	"github.com/pipec-dev/pipec/internal/drivers/verl"
+	"github.com/pipec-dev/pipec/ir/spec"
 )
 
 // table is in the order of detection: a framework comes before the one that it is built on.
@@ -44,6 +45,21 @@ func Rules(target string) string {
 		return d.Rules
 	}
 	return target
+}
+
+// Usual names the target of a job that is exported with none: the format that it came in, or else its framework.
+func Usual(job *spec.Job) string {
+	name := job.Framework
+	if name == "auto" {
+		name = job.Software.Framework()
+	}
+	switch {
+	case job.Launch != nil && slices.Contains(Targets(), job.Launch.Format) && Rules(job.Launch.Format) == name:
+		return job.Launch.Format
+	case name == "megatron" && job.Training.LoRA != nil: // Megatron-LM itself has no adapters
+		return "bridge"
+	}
+	return name
 }
 
 // Targets lists the drivers that export.

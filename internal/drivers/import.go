@@ -3,6 +3,7 @@ package drivers
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,6 +12,8 @@ import (
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/tree"
 	"github.com/pipec-dev/pipec/internal/drivers/launch"
+	"github.com/pipec-dev/pipec/internal/drivers/megatron"
+	"github.com/pipec-dev/pipec/internal/drivers/shell"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
@@ -22,9 +25,28 @@ func Load(path string, sets ...string) (*spec.Job, error) {
 	case err != nil:
 		return nil, err
 	case l == nil:
-		return spec.Parse(path, data, sets...)
+		return parse(path, data, sets)
 	}
 	return l.Load(sets)
+}
+
+// parse reads a job file. If its model comes from a Hugging Face config, the job keeps the fields that only an export needs.
+func parse(path string, data []byte, sets []string) (*spec.Job, error) {
+	job, err := spec.Parse(path, data, sets...)
+	if err != nil || job.Launch != nil {
+		return job, err
+	}
+	for _, file := range job.Files() {
+		if filepath.Ext(file) != ".json" || !shell.IsFile(file) {
+			continue
+		}
+		config, _ := text.ReadFile(file, tree.MaxBytes) // it has just been read and parsed
+		root, _ := tree.Parse(file, config)
+		if kept := megatron.KeepConfig(root); kept != nil {
+			job.Launch = kept
+		}
+	}
+	return job, nil
 }
 
 // Imported is a job file that was made from something else.
@@ -48,7 +70,7 @@ func Import(path string, sets ...string) (*Imported, error) {
 	if err != nil {
 		return nil, err
 	}
-	load := func(sets []string) (*spec.Job, error) { return spec.Parse(path, data, sets...) }
+	load := func(sets []string) (*spec.Job, error) { return parse(path, data, sets) }
 	if l != nil {
 		load = l.Load
 	}
@@ -78,7 +100,10 @@ func Import(path string, sets ...string) (*Imported, error) {
 		out.YAML = job.YAML()
 	default: // a Hugging Face config
 		written, _ := tree.Parse("", job.YAML())
-		out.write(&tree.Node{Kind: tree.Map, Items: written.Items[1:3]}, sets) // the name and the model
+		known := func(section *tree.Node) bool {
+			return slices.Contains([]string{"name", "model", "launch"}, section.Key)
+		}
+		out.write(&tree.Node{Kind: tree.Map, Items: slices.DeleteFunc(written.Items, func(section *tree.Node) bool { return !known(section) })}, sets)
 	}
 	return out, nil
 }
@@ -110,18 +135,34 @@ var jobSections = strings.Fields("format name model training parallel cluster so
 
 // open reads path, and translates it if it is a launch. It returns the settings that are the job's own.
 func open(path string, sets []string) (l *launch.Launch, data []byte, jobSets []string, err error) {
+	l, data, err = launch.Read(path, Given(sets), true)
+	if l == nil || err != nil {
+		return nil, data, sets, err
+	}
+	driver, jobSets := Translate(l, sets)
+	if driver == nil {
+		return nil, data, sets, nil
+	}
+	return l, nil, jobSets, nil
+}
+
+// Given returns settings and variables by name.
+func Given(sets []string) map[string]string {
 	given := map[string]string{}
 	for _, set := range sets {
 		key, value, _ := strings.Cut(set, "=")
 		given[strings.TrimPrefix(key, "$")] = value
 	}
-	l, data, err = launch.Read(path, given, true)
-	if l == nil || err != nil {
-		return nil, data, sets, err
-	}
-	driver := detect(l)
+	return given
+}
+
+// Translate fills in the job of a launch. It returns the launch's driver, which is nil
+// if it is no framework's, and those of the settings that are not its variables.
+func Translate(l *launch.Launch, sets []string) (driver *launch.Driver, jobSets []string) {
+	l.Given = Given(sets)
+	driver = detect(l)
 	if driver == nil {
-		return nil, data, sets, nil
+		return nil, sets
 	}
 	for _, set := range sets {
 		key, _, ok := strings.Cut(strings.TrimPrefix(set, "$"), "=")
@@ -129,7 +170,7 @@ func open(path string, sets []string) (l *launch.Launch, data []byte, jobSets []
 			jobSets = append(jobSets, set)
 		}
 	}
-	l.Settle(given)
+	l.Settle(l.Given)
 	driver.Import(l)
-	return l, nil, jobSets, nil
+	return driver, jobSets
 }

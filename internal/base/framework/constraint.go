@@ -17,6 +17,7 @@ type Constraint struct {
 // Constrain returns the constraint of job.Framework on the passes that job leaves on auto.
 func Constrain(job *spec.Job) Constraint {
 	v := newView(job.Framework, job)
+	v.passesOnly = true
 	c := Constraint{row: v.row, release: v.release}
 	for l := range v.broken() {
 		c.given = append(c.given, l.key)

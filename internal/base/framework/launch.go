@@ -88,6 +88,14 @@ func (v *view) passes(flag string) bool {
 	return v.launched() && slices.ContainsFunc(v.Launch.Flags, func(f string) bool { return f == flag || strings.HasPrefix(f, flag+" ") })
 }
 
+// countsLayers reports whether the job's launch has one of MindSpeed's own ways to recompute only some layers.
+// They come back with the launch's flags, and the planner does not choose them.
+func (v *view) countsLayers() bool {
+	return !v.passesOnly && slices.ContainsFunc([]string{
+		"--recompute-activation-function-num-layers", "--recompute-norm-num-layers", "--enable-recompute-layers-per-pp-rank", "--recompute-num-layers",
+	}, v.passes)
+}
+
 // omits reports whether the job's launch lacks a flag that an export of its keys alone would have.
 func (v *view) omits(flag string) bool {
 	return v.launched() && slices.Contains(v.Launch.Without, flag)

@@ -75,11 +75,11 @@ var megatronFamilyLimits = slices.Concat([]limit{{
 	reason: "interleaves on two ranks only with the p2p overlap",
 }, {
 	of: all &^ mindformers, key: "passes.recompute", source: megatronConfig,
-	when:   func(v *view) bool { return !v.patterned },
+	when:   func(v *view) bool { return !v.patterned && !v.countsLayers() },
 	reason: "cannot vary recompute from layer to layer in this way",
 }, {
 	of: megatronFamily, key: "passes.swap", source: megatronConfig,
-	when:   func(v *view) bool { return !v.swapped },
+	when:   func(v *view) bool { return !v.swapped && !v.countsLayers() },
 	reason: "cannot vary swap from layer to layer in this way",
 }, {
 	of: megatronFamily, key: "training.seq", source: megatronArguments + ":1336",

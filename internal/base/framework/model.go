@@ -26,6 +26,10 @@ var modelLimits = []limit{{
 	when:   func(v *view) bool { return v.Model.MTPLayers > 0 && v.Model.Positions > 0 },
 	reason: "has no MTP with learned positions",
 }, {
+	of: megatronFamily, key: "model.positions", source: megatronArguments, effect: OtherModel,
+	when:   func(v *view) bool { return v.Model.Positions > 0 && v.Model.Positions < v.Training.Seq },
+	reason: "needs a learned position for each token of a sequence, so its table would be longer",
+}, {
 	of: megatronFamily, key: "model.mlp_bias", source: "megatron/core/transformer/moe/shared_experts.py",
 	when:   func(v *view) bool { return v.moe && v.Model.MLPBias && v.Model.MoE.SharedFFN > 0 },
 	reason: "has no shared experts with biases",

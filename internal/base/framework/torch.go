@@ -37,6 +37,19 @@ var torchLimits = []limit{{
 	},
 	reason: "always overlaps the gradient reduction and pipeline sends, under torchtitan",
 }, {
+	of: torch, key: "passes.overlap", source: "torchtitan/config/configs.py",
+	when: func(v *view) bool {
+		return v.titan() && v.overlap.TP && v.Parallel.TP > 1 && !(v.Software.Compile && v.Parallel.SequenceParallel)
+	},
+	reason: "overlaps tp transfers only with software.compile and sequence parallelism, under torchtitan",
+}, {
+	of: torch, key: "passes.split_backward", source: "torch/distributed/pipelining/schedules.py", effect: OtherRun,
+	when: func(v *view) bool {
+		s := v.Passes.Schedule
+		return v.Passes.SplitBackward.Value && s.Set && (s.Value.Order != nil || !v.kind.Searches()) && !v.splitsBackward()
+	},
+	reason: "splits the backward only where the order has actions for dw",
+}, {
 	of: torch, key: "passes.schedule", source: "torchtitan/distributed/pipeline_parallel.py",
 	when:   func(v *view) bool { return v.titan() && v.titanCannotPlace() },
 	reason: "places stages only in a loop or a V of two, under torchtitan",
@@ -69,7 +82,7 @@ func (v *view) titanCannotPlace() bool {
 var torchCaveats = []caveat{
 	{torch, func(v *view) bool { return !v.titan() && v.titanCannotPlace() }, "torchtitan places stages only in a loop or a V of two, so this order needs build_schedule"},
 	{torch, func(v *view) bool { return v.dispatches("deepep", "hybridep") }, "choose the {dispatch} dispatcher in torchtitan's model configuration"},
-	{torch, func(v *view) bool { return v.Parallel.ZeRO == 1 && v.Parallel.DP > 1 }, "torchtitan has no ZeRO-1; FSDP without resharding is the nearest"},
+	{torch, func(v *view) bool { return (v.Parallel.ZeRO == 1 || v.Parallel.ZeRO == 2) && v.Parallel.DP > 1 }, "torchtitan has no ZeRO 1 or 2; FSDP without resharding is the nearest"},
 	{torch, func(v *view) bool { return v.Training.DType != "bf16" }, "choose {dtype} through the converters of torchtitan's model configuration"},
 	{torch, func(v *view) bool { return v.Training.Optimizer.Offload }, "torchtitan's offload also keeps weights and gradients on the host, which is slower than predicted"},
 	{torch, (*view).splitsBackward, "on stage 0, PyTorch does nothing for I and the whole backward for W, so that stage holds its activations until W"},

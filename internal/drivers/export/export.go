@@ -3,6 +3,7 @@
 package export
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,12 +14,21 @@ import (
 	"github.com/pipec-dev/pipec/passes"
 )
 
-// Plan is a compiled plan that a framework can run.
+// Target is what a plan is wanted for.
+type Target struct {
+	Framework string
+	PlanOnly  bool      // the model stays as the user's launch builds it, so objections to the model stop nothing
+	Launch    *spec.Job // the launch that is being patched, or nil; what is wrong with it already is no reason to plan again
+}
+
+// Plan is a plan that a framework can run.
 type Plan struct {
-	*passes.Result
-	Framework  string
-	Asked      *passes.Result        // the job's own plan; the same as Result if there are no objections
-	Objections []framework.Objection // to that plan
+	*passes.Outcome
+	Asked     *passes.Outcome       // the job's own plan; the same as Outcome if nothing had to be mended
+	Mended    []framework.Objection // the objections to that plan which this one is free of
+	Standing  []framework.Objection // those that no setting mends
+	Fixes     []string              // the settings that made this plan's job of the one that was asked for
+	framework string
 }
 
 // loosenings are tried in turn until a plan fits: a choice that was sound beside one
@@ -37,103 +47,161 @@ func auto(passes ...string) (sets []string) {
 	return sets
 }
 
-// For compiles job. If the framework objects to the plan, it compiles again with the
+// finder looks for the plan of one target.
+type finder struct {
+	Target
+	ctx     context.Context
+	planner passes.Planner
+	known   []framework.Objection // to the launch
+}
+
+// For plans job. If the framework objects to the plan, it plans again with the
 // offending choices back on auto, and with auto kept to what the framework can run.
-func For(name string, job *spec.Job) (*Plan, error) {
-	asked, err := passes.Compile(job)
+func For(ctx context.Context, job *spec.Job, t Target) (*Plan, error) {
+	f := &finder{Target: t, ctx: ctx}
+	if t.Launch != nil {
+		f.known = framework.Objections(t.Framework, t.Launch)
+	}
+	var err error
+	if job.Framework == "auto" && job.Software.Framework() != t.Framework { // the target says what the job left open
+		if job, err = job.With("framework=" + t.Framework); err != nil {
+			return nil, err
+		}
+	}
+	if err := f.hopeless(job); err != nil {
+		return nil, err
+	}
+	asked, err := f.planner.Decide(ctx, job)
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Result: asked, Framework: name, Asked: asked, Objections: framework.Objections(name, asked.Job)}
-	if len(p.Objections) == 0 {
-		return p, nil
+	p, mended := &Plan{Outcome: asked}, f.obstacles(asked.Job)
+	if len(mended) > 0 {
+		p, err = f.loosen(job)
 	}
-	if p.Result, err = loosen(name, job); err != nil && job.Parallel.VPP > 1 {
-		if flat, failed := loosen(name, job, append(auto("schedule", "balance"), "passes.group=0", "parallel.vpp=1")...); failed == nil {
-			p.Result, err = flat, nil
+	if own := f.obstacles(job); len(own) > 0 { // the others only follow from the freedom that these gave the planner
+		mended = own
+	}
+	if err != nil && job.Parallel.VPP > 1 {
+		if flat, failed := f.loosen(job, append(auto("schedule", "balance"), "passes.group=0", "parallel.vpp=1")...); failed == nil {
+			p, err = flat, nil
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s\nNo plan near it runs on %s:\n%w", strings.Join(p.reasons(), "\n"), framework.Title(name), err)
+		return nil, fmt.Errorf("%s\nNo plan near it runs on %s:\n%w", strings.Join(sentences(t.Framework, mended), "\n"), framework.Title(t.Framework), err)
 	}
+	p.Asked, p.Mended, p.Standing, p.framework = asked, mended, framework.Objections(t.Framework, p.Job), t.Framework
 	return p, nil
 }
 
+// obstacles are the objections that an export may not leave as they are.
+func (f *finder) obstacles(job *spec.Job) []framework.Objection {
+	return slices.DeleteFunc(framework.Objections(f.Framework, job), func(o framework.Objection) bool {
+		return !o.Blocks() || o.OfLaunch() || f.PlanOnly && strings.HasPrefix(o.Key, "model.") || slices.Contains(f.known, o)
+	})
+}
+
+// hopeless returns an error for the first obstacle that no setting removes.
+func (f *finder) hopeless(job *spec.Job) error {
+	for _, o := range f.obstacles(job) {
+		if o.Fix != "" {
+			continue
+		}
+		hint := "Change " + o.Key + ", or export to another framework."
+		if strings.HasPrefix(o.Key, "model.") {
+			hint = "An export never changes the model. Choose another framework, or pass --plan-only for the plan alone."
+		}
+		return job.Errorf(o.Key, hint, "%s %s", framework.Title(f.Framework), o.Reason)
+	}
+	return nil
+}
+
 // loosen returns the plan of the first loosening that fits, or else of the last.
-func loosen(name string, job *spec.Job, sets ...string) (result *passes.Result, err error) {
+func (f *finder) loosen(job *spec.Job, sets ...string) (p *Plan, err error) {
 	for _, freed := range loosenings {
-		if result, err = fastest(name, job, slices.Concat([]string{"framework=" + name}, sets, freed)); err == nil && result.Fits {
+		p, err = f.fastest(job, slices.Concat([]string{"framework=" + f.Framework}, sets, freed))
+		if err == nil && p.Fits {
 			break
 		}
 	}
-	return result, err
+	return p, err
 }
 
 // fastest is nearest, except that a schedule with one stage a rank which has to go
 // may be replaced by an interleaved one. The planner itself never changes vpp.
-func fastest(name string, job *spec.Job, sets []string) (*passes.Result, error) {
-	best, err := nearest(name, job, sets)
-	if err != nil && !job.Passes.Balance.Set { // the planner tries few layouts, and may find none that is allowed
-		if even, failed := nearest(name, job, append(slices.Clip(sets), "passes.balance="+spec.EvenLayout(&job.Model, job.Stages()).String())); failed == nil {
-			return even, nil
-		}
-	}
-	replaced := slices.ContainsFunc(framework.Objections(name, job), func(o framework.Objection) bool { return o.Key == "passes.schedule" })
+func (f *finder) fastest(job *spec.Job, sets []string) (*Plan, error) {
+	best, err := f.nearest(job, sets)
+	replaced := slices.ContainsFunc(f.obstacles(job), func(o framework.Objection) bool { return o.Key == "passes.schedule" })
 	if err != nil || !replaced || job.Parallel.VPP > 1 || job.Passes.Balance.Set && !job.Passes.Balance.Value.Even {
 		return best, err
 	}
-	other, failed := nearest(name, job, slices.Concat(sets, auto("schedule"), []string{"parallel.vpp=2"}))
-	if failed == nil && other.Fits && (!best.Fits || Seconds(other) < Seconds(best)) {
+	other, failed := f.nearest(job, slices.Concat(sets, auto("schedule"), []string{"parallel.vpp=2"}))
+	if failed == nil && other.Fits && (!best.Fits || other.StepTime < best.StepTime) {
 		best = other
 	}
 	return best, nil
 }
 
-// nearest applies each objection's fix until none is left. A fix can bring out another
-// objection, and so can the choices that the planner then makes.
-func nearest(name string, job *spec.Job, sets []string) (*passes.Result, error) {
+// nearest applies each obstacle's fix until none is left. A fix can bring out another
+// obstacle, and so can the choices that the planner then makes.
+func (f *finder) nearest(job *spec.Job, sets []string) (*Plan, error) {
 	for {
 		next, err := job.With(sets...)
 		if err != nil {
 			return nil, err
 		}
-		objections := framework.Objections(name, next)
-		if len(objections) == 0 {
-			result, err := passes.Compile(next)
+		obstacles := f.obstacles(next)
+		if len(obstacles) == 0 {
+			outcome, err := f.planner.Decide(f.ctx, next)
 			if err != nil {
 				return nil, err
 			}
-			if objections = framework.Objections(name, result.Job); len(objections) == 0 {
-				return result, nil
+			obstacles = f.obstacles(outcome.Job)
+			if len(obstacles) == 0 {
+				return &Plan{Outcome: outcome, Fixes: sets}, nil
 			}
 		}
-		i := slices.IndexFunc(objections, func(o framework.Objection) bool { return o.Fix != "" && !slices.Contains(sets, o.Fix) })
+		i := slices.IndexFunc(obstacles, func(o framework.Objection) bool { return o.Fix != "" && !slices.Contains(sets, o.Fix) })
 		if i < 0 {
-			return nil, job.Errorf(objections[0].Key, "", "%s %s", framework.Title(name), objections[0].Reason)
+			return nil, job.Errorf(obstacles[0].Key, "", "%s %s", framework.Title(f.Framework), obstacles[0].Reason)
 		}
-		sets = append(sets, objections[i].Fix)
+		sets = append(sets, obstacles[i].Fix)
 	}
 }
 
-func (p *Plan) reasons() (lines []string) {
-	for _, o := range p.Objections {
-		lines = append(lines, fmt.Sprintf("%s %s (%s).", framework.Title(p.Framework), o.Reason, o.Key))
+func sentences(name string, objections []framework.Objection) (lines []string) {
+	for _, o := range objections {
+		lines = append(lines, fmt.Sprintf("%s %s (%s).", framework.Title(name), o.Reason, o.Key))
 	}
 	return lines
 }
 
-// Seconds is a plan's step time.
-func Seconds(r *passes.Result) float64 { return r.Timeline.Step.Seconds() }
+// Exact reports whether the framework runs the job's own plan and model.
+func (p *Plan) Exact() bool { return len(p.Mended)+len(p.Standing) == 0 }
 
 // Warnings says what the framework cannot express and what that costs, and whether the plan fits.
 func (p *Plan) Warnings() []string {
-	lines := p.reasons()
+	lines := sentences(p.framework, p.Mended)
 	if lines != nil {
-		lines = append(lines, fmt.Sprintf("This is the nearest plan that it can run: %s a step against %s for the job's own (%s). Setting more passes to auto may find a faster one.",
-			units.Seconds(Seconds(p.Result)), units.Seconds(Seconds(p.Asked)), units.Change(Seconds(p.Result)/Seconds(p.Asked)-1)))
+		changed := slices.DeleteFunc(slices.Clone(p.Fixes), func(set string) bool {
+			return strings.HasPrefix(set, "passes.") || strings.HasPrefix(set, "framework=")
+		})
+		with := ""
+		if len(changed) > 0 {
+			with = ", with " + strings.Join(changed, " and ")
+		}
+		step, own := p.StepTime.Seconds(), p.Asked.StepTime.Seconds()
+		lines = append(lines, fmt.Sprintf("This is the nearest plan that it can run%s: %s a step against %s for the job's own (%s). Setting more passes to auto may find a faster one.",
+			with, units.Seconds(step), units.Seconds(own), units.Change(step/own-1)))
+	}
+	for i, line := range sentences(p.framework, p.Standing) {
+		if p.Standing[i].Effect == framework.OtherLayer {
+			line += " Add a layer spec of your own: without it these flags train another model."
+		}
+		lines = append(lines, line)
 	}
 	if !p.Fits {
-		lines = append(lines, "This plan does not fit in memory; pipec compile --set framework="+p.Framework+" says where.")
+		lines = append(lines, "This plan does not fit in memory; pipec compile --set framework="+p.framework+" says where.")
 	}
 	return lines
 }

@@ -58,7 +58,7 @@ var onMegatron = [][]string{
 // exportTo writes a job's export to a file, and returns the plan and the export with its path.
 func exportTo(t *testing.T, to string, job *spec.Job) (*Plan, *launch.Exported, string) {
 	t.Helper()
-	plan, err := For(drivers.Rules(to), job)
+	plan, err := For(t.Context(), job, Target{Framework: drivers.Rules(to)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -92,8 +92,8 @@ func TestOtherFormatsGiveTheSameStep(t *testing.T) {
 					t.Skip("these settings make no job:", err)
 				}
 				plan, out, path := exportTo(t, to, job)
-				if back := compile(t, path); back.Timeline.Step != plan.Timeline.Step || out.Inexact {
-					t.Errorf("%v: %v became %v through\n%s", sets, plan.Timeline.Step, back.Timeline.Step, out)
+				if back := compile(t, path); back.Timeline.Step != plan.StepTime || out.Inexact {
+					t.Errorf("%v: %v became %v through\n%s", sets, plan.StepTime, back.Timeline.Step, out)
 				}
 			})
 		}
@@ -119,8 +119,8 @@ func TestALaunchGoesOutAsItCameIn(t *testing.T) {
 				t.Errorf("%s with %s should have %s and not %s:\n%s", c.file, c.set, words, c.lacks, out)
 			}
 		}
-		if back := compile(t, path); back.Timeline.Step != plan.Timeline.Step {
-			t.Errorf("%s with %s: %v became %v", c.file, c.set, plan.Timeline.Step, back.Timeline.Step)
+		if back := compile(t, path); back.Timeline.Step != plan.StepTime {
+			t.Errorf("%s with %s: %v became %v", c.file, c.set, plan.StepTime, back.Timeline.Step)
 		}
 	}
 }

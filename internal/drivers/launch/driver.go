@@ -7,4 +7,8 @@ type Driver struct {
 	Detect func(*Launch) bool // whether a launch is this framework's
 	Import func(*Launch)      // fills in the launch's job
 	Export func(Plan) (*Exported, error)
+
+	// Patch returns a plan's settings as one of the driver's files spells them, where that is not as Export does.
+	Patch      func(*Launch, Plan) ([][]string, error)
+	LoadsOrder bool // the framework reads the order from the plan's CSV
 }

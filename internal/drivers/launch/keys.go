@@ -23,7 +23,8 @@ func KeysOf(job *spec.Job) (Keys, error) {
 	if order, err := schedule.Build(kind, shape, nil); err == nil && shape.Chunks > 1 {
 		flat.Passes.Group = order.Group
 	}
-	if job.Model.MoE == nil { // the keys of experts then mean nothing
+	flat.Parallel.EP, flat.Parallel.TPExtendEP = job.Parallel.ExpertRanks(), false // two ways to say one thing
+	if job.Model.MoE == nil {                                                      // the keys of experts then mean nothing
 		flat.Passes.Dispatch = spec.Choice[string]{}
 		if lora := job.Training.LoRA; lora != nil {
 			flat.Training.LoRA = &spec.LoRA{Rank: lora.Rank, Targets: lora.Targets}

@@ -22,6 +22,7 @@ import (
 // Launch is what any kind of input says about a run.
 type Launch struct {
 	Source *tree.Source
+	Kind   Kind
 	Args   map[string]*Arg   // by name in lower case with underscores, as Megatron's log prints it
 	Dump   bool              // Args has every argument that this version knows, with the defaults resolved
 	Entry  []string          // of a script: the program after its launcher, up to the first flag

@@ -44,12 +44,14 @@ func Read(path string, variables map[string]string, follow bool) (*Launch, []byt
 		return nil, nil, l.Errorf("Unzip it first, as with gunzip -k.", "the file is gzipped")
 	case text.Readable(path, data) != nil:
 		return nil, nil, text.Readable(path, data)
+	case bytes.HasPrefix(data, []byte(PlanMark)):
+		return l, nil, l.readPlan()
 	case ext == ".py":
 		return nil, nil, l.Errorf(DumpBridge+"\n"+DumpTitan, "this is Python, which pipec does not run")
 	case ext == ".toml":
-		return l, nil, l.readTOML()
+		return l, nil, l.readAs(TOML, nil)
 	case slices.Contains(scriptTypes, ext) || bytes.HasPrefix(data, []byte("#!")):
-		return l, nil, l.readScript()
+		return l, nil, l.readAs(Script, nil)
 	case !isDocument && isLog(data):
 		if info, err := f.Stat(); err == nil && info.Size() > maxLogBytes {
 			return nil, nil, l.logTooLarge()
@@ -68,13 +70,12 @@ func Read(path string, variables map[string]string, follow bool) (*Launch, []byt
 	root, err := tree.Parse(path, data)
 	switch {
 	case err == nil && isConfig(root):
+		l.Kind = Document
 		return l, nil, l.readConfig(root, variables, follow)
 	case !isDocument && root.Get("model") == nil && (sizeFlag.Match(data) || bridgeKey.Match(data)):
-		return l, nil, l.readScript()
+		return l, nil, l.readAs(Script, nil)
 	case err == nil && root.Kind == tree.Map && !isJob(root):
-		l.Doc = root
-		l.readSettings()
-		return l, data, nil
+		return l, data, l.readAs(Document, root)
 	}
 	return nil, data, nil
 }

@@ -99,7 +99,7 @@ func (r ReadBack) Complete(e *Exported) (unsaid []string, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("the export does not read back, which is a bug in pipec:\n%w", err)
 	}
-	unsaid = slices.DeleteFunc(slices.Clone(differing), func(key string) bool { return !changesTheRun(key, want[key]) })
+	unsaid = slices.DeleteFunc(slices.Clone(differing), func(key string) bool { return !ChangesTheRun(key, want[key]) })
 	if len(unsaid) > 0 {
 		e.Inexact, e.Warnings = true, append(e.Warnings, fmt.Sprintf("Nothing here gives %s as the job has it.", text.List(unsaid, "or")))
 	}
@@ -114,8 +114,8 @@ func (r ReadBack) Complete(e *Exported) (unsaid []string, err error) {
 	return unsaid, err
 }
 
-// changesTheRun holds for the keys that a launch decides.
-func changesTheRun(key, value string) bool {
+// ChangesTheRun holds for the keys that a launch decides.
+func ChangesTheRun(key, value string) bool {
 	section, _, _ := strings.Cut(key, ".")
 	return slices.Contains([]string{"model", "training", "parallel", "passes"}, section) && !IsAssumption(key) ||
 		key == "software.graphs" || key == "software.compile" || key == "cluster.placement" && strings.Contains(value, "pp-")

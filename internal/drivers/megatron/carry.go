@@ -24,8 +24,13 @@ func (c carried) applyTo(flags [][]string) [][]string {
 	for _, f := range c.flags {
 		flags = put(flags, f)
 	}
-	return flags
+	return slices.DeleteFunc(slices.Clone(flags), func(f []string) bool { // a count of layers goes with its switch
+		limited, counts := strings.CutSuffix(f[0], "-num-layers")
+		return counts && slices.Contains(countedSwitches, limited) && index(flags, limited) < 0
+	})
 }
+
+var countedSwitches = []string{"--recompute-activation-function", "--recompute-norm", "--moe-zero-memory"}
 
 // only returns the part of c that concerns some flags.
 func (c carried) only(keep func(flag string) bool) carried {

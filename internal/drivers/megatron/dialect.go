@@ -52,6 +52,15 @@ func (d *Dialect) group(flag string) int {
 	return slices.IndexFunc(planGroups, func(group string) bool { return slices.Contains(strings.Fields(group), flag) })
 }
 
+// PlanGroup returns a name for the group of an argument or a field of Megatron Core's config, or "" if it is no part of the plan.
+func PlanGroup(name string) string {
+	name = asFlag([]string{name + "="})[0]
+	if group := new(Dialect).group(flagOf(name)); group >= 0 {
+		return strings.Fields(planGroups[group])[0]
+	}
+	return ""
+}
+
 // Export writes a job whose passes are all chosen. What its launch had beyond its keys goes out again.
 func (d *Dialect) Export(p launch.Plan) (*launch.Exported, error) {
 	job := p.Job
@@ -77,17 +86,15 @@ func (d *Dialect) Export(p launch.Plan) (*launch.Exported, error) {
 	if lost != nil {
 		warn("Left for you, since %s has no such flag: %s.", framework.Title(d.Name), strings.Join(lost, ", "))
 	}
-	if model, training := back.unsaid("model"), back.unsaid("training"); model != nil {
-		warn("No flag gives %s as the job has it: that takes a layer spec of your own.", text.List(append(model, training...), "or"))
-	} else if training != nil {
-		warn("No flag gives %s as the job has it.", text.List(training, "or"))
-	}
-	launched := *job
-	launched.Launch = back.carried.section(d.Name)
-	for _, o := range framework.Objections(d.Name, &launched) {
-		if strings.HasPrefix(o.Key, "launch.") && job.Launch != nil {
-			warn("As in the launch that came in: %s %s.", framework.Title(d.Name), o.Reason)
-		}
+	objections := framework.Objections(d.Name, job)
+	unsaid := slices.DeleteFunc(back.unsaid(), func(key string) bool { // an objection says it better
+		return slices.ContainsFunc(objections, func(o framework.Objection) bool { return o.Key == key })
+	})
+	switch {
+	case slices.Contains(unsaid, "training.lora") && d.Name == "megatron":
+		warn("Megatron-LM has no flags for LoRA, so these train every weight: export --to bridge or swift. No flag gives %s.", text.List(unsaid, "or"))
+	case len(unsaid) > 0:
+		warn("No flag gives %s as the job has it.", text.List(unsaid, "or"))
 	}
 	return out, nil
 }

@@ -61,15 +61,14 @@ func (b *readBack) asNearAs(other *readBack) bool {
 func (b *readBack) settings() []string {
 	sets := slices.Clone(b.given)
 	for _, key := range b.differing() {
-		if section, _, _ := strings.Cut(key, "."); section != "passes" && section != "parallel" && section != "cluster" {
+		if !strings.HasPrefix(key, "cluster.") {
 			sets = append(sets, key+"="+pick(b.want[key] == "", "null", b.want[key]))
 		}
 	}
 	return sets
 }
 
-// unsaid lists a section's keys that the flags do not give as the job has them.
-func (b *readBack) unsaid(section string) []string {
-	keys := slices.DeleteFunc(b.differing(), func(key string) bool { return !strings.HasPrefix(key, section+".") || launch.IsAssumption(key) })
-	return pick(len(keys) == 0, nil, keys)
+// unsaid lists the keys that a launch decides, and that the flags do not give as the job has them.
+func (b *readBack) unsaid() []string {
+	return slices.DeleteFunc(b.differing(), func(key string) bool { return !launch.ChangesTheRun(key, b.want[key]) })
 }

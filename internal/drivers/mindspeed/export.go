@@ -125,21 +125,14 @@ func writeKernels(w *megatron.Writer) {
 	w.When(w.Training.Documents != nil, "reset-attention-mask", "reset-position-ids")
 }
 
-// adapted pairs MindSpeed's name for a matmul with the LoRA targets that include it.
-var adapted = [][2]string{
-	{"linear_qkv", "attention qkv"}, {"linear_proj", "attention out"}, {"linear_fc1", "mlp moe up"}, {"linear_fc2", "mlp moe down"},
-}
-
 func writeAdapters(w *megatron.Writer) {
 	lora := w.Training.LoRA
 	if lora == nil {
 		return
 	}
 	var names []any
-	for _, a := range adapted {
-		if slices.ContainsFunc(strings.Fields(a[1]), func(target string) bool { return slices.Contains(lora.Targets, target) }) {
-			names = append(names, a[0])
-		}
+	for _, name := range megatron.AdapterTargets(w.Job) {
+		names = append(names, name)
 	}
 	w.Flag("lora-r", lora.Rank)
 	w.Flag("lora-target-modules", names...)

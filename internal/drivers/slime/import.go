@@ -11,7 +11,7 @@ import (
 
 // Driver is slime's. Its plans go out as Megatron's flags.
 var Driver = launch.Driver{
-	Name: "slime",
+	Name: "slime", Rules: "megatron",
 	Detect: func(l *launch.Launch) bool {
 		return l.Has("rollout_batch_size", "actor_num_nodes", "actor_num_gpus_per_node")
 	},

@@ -288,7 +288,7 @@ func (r *run) dispatcher() string {
 
 func (r *run) recompute() string {
 	const prefix = "activation_checkpoint."
-	mode := r.Word(prefix + "mode")
+	mode := cmp.Or(map[string]string{fullAC: "full", selectiveAC: "selective"}[r.Value("activation_checkpoint")], r.Word(prefix+"mode"))
 	switch {
 	case r.Has(prefix+"memory_budget") && (mode == "" || mode == "memory_budget"):
 		r.Warnf("recompute by a memory budget is not modelled; recompute by op stands in for it")

@@ -10,36 +10,42 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/drivers/launch"
 	"github.com/pipec-dev/pipec/internal/tools/testenv"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
 // plan returns a resolved job of 6 layers on 2 ranks of 2 stages, with its schedule.
-func plan(t *testing.T, kind schedule.Kind) (*spec.Job, *schedule.Schedule) {
+func plan(t *testing.T, kind schedule.Kind, sets ...string) (*spec.Job, *schedule.Schedule) {
 	t.Helper()
 	s, err := schedule.Build(kind, schedule.Shape{Ranks: 2, Chunks: 2, Microbatches: 4}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	job := &spec.Job{
-		Name:     "tiny",
-		Model:    spec.Model{Layers: 6},
-		Training: spec.Training{Seq: 128, GlobalBatch: 32, MicroBatch: 2, DType: "bf16"},
-		Parallel: spec.Parallel{TP: 2, PP: 2, VPP: 2, EP: 1, ETP: 1, CP: 1, DP: 4, ZeRO: 2},
-	}
-	job.Model.Heads, job.Model.KVHeads, job.Training.Optimizer.StateDType = 4, 4, "fp32"
-	job.Passes.Schedule = spec.Fixed(spec.Schedule{Kind: kind})
-	job.Passes.Balance = spec.Fixed(spec.Balance{Layout: spec.Layout{{Embedding: true, Layers: 1}, {Layers: 3}, {Layers: 2}, {Head: true}}})
-	return job, s
-}
-
-func export(t *testing.T, job *spec.Job, s *schedule.Schedule, path string, want ...string) string {
-	t.Helper()
-	out, err := Export(job, s, path)
+	job, err := spec.Parse("tiny", []byte(`
+model: {layers: 6, hidden: 256, heads: 4, ffn: 512, vocab: 1024}
+training: {seq: 128, global_batch: 32, micro_batch: 2}
+parallel: {tp: 2, pp: 2, vpp: 2, dp: 4, zero: 2}
+cluster: {device: h100}
+framework: torch
+passes: {balance: [1, 3, 2, 0], dispatch: alltoall, overlap: [dp, p2p], recompute: none, swap: none, host_order: false}
+`), append(sets, "passes.schedule="+string(kind), fmt.Sprint("passes.split_backward=", kind.Splits()))...)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return job, s
+}
+
+const experts = "model.moe={experts: 8, top_k: 2, ffn: 128}"
+
+func module(t *testing.T, job *spec.Job, s *schedule.Schedule, path string, want ...string) string {
+	t.Helper()
+	exported, err := export(launch.Plan{Job: job, Order: s, CSV: path})
+	if err != nil {
+		t.Fatal(err)
+	}
+	out := exported.String()
 	for _, w := range want {
 		if !strings.Contains(out, w) {
 			t.Errorf("no %q in:\n%s", w, out)
@@ -50,22 +56,23 @@ func export(t *testing.T, job *spec.Job, s *schedule.Schedule, path string, want
 
 func TestSettingsMatchThePlacement(t *testing.T) {
 	job, s := plan(t, schedule.VHalf)
-	export(t, job, s, "s.csv", `schedule = "ZBVZeroBubble"`, "[0, 3],\n    [1, 2],",
+	module(t, job, s, "s.csv", `schedule = "ZBVZeroBubble"`, "[0, 3],\n    [1, 2],",
 		`["tok_embeddings", "layers.0"],`, `["layers.4", "layers.5"],`, `["norm", "lm_head"],`,
 		"per_dp_rank = 256", "per_train_step = 4096", "shard_degree = 4", "replicate_degree = 1", "activation_checkpoint = None")
 
-	job, s = plan(t, schedule.Interleaved)
-	job.Model.MoE, job.Parallel.EP, job.Parallel.ZeRO = &spec.MoE{}, 4, 0
-	job.Passes.Recompute = spec.Fixed(spec.Rules{spec.Full, spec.Full})
-	export(t, job, s, "s.csv", `schedule = "Interleaved1F1B"`, "[0, 2],\n    [1, 3],",
-		"expert_parallel_degree = 4", "shard_degree = 2", "replicate_degree = 2", "= FullAC.Config()")
+	job, s = plan(t, schedule.Interleaved, "parallel.zero=3", "parallel.shard=2", "passes.recompute=by_op", "software.compile=true")
+	module(t, job, s, "s.csv", "shard_degree = 2", "replicate_degree = 2", "import SelectiveAC", "= SelectiveAC.Config()", "compile.enable = True")
+
+	job, s = plan(t, schedule.Interleaved, experts, "parallel.ep=4", "parallel.etp=1", "parallel.zero=0", "passes.recompute=full")
+	module(t, job, s, "s.csv", `schedule = "Interleaved1F1B"`, "[0, 2],\n    [1, 3],",
+		"expert_parallel_degree = 4", "shard_degree = 2", "replicate_degree = 2", "= FullAC.Config()", "disable_cuda_graphs = True")
 
 	s, err := schedule.ReadCSV("contiguous", strings.NewReader("0f0,1F0,1B0,0B0\n2F0,3F0,3B0,2B0\n"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	job.Passes.Schedule = spec.Fixed(spec.Schedule{Order: s})
-	if out := export(t, job, s, "s.csv", "only in a loop or a V", "[0, 1],\n    [2, 3],"); strings.Contains(out, "def configure") {
+	if out := module(t, job, s, "s.csv", "only in a loop or a V", "[0, 1],\n    [2, 3],"); strings.Contains(out, "def configure") {
 		t.Errorf("settings for a placement that torchtitan lacks:\n%s", out)
 	}
 }
@@ -73,23 +80,13 @@ func TestSettingsMatchThePlacement(t *testing.T) {
 func TestNamesStayText(t *testing.T) {
 	job, s := plan(t, schedule.ZBV)
 	job.Name = "a\nimport os"
-	export(t, job, s, "é\"\n.csv", `# Job a\nimport os`, `SCHEDULE_CSV = "\u00e9\"\n.csv"`)
+	module(t, job, s, "é\"\n.csv", `# Job a\nimport os`, `SCHEDULE_CSV = "\u00e9\"\n.csv"`)
 }
 
 func TestWhatTheSettingsLeaveOutIsSaid(t *testing.T) {
-	job, s := plan(t, schedule.VHalf)
-	job.Model.MoE, job.Training.Routing.Capacity = &spec.MoE{}, 1.2
-	job.Training.Optimizer.Offload, job.Training.Optimizer.StateDType = true, "bf16"
-	job.Parallel.CP, job.Parallel.CPExchange = 2, "alltoall"
-	job.Model.TiedEmbeddings = true
-	export(t, job, s, "schedule.csv", "offloads", "moments", "capacity", "all-to-all", "tied embeddings")
-}
-
-func TestDualPipeIsRefused(t *testing.T) {
-	job, s := plan(t, schedule.DualPipe)
-	if _, err := Export(job, s, "s.csv"); err == nil || !strings.Contains(err.Error(), "dualpipe-v") {
-		t.Errorf("got %v, want a refusal that offers dualpipe-v", err)
-	}
+	job, s := plan(t, schedule.VHalf, experts, "training.routing.capacity=1.2", "training.optimizer=muon", "training.lora=8",
+		"parallel.cp=2", "parallel.cp_exchange=alltoall", "model.tied_embeddings=true")
+	module(t, job, s, "schedule.csv", "training.optimizer", "training.lora", "training.routing.capacity", "parallel.cp_exchange", "tied embeddings")
 }
 
 func write(t *testing.T, path string, s *schedule.Schedule) {
@@ -107,7 +104,7 @@ func TestPyTorchRunsTheExportedModule(t *testing.T) {
 	python, dir := testenv.Python(t), t.TempDir()
 	job, s := plan(t, schedule.ZBV)
 	write(t, filepath.Join(dir, "schedule.csv"), s)
-	if err := os.WriteFile(filepath.Join(dir, "plan.py"), []byte(export(t, job, s, "schedule.csv")), 0o666); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "plan.py"), []byte(module(t, job, s, "schedule.csv")), 0o666); err != nil {
 		t.Fatal(err)
 	}
 	if out, err := exec.CommandContext(t.Context(), python, filepath.Join("testdata", "use_plan.py"), dir).CombinedOutput(); err != nil {

@@ -11,7 +11,7 @@ import (
 )
 
 // Driver is verl's.
-var Driver = launch.Driver{Name: "verl", Detect: detect, Import: translate}
+var Driver = launch.Driver{Name: "verl", Rules: "megatron", Detect: detect, Import: translate, Patch: patch}
 
 // The sections of the config, as prefixes of its keys.
 const (

@@ -33,7 +33,7 @@ def train(rank: int) -> None:
 torch.set_num_threads(1)
 torch.set_default_dtype(torch.float64)
 os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-config = plan.configure(SimpleNamespace(training=SimpleNamespace(), parallelism=SimpleNamespace()))
+config = plan.configure(SimpleNamespace(**{name: SimpleNamespace() for name in ("training", "parallelism", "compile", "debug")}))
 assert config.parallelism.module_fqns_per_model_part == plan.MODULES
 ranks = [mp.get_context("fork").Process(target=train, args=(r,), daemon=True) for r in range(len(plan.STAGES))]
 for p in ranks:
