@@ -61,6 +61,7 @@ func TestChangesToEachFormat(t *testing.T) {
 		{"mindformers.yaml", "[[0, 1], [2, 0]]", `['attention\.wq']`, "", "?operators by name"},
 		{"mindformers.yaml", "'train'", "predict", "", "!runs inference"},
 		{"mindformers.yaml", "hidden_size: 1024", "hidden_size: wide", "", "!wide"},
+		{"run_config.yaml", "dataset:\n", "dataset:\n  sequence_length: 512\n", "", "training.seq=512"},
 		{"run_config.yaml", "  hidden_size: 1024\n", "", "", "!exists only as Python"},
 		{"swift.sh", "Qwen3-30B-A3B", "Qwen3-30B-A3B-Distill-7B", "", "!nor a model that pipec knows"},
 		{"swift.sh", "Qwen3-30B-A3B", "Own", "model={from: mixtral-8x7b, layers: 46}", "model.hidden=4096; model.layers=46"},
@@ -132,6 +133,54 @@ func TestFlagsOfNewerKeys(t *testing.T) {
 		job, err := loadText(t, "flags.txt", base+flags)
 		outcome(t, flags, job, err, want)
 	}
+}
+
+func TestPackingAndFreezing(t *testing.T) {
+	const moe = "--num-experts 8 --expert-model-parallel-size 2 "
+	const swift = "NPROC_PER_NODE=2 megatron sft --max_length 1024 --model Qwen/Qwen3-8B "
+	const sft = "torchrun --nproc_per_node 8 -m verl.trainer.sft_trainer model.path=Qwen/Qwen3-8B data.train_batch_size=64 data.max_length=2048 "
+	for _, c := range []struct{ text, set, want string }{
+		{base + "--sft", "name=a", "?the launch packs documents"},
+		{base + "--reset-attention-mask --use-fused-swiglu", "name=a", "?the launch packs documents"},
+		{base + "--no-pad-to-seq-lengths", "name=a", "?vary in length"},
+		{base + moe + "--moe-token-dispatcher-type flex --moe-flex-dispatcher-backend hybridep", "name=a", "passes.dispatch=hybridep"},
+		{base + moe + "--moe-token-dispatcher-type alltoall.", "name=a", "!alltoall."},
+		{base + moe + "--moe-expert-capacity-factor 2", "name=a", "training.routing.capacity=null; ?only drops tokens"},
+		{base + moe + "--moe-router-load-balancing-type global_aux_loss", "name=a", "training.routing.loss_scope=dp_group"},
+		{base + "--attention-backend flash --flash-attention-version 3", "name=a", "software.attention=flash3"},
+		{base + "--cross-entropy-loss-fusion --cross-entropy-fusion-impl te", "name=a", "software.loss_dtype=bf16"},
+		{swift + "--packing true --sequence_packing_scheduler dp_balanced", "training.documents=256", "training.packing=balanced"},
+		{swift + "--optimizer muon", "name=a", "parallel.zero=0"},
+		{swift + "--optimizer dist_muon", "name=a", "parallel.zero=1; training.optimizer=muon"},
+		{swift + "--freeze_parameters embedding", "name=a", "training.freeze=[embedding]"},
+		{swift + "--tuner_type lora --target_modules all-linear", "name=a", "training.lora={rank: 8, targets: [attention, mlp, moe]}"},
+		{"swift sft --model Qwen/Qwen3-8B --max_length 1024", "name=a", "!Transformers trainer"},
+		{sft + "engine.fsdp_size=4", "name=a", "parallel.shard=4; training.seq=8192; training.documents=2048; training.global_batch=16"},
+		{sft + "engine=megatron engine.tensor_model_parallel_size=2", "name=a", "parallel.tp=2; framework=megatron"},
+		{"torchrun --nproc_per_node 8 run_recipe.py --recipe r -tp 2 -sl 512 -gb 8 model.seq_length=512", "model=llama-3-8b", "parallel.tp=2; training.global_batch=8"},
+	} {
+		job, err := loadText(t, "run.sh", c.text, c.set)
+		outcome(t, c.text, job, err, c.want)
+	}
+}
+
+func TestALogDatesItsSoftware(t *testing.T) {
+	log := strings.ReplaceAll(fixture(t, "train.log"), " iteration ", " [2024-05-07 10:00:01] iteration ")
+	job, err := loadText(t, "train.log", strings.ReplaceAll(log, "per [2024-05-07 10:00:01] iteration", "per iteration"))
+	outcome(t, "train.log", job, err, "software.release=\"2024-05\"")
+}
+
+func TestPyNativeConfig(t *testing.T) {
+	job, err := loadText(t, "run.yaml", `
+training: {local_batch_size: 2, global_batch_size: 16}
+parallelism:
+  pipeline_parallel: 2
+  pipeline_parallel_interleave_num: 2
+  pipeline_parallel_layers_per_stage: ["0, 4-5", "1-3, 6"]
+recompute: {mode: full, full_recompute_layer: [0-3]}
+model: {model_type: qwen3, seq_length: 512, num_hidden_layers: 7, hidden_size: 512, intermediate_size: 1024, num_attention_heads: 4, num_key_value_heads: 2, vocab_size: 1000}
+`, "cluster.devices=4")
+	outcome(t, "run.yaml", job, err, "passes.balance=[1, 3, 2, 1]; parallel.zero=3; parallel.dp=2; training.micro_batch=2; passes.recompute.0={layers: 0-3, modules: full}")
 }
 
 func TestSharedCases(t *testing.T) {

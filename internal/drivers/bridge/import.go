@@ -26,7 +26,8 @@ func detect(l *launch.Launch) bool {
 			l.Doc.Get("model", "seq_length") != nil || l.Doc.Get("model", "tensor_model_parallel_size") != nil
 	}
 	for _, a := range l.Args {
-		if strings.HasPrefix(a.Flag, "model.") || strings.HasPrefix(a.Flag, "train.") {
+		key := strings.TrimLeft(a.Flag, "+")
+		if (strings.HasPrefix(key, "model.") || strings.HasPrefix(key, "train.")) && !l.Has("trainer.num_nodes") {
 			return true
 		}
 	}
@@ -58,12 +59,15 @@ func translate(l *launch.Launch) {
 	}
 	l.Rename("nodes=nnodes gpus_per_node=nproc_per_node dataset.sequence_length=dataset.seq_length tokenizer.vocab_size=vocab_size tokenizer.tokenizer_model=tokenizer_model")
 	l.ShortFlags(shortFlags)
-	if l.On("dataset.enable_offline_packing", "dataset.enable_in_batch_packing", "dataset.pack_sequences_in_batch", "dataset.packed_sequence_specs.packed_sequence_size") {
+	if l.On("dataset.inter_document_masking", "dataset.enable_offline_packing",
+		"dataset.enable_in_batch_packing", "dataset.pack_sequences_in_batch", "dataset.packed_sequence_specs.packed_sequence_size") {
 		l.Assume("packing", true)
 	}
 	l.Ignore(regexp.MustCompile(`^dataset\.`))
-	l.Lift("model.transformer.") // where the newer model configs keep Megatron Core's fields
+	l.Lift("model.transformer.")                   // where the newer model configs keep Megatron Core's fields
+	l.Rename("dataset.seq_length=data_seq_length") // the model's may be its limit, and the data's is what runs
 	l.Lift(sections...)
+	l.Rename("data_seq_length=seq_length")
 	precision(l)
 	if l.On("grad_reduce_in_fp32") {
 		l.Assume("accumulate_allreduce_grads_in_fp32", true)

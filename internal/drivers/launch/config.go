@@ -3,6 +3,7 @@ package launch
 import (
 	"bytes"
 	"cmp"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -22,7 +23,7 @@ func isConfig(root *tree.Node) bool {
 	if root.Kind == tree.List { // a command line as a JSON array
 		return slices.ContainsFunc(root.Items, func(n *tree.Node) bool { return sizeFlag.MatchString(n.Text) })
 	}
-	return slices.ContainsFunc(append([]string{"num_layers", "platforms"}, sections...), func(key string) bool { return root.Get(key) != nil }) &&
+	return slices.ContainsFunc(append([]string{"num_layers", "platforms", "ENV_VARS"}, sections...), func(key string) bool { return root.Get(key) != nil }) &&
 		root.Get("model_type") == nil && root.Get("training") == nil
 }
 
@@ -135,16 +136,11 @@ func (l *Launch) readResults(platforms *tree.Node, variables map[string]string) 
 
 // ConfigBeside parses a config that a script names. It returns nil after an error.
 func (l *Launch) ConfigBeside(name string) *tree.Node {
-	file := shell.Near(l.Source.Name, name, shell.IsFile)
-	if file == "" {
-		l.Fail("Import that file itself.", "the launch's settings are in %s, which is not near the script", text.Quote(shell.Plain(name)))
+	source := l.fileBeside(name)
+	if source == nil {
 		return nil
 	}
-	data, err := text.ReadFile(file, tree.MaxBytes)
-	var root *tree.Node
-	if err == nil {
-		root, err = tree.Parse(file, data)
-	}
+	root, err := tree.Parse(source.Name, source.Data)
 	if err != nil {
 		l.Fail("", "its config cannot be read: %v", err)
 		return nil
@@ -152,19 +148,46 @@ func (l *Launch) ConfigBeside(name string) *tree.Node {
 	return root
 }
 
+// TOMLBeside records the values of a TOML file that a script names, under the command's own.
+func (l *Launch) TOMLBeside(name string) {
+	if source := l.fileBeside(name); source != nil {
+		args := maps.Clone(l.Args)
+		l.putTOML(source)
+		maps.Copy(l.Args, args)
+	}
+}
+
+func (l *Launch) fileBeside(name string) *tree.Source {
+	file := shell.Near(l.Source.Name, name, shell.IsFile)
+	if file == "" {
+		l.Fail("Import that file itself.", "the launch's settings are in %s, which is not near the script", text.Quote(shell.Plain(name)))
+		return nil
+	}
+	data, err := text.ReadFile(file, tree.MaxBytes)
+	if err != nil {
+		l.Fail("", "its config cannot be read: %v", err)
+		return nil
+	}
+	return &tree.Source{Name: file, Data: data}
+}
+
 var tomlLine = regexp.MustCompile(`^\s*(?:\[([\w.]+)\]|(\w+)\s*=\s*("[^"]*"|'[^']*'|[^#]*))`)
 
-// readTOML reads the tables and one-line values of a config such as torchtitan had until 2026.
-func (l *Launch) readTOML() error {
+// putTOML records the tables and one-line values of a config such as torchtitan had until 2026.
+func (l *Launch) putTOML(source *tree.Source) {
 	table, n := "", 0
-	for line := range bytes.Lines(l.Source.Data) {
+	for line := range bytes.Lines(source.Data) {
 		n++
 		if m := tomlLine.FindSubmatch(line); m != nil && m[1] != nil {
 			table = string(m[1]) + "."
 		} else if m != nil && len(l.Args) < maxArgs {
-			l.Put(table+string(m[2]), tree.Pos{Source: l.Source, Line: n}, strings.Trim(strings.TrimSpace(string(m[3])), `"'`))
+			l.Put(table+string(m[2]), tree.Pos{Source: source, Line: n}, strings.Trim(strings.TrimSpace(string(m[3])), `"'`))
 		}
 	}
+}
+
+func (l *Launch) readTOML() error {
+	l.putTOML(l.Source)
 	if !l.Has("model.flavor") {
 		return l.Errorf("A job file is YAML or JSON.", "this TOML file is not a torchtitan config: it has no flavor under [model]")
 	}

@@ -198,7 +198,7 @@ func (l *Launch) Value(names ...string) string {
 // Word returns an argument's choice in lower case, without the "AttnBackend." or "torch." that a log adds.
 func (l *Launch) Word(names ...string) string {
 	s := strings.ToLower(strings.Trim(l.Value(names...), `[]'" `))
-	return s[strings.LastIndexByte(s, '.')+1:]
+	return cmp.Or(s[strings.LastIndexByte(s, '.')+1:], s)
 }
 
 // List returns the items of "a b", "a,b", "['a', 'b']" or "{a, b}".

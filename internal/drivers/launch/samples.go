@@ -2,7 +2,15 @@ package launch
 
 // WarnOfPacking says that a launch packs documents, and does not give their lengths.
 func (l *Launch) WarnOfPacking() {
+	if l.Given["training.documents"] != "" {
+		return
+	}
 	l.Warnf("the launch packs documents, whose lengths it does not give; without training.documents each sequence is one document, which costs attention the most")
+}
+
+// WarnOfRagged says that a launch neither packs nor pads its samples.
+func (l *Launch) WarnOfRagged() {
+	l.Warnf("the samples are not packed and vary in length; each is taken at the limit, so real steps are shorter and smaller")
 }
 
 // WarnOfRollout says that a launch is reinforcement learning.

@@ -84,7 +84,7 @@ func entryOf(words []string) int {
 		case sizeFlag.MatchString(w):
 			return -1
 		case strings.HasSuffix(w, ".py"), trainerModule.MatchString(w) && i > 0 && words[i-1] == "-m",
-			w == "megatron" && slices.Contains([]string{"pt", "sft", "rlhf"}, next), strings.HasSuffix(w, "run_train.sh"),
+			(w == "megatron" || w == "swift") && slices.Contains([]string{"pt", "sft", "rlhf"}, next), strings.HasSuffix(w, "run_train.sh"),
 			strings.HasSuffix(w, "train.sh") && slices.Contains(words, "--recipe"), strings.HasPrefix(w, "run_mindformer.py "):
 			return i
 		}

@@ -49,7 +49,7 @@ var graphScopes = map[string]string{
 }
 
 func (t *translation) graphs() (scopes []string) {
-	kind, names := t.Word("cuda_graph_impl"), t.List("cuda_graph_modules", "cuda_graph_scope")
+	kind, names := t.Word("cuda_graph_impl"), append(t.List("cuda_graph_modules"), t.List("cuda_graph_scope")...)
 	if kind == "full_iteration" {
 		return []string{"step"}
 	}

@@ -92,6 +92,8 @@ func (t *translation) refuseOtherRuns() {
 		t.Fail(onlyDecoders, "this launch trains BERT, an encoder")
 	case strings.Contains(program, "fsdp2"):
 		t.Fail("Write a job with the model's config.json, parallel.zero: 3 and software: pytorch.", "this launch uses MindSpeed's FSDP2 trainer, whose config is not read")
+	case t.Has("trainer.num_nodes"):
+		t.Fail("Write a job with the model's config.json.", "this only overrides a NeMo recipe, which exists only as Python")
 	case !t.Has(slices.Concat(layerCount, []string{"hidden_size"})...) && t.Given["model"] == "" && len(t.Unread) == 0:
 		t.Fail("Import the script or the log that has flags such as --num-layers and --hidden-size.", "the launch has none of Megatron's model sizes")
 	}
@@ -128,9 +130,10 @@ func (t *translation) training() {
 		t.Set("training.tokens", int64(samples)*int64(seq))
 	}
 	if capacity := t.Number(0, "moe_expert_capacity_factor"); capacity > 0 && t.moe {
-		t.Set("training.routing.capacity", capacity, "moe_expert_capacity_factor")
-		if !t.On("moe_pad_expert_input_to_capacity") {
-			t.Warnf("a capacity factor without padding is modelled as drop-and-pad, which is its worst case")
+		if t.On("moe_pad_expert_input_to_capacity") {
+			t.Set("training.routing.capacity", capacity, "moe_expert_capacity_factor")
+		} else {
+			t.Warnf("a capacity factor without padding only drops tokens, which is not modelled: every token reaches its experts")
 		}
 	}
 	for _, kind := range t.List("moe_router_load_balancing_type") {
@@ -148,8 +151,13 @@ func (t *translation) documents() {
 	packed := t.On("packing", "sft", "dataloader_inter_document_masking", "neat_pack", "rl_use_sequence_packing", "use_packed_sequence") ||
 		t.mindspeed && t.On("reset_attention_mask") // Megatron-LM's fused kernels ignore that mask
 	known := t.Copy("training.documents", 0, "document_length") > 0 || t.Given["training.documents"] != ""
-	if packed && !known {
+	ragged := t.On("variable_seq_lengths") || t.Has("pad_to_seq_lengths") && !t.On("pad_to_seq_lengths")
+	switch {
+	case known:
+	case packed:
 		t.WarnOfPacking()
+	case ragged:
+		t.WarnOfRagged()
 	}
 	t.Find("sequence_packing_scheduler")
 	if (t.On("balance_data") || t.Has("sequence_packing_scheduler")) && known {

@@ -107,7 +107,7 @@ func training(l *launch.Launch, m *spec.Model) {
 	if m.MoE != nil {
 		l.Set("training.fused_kernels", l.On(model+"moe_permute_fusion", model+"use_fused_ops_permute", "moe_config.use_fused_ops_permute"))
 	}
-	if l.On(model+"use_eod_attn_mask_compression") && l.Given["training.documents"] == "" {
+	if l.On(model + "use_eod_attn_mask_compression") {
 		l.WarnOfPacking()
 	}
 	for scope, loss := range balancingLosses {

@@ -20,7 +20,7 @@ func detect(l *launch.Launch) bool {
 		named := cmp.Or(doc.Get("model"), doc.Get("mcore_model"))
 		return named != nil && named.Kind == tree.Scalar && doc.Get("parallel") == nil
 	}
-	return len(l.Entry) > 1 && l.Entry[0] == "megatron" || strings.Contains(strings.Join(l.Entry, " "), "swift") && l.Has("micro_batch_size") ||
+	return len(l.Entry) > 1 && (l.Entry[0] == "megatron" || l.Entry[0] == "swift") || strings.Contains(strings.Join(l.Entry, " "), "swift") && l.Has("micro_batch_size") ||
 		l.Has("max_length") && l.Has("micro_batch_size") && !l.Has("seq_length")
 }
 
@@ -39,6 +39,10 @@ var ownFlags = regexp.MustCompile(`^rollout\.|^(advantage|tau|colocate|vllm|use_
 var modelFlags = []string{"model", "mcore_model", "load"}
 
 func translate(l *launch.Launch) {
+	if len(l.Entry) > 0 && l.Entry[0] == "swift" {
+		l.Fail("Write a job with the model's config.json and software: pytorch.", "this launch uses ms-swift's Transformers trainer, and only its megatron command is read")
+		return
+	}
 	readConfig(l)
 	if extra, err := tree.Parse("", []byte(l.Find("megatron_extra_kwargs").Text())); err == nil { // fields of Megatron Core's config
 		for _, field := range extra.Items {
@@ -72,6 +76,9 @@ func translate(l *launch.Launch) {
 	model := l.NamedModel(modelFlags...)
 	megatron.TranslateNamed(l, model)
 	l.Keep("swift", func(name string, _ *launch.Arg) bool {
+		if l.Dump {
+			return name == "model"
+		}
 		return name == "megatron_extra_kwargs" || !inPlan(name) && !strings.Contains(name, ".") && name != "config"
 	})
 }
@@ -86,6 +93,7 @@ func readConfig(l *launch.Launch) {
 	}
 	if doc != nil {
 		l.Underneath(doc)
+		l.Dump = doc.Get("model_dir") != nil // the args.json of a run, which has every default
 		l.ReadVariables(doc.Get("ENV"))
 		l.Ignore(regexp.MustCompile(`^env\.`))
 	}
@@ -105,7 +113,7 @@ func describe(l *launch.Launch) {
 		l.Warnf("%s is modelled as plain training: its reference model and the second answer of each pair are left out", kind)
 	}
 	if !l.On("packing") {
-		l.Warnf("without --packing samples vary in length, and each is taken at the limit")
+		l.WarnOfRagged()
 	}
 	if task := l.Word("task_type"); task != "" && task != "causal_lm" {
 		l.Warnf("the head for %s is modelled as a language model's, whose logits take far more memory", task)

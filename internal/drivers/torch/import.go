@@ -24,13 +24,16 @@ const section = "parallelism."
 
 // translate reads the config that torchtitan saves, and the TOML file that it had until February 2026.
 func translate(l *launch.Launch) {
-	if l.Doc == nil && !l.Has("model.flavor") {
-		if file := l.Find("job.config_file"); file != nil {
-			l.Refuse(file, "Import that file, and give the device count with --set cluster.devices=N.", "the run's settings are in %s", shell.Plain(file.Text()))
-		} else {
-			l.Fail(launch.DumpTitan, "this launch names the recipe %s, which exists only as Python", text.Quote(shell.Plain(l.Find("config").Text())))
-		}
+	if file := cmp.Or(l.Find("job.config_file").Text(), l.Env["CONFIG_FILE"]); file != "" && l.Doc == nil && !l.Has("model.flavor") {
+		l.TOMLBeside(file)
+	} else if l.Doc == nil && !l.Has("model.flavor") {
+		l.Fail(launch.DumpTitan, "this launch names the recipe %s, which exists only as Python", text.Quote(shell.Plain(cmp.Or(l.Find("config").Text(), l.Env["CONFIG"]))))
+	}
+	if len(l.Errs) > 0 {
 		return
+	}
+	if count := l.Env["NGPU"]; count != "" && l.World() == 0 {
+		l.Assume("nproc_per_node", count)
 	}
 	if l.Doc != nil {
 		l.Flatten("", l.Doc.Set([]string{"model_spec"}, &tree.Node{})) // readModel takes that part as a tree
@@ -108,6 +111,9 @@ func (r *run) training() {
 	r.Set("training.global_batch", cmp.Or(batch, round), "training.num_tokens_per_train_step", "training.global_batch_size")
 	r.Set("training.micro_batch", micro)
 	r.precision()
+	if inner := r.layer.Get("attention", "inner_attention"); inner.Get("block_size") != nil || inner.Get("window_size") != nil { // flex and varlen mask by document
+		r.WarnOfPacking()
+	}
 	r.Flag("training.optimizer.offload", r.On("training.enable_cpu_offload"))
 	if r.On("training.enable_cpu_offload") {
 		r.Warnf("enable_cpu_offload also keeps weights and gradients on the host, and only the optimizer's offload is modelled")
@@ -282,6 +288,9 @@ func (r *run) dispatcher() string {
 	fields := cmp.Or(r.layer.Get("moe", "routed_experts", "token_dispatcher"), &tree.Node{}).Flow()
 	if strings.Contains(fields, "cudagraphable") || r.Word(section+"expert_parallel_comm_backend") == "deepep" {
 		return "deepep"
+	}
+	if strings.Contains(fields, "non_blocking_capacity_factor") || r.Word(section+"expert_parallel_comm_backend") == "hybridep" {
+		return "hybridep"
 	}
 	return "alltoall"
 }

@@ -3,11 +3,15 @@
 package verl
 
 import (
+	"cmp"
+	"path"
 	"regexp"
 	"strings"
 
+	"github.com/pipec-dev/pipec/internal/base/tree"
 	"github.com/pipec-dev/pipec/internal/drivers/launch"
 	"github.com/pipec-dev/pipec/internal/drivers/megatron"
+	"github.com/pipec-dev/pipec/internal/drivers/shell"
 )
 
 // Driver is verl's.
@@ -32,6 +36,7 @@ func translate(l *launch.Launch) {
 	if l.Doc != nil {
 		l.Flatten("", l.Doc)
 	}
+	readNamedConfig(l)
 	l.DropNulls()
 	supervised := strings.Contains(strings.Join(l.Entry, " "), "sft_trainer")
 	if supervised {
@@ -73,6 +78,24 @@ func translate(l *launch.Launch) {
 	if !onMegatron {
 		l.Set("framework", "any")
 		l.Set("software.from", "pytorch")
+	}
+}
+
+// readNamedConfig reads the config that a launch has Hydra load in place of verl's own.
+func readNamedConfig(l *launch.Launch) {
+	name := strings.TrimSuffix(l.Find("config_name").Text(), ".yaml")
+	if name == "" || name == "ppo_trainer" || name == "ppo_megatron_trainer" {
+		return
+	}
+	file := path.Join(l.Find("config_path").Text(), name+".yaml")
+	if shell.Near(l.Source.Name, file, shell.IsFile) == "" {
+		l.Warnf("the config %s is not near the script, so verl's defaults stand in for it", file)
+		return
+	}
+	config := l.ConfigBeside(file)
+	l.Underneath(config)
+	if strings.Contains(cmp.Or(config.Get("defaults"), &tree.Node{}).Flow(), "megatron") {
+		l.Defaults("model_engine=megatron")
 	}
 }
 
