@@ -2,19 +2,23 @@
 """Makes again the pictures of the docs, and the tables that stand between figure marks.
 
 Run it from anywhere after a change to the cost model or the passes. It needs only Go.
+With --check it writes nothing, and fails if a table is out of date.
 """
 
 import json
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
+CHECK = "--check" in sys.argv
 IMAGES = ROOT / "docs" / "img"
 PANGU = "examples/pangu-ultra-moe.yaml"
+TINY = "examples/tiny.yaml"
 DEEPSEEK = "examples/deepseek-v3.yaml"
 
 # Each kind, and the stages that a rank holds under it.
@@ -86,21 +90,36 @@ def ablation(pipec: Pipec) -> str:
     )
 
 
-def fill(page: str, name: str, text: str) -> None:
-    path = ROOT / "docs" / page
+def tiny(pipec: Pipec) -> str:
+    """The ops of the first stage's MLP, forward and backward."""
+    lines = pipec.run("compile", TINY, "--emit", "none", "--dump-after", "recompute").splitlines()
+    return "```text\n" + "".join(line[4:] + "\n" for line in lines[10:19]) + "```\n"
+
+
+def fill(name: str, text: str) -> None:
+    """Puts text between the marks of a figure. With --check it only fails if other text is there."""
     marked = re.compile(f"(<!-- figure: {name} -->\n).*?(<!-- end -->)", re.DOTALL)
-    filled, count = marked.subn(lambda m: f"{m[1]}\n{text}\n{m[2]}", path.read_text())
-    if count != 1:
-        raise SystemExit(f"{path} has {count} marks for the figure {name}, and needs one")
-    path.write_text(filled)
+    pages = [page for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")] if marked.search(page.read_text())]
+    if len(pages) != 1:
+        raise SystemExit(f"{len(pages)} pages have a mark for the figure {name}, and it needs one")
+    old = pages[0].read_text()
+    new = marked.sub(lambda m: f"{m[1]}\n{text}\n{m[2]}", old)
+    if CHECK and new != old:
+        raise SystemExit(f"the figure {name} in {pages[0].name} is out of date: run .ci/figures.py\n{text}")
+    if new != old:
+        pages[0].write_text(new)
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         pipec = Pipec(Path(scratch))
-        fill("passes.md", "ablation", ablation(pipec))
-        fill("comparison.md", "pangu", comparison(pipec, PANGU))
-        fill("comparison.md", "deepseek", comparison(pipec, DEEPSEEK, "passes.recompute=[norm, mla_qkv, activation]"))
+        fill("tiny", tiny(pipec))
+        fill("ablation", ablation(pipec))
+        fill("pangu", comparison(pipec, PANGU))
+        fill("deepseek", comparison(pipec, DEEPSEEK, "passes.recompute=[norm, mla_qkv, activation]"))
+        if CHECK:
+            return
+        pipec.picture("tiny", "compile", TINY)
         pipec.picture("pangu", "compile", PANGU)
         pipec.picture("deepseek-v3", "compile", DEEPSEEK)
         for kind, vpp in KINDS.items():

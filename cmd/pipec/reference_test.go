@@ -50,16 +50,17 @@ func TestCommandReference(t *testing.T) {
 func commandReference() string {
 	cell := strings.NewReplacer("|", `\|`).Replace
 	var b strings.Builder
-	b.WriteString("\n| Command | Job |\n|---|---|\n")
-	for _, cmd := range commands {
-		fmt.Fprintf(&b, "| [`%s`](#pipec-%[1]s) | %s |\n", cmd.name, cmd.summary)
-	}
 	for _, cmd := range commands {
 		help := strings.ReplaceAll(strings.TrimSpace(cmd.help), "\n  ", "\n    ") // an indented line is code
 		fmt.Fprintf(&b, "\n## pipec %s\n\n`%s`\n\n%s\n", cmd.name, strings.TrimPrefix(cmd.usage(), "Usage: "), help)
 		fs, _ := cmd.flagSet()
 		header := "\n| Flag | Meaning | Default |\n|---|---|---|\n"
+		var common []string
 		fs.VisitAll(func(f *pflag.Flag) {
+			if f.Name == "set" || f.Name == "json" { // the page explains these once
+				common = append(common, "`--"+f.Name+"`")
+				return
+			}
 			if f.Hidden {
 				return
 			}
@@ -77,7 +78,9 @@ func commandReference() string {
 			fmt.Fprintf(&b, "%s| `%s` | %s | %s |\n", header, cell(name), cell(meaning), byDefault)
 			header = ""
 		})
-		fmt.Fprintf(&b, "\n```text\n%s\n```\n", strings.Join(cmd.examples, "\n"))
+		if len(common) > 0 {
+			fmt.Fprintf(&b, "\nIt takes %s.\n", strings.Join(common, " and "))
+		}
 	}
 	return b.String()
 }

@@ -1,13 +1,12 @@
 package spec
 
 import (
-	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
-	"math"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,7 +27,7 @@ func keyReference() string {
 		}
 		if tables[section] == "" {
 			sections = append(sections, section)
-			tables[section] = "\n### " + section + "\n\n| Key | Takes | Default | Meaning |\n|---|---|---|---|\n"
+			tables[section] = "\n### " + section + "\n\n| Key | Default | Meaning |\n|---|---|---|\n"
 		}
 		fallback := ""
 		switch {
@@ -41,7 +40,7 @@ func keyReference() string {
 		case f.typ.Kind() == reflect.Bool:
 			fallback = "false"
 		}
-		tables[section] += fmt.Sprintf("| `%s` | %s | %s | %s |\n", name, takes(f), fallback, f.doc)
+		tables[section] += fmt.Sprintf("| `%s` | %s | %s%s |\n", name, fallback, f.doc, choices(f))
 	})
 	var page string
 	for _, section := range sections {
@@ -50,23 +49,12 @@ func keyReference() string {
 	return page
 }
 
-func takes(f *field) string {
-	t := element(f.typ)
-	switch {
-	case f.enum != nil:
-		return strings.Join(f.enum, ", ")
-	case f.typ == reflect.TypeFor[LayerSet]():
-		return "layers"
-	case t.Kind() == reflect.Bool || t == reflect.TypeFor[Choice[bool]]():
-		return "true, false"
-	case t.Kind() == reflect.String:
-		return "text"
-	case t.Kind() == reflect.Struct:
+// choices lists the words that a key takes, unless its description names them all.
+func choices(f *field) string {
+	if !slices.ContainsFunc(f.enum, func(word string) bool { return !strings.Contains(f.doc, word) }) {
 		return ""
-	case math.IsInf(f.max, 1):
-		return cmp.Or(map[reflect.Type]string{bytesType: "size", rateType: "rate", reflect.TypeFor[Hours](): "time, never", durationType: "time"}[t], "number")
 	}
-	return formatNumber(t, f.min) + " to " + formatNumber(t, f.max)
+	return " Takes " + strings.Join(f.enum, ", ") + "."
 }
 
 func TestKeyReferenceFollowsTheTags(t *testing.T) {
