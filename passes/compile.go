@@ -133,15 +133,10 @@ func (c *compilation) result() (*Result, error) {
 	}
 	r := &Result{
 		Schedule: p.Schedule, Program: c.program, Timeline: timeline, Summary: traces.Summarize(timeline),
-		HostMemory: p.HostPeak, Params: make([]int64, len(timeline.Ranks)), Gap: p.Gap, plan: p, hw: hw,
+		HostMemory: p.HostPeak, Params: c.params(), Gap: p.Gap, plan: p, hw: hw,
 	}
 	host := int64(job.Cluster.Device.HostMemory)
 	r.Fits = r.Summary.PeakMemory <= estimate.Limit(job) && (host == 0 || r.HostMemory <= host)
-	for _, s := range c.stages {
-		for _, b := range s.buckets {
-			r.Params[s.rank] += b.Params
-		}
-	}
 	if job.Model.MoE != nil {
 		r.Routing = Routing(lower.Route(job))
 	}

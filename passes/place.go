@@ -39,7 +39,7 @@ func lowerStage(c *compilation, s *stage) {
 	s.graph = layers.Stage(c.config, s.index, s.in, s.units, s.prev, s.next)
 	m := &c.job.Model
 	users := slices.DeleteFunc(lower.TableUsers(c.job), func(kind ir.UnitKind) bool { return !c.holds(s.rank, kind) })
-	for i := 1; i < len(users); i++ {
+	for i := 1; i < len(users) && lower.BorrowsTable(c.job, c.plan.Schedule, s.index); i++ {
 		layers.ShareTable(s.graph, users[i])
 	}
 	shares := m.TiedEmbeddings && c.holds(s.rank, ir.EmbeddingUnit)
@@ -47,6 +47,31 @@ func lowerStage(c *compilation, s *stage) {
 	if n := len(s.units); m.TiedPositions && !shares && n > 0 && s.units[n-1].Kind == ir.HeadUnit {
 		s.buckets[len(s.buckets)-1].Add(int64(m.Positions)*int64(m.Hidden), c.config.Tuning.FrozenTable) // DeepSpeed ties the whole embedding
 	}
+}
+
+// params counts the parameters of each rank.
+func (c *compilation) params() []int64 {
+	counts, m := make([]int64, len(c.plan.Schedule.Ranks)), &c.job.Model
+	norm := int64(0)
+	// The head applies every final norm. With MTP, Megatron-LM keeps each with the layer whose output it takes
+	// (transformer_block.py, has_final_layernorm_in_this_stage). That moves no time or memory that matters, but its log shows it.
+	if m.MTPLayers > 0 && c.job.Software.Framework() == "megatron" {
+		norm = int64(m.Units()[m.Layers+m.MTPLayers+1].Facts().Params) / int64(1+m.MTPLayers)
+	}
+	for _, s := range c.stages {
+		for _, b := range s.buckets {
+			counts[s.rank] += b.Params
+		}
+		for _, u := range s.units {
+			switch {
+			case u.Kind == ir.HeadUnit:
+				counts[s.rank] -= norm * int64(1+m.MTPLayers)
+			case u.Rule >= m.Layers-1:
+				counts[s.rank] += norm
+			}
+		}
+	}
+	return counts
 }
 
 func deriveBackward(c *compilation, s *stage) { graph.Backward(c.config, s.graph) }

@@ -72,6 +72,11 @@ func For(ctx context.Context, job *spec.Job, t Target) (*Plan, error) {
 		return nil, err
 	}
 	asked, err := f.planner.Decide(ctx, job)
+	if err != nil && ctx.Err() == nil { // the framework may have no plan with all of the job's choices
+		free := *job
+		free.Framework = "any"
+		asked, err = f.planner.Decide(ctx, &free)
+	}
 	if err != nil {
 		return nil, err
 	}

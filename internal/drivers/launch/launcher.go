@@ -4,6 +4,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pipec-dev/pipec/internal/drivers/shell"
@@ -88,7 +89,13 @@ func (l *Launch) World() int {
 	if world := l.counted(0, worldSize...); world > 0 {
 		return world
 	}
-	return min(l.counted(1, nodeCount...), 1<<24) * min(l.counted(0, append(nodeSize, "ray_gpus")...), 1<<24)
+	world := min(l.counted(1, nodeCount...), 1<<24) * min(l.counted(0, append(nodeSize, "ray_gpus")...), 1<<24)
+	for _, set := range l.Sets { // an export's comment
+		if count, ok := strings.CutPrefix(set, "cluster.devices="); ok && world == 0 {
+			world, _ = strconv.Atoi(count) // if it is no number, the job refuses it
+		}
+	}
+	return world
 }
 
 // counted returns one of the launcher's counts. One that a scheduler sets at run time is 0, and a warning names it.
@@ -113,7 +120,9 @@ func (l *Launch) SetDevices() {
 	if world == 0 {
 		return
 	}
-	l.dropSetting("cluster.devices") // the launcher's count is the one that runs
+	if !slices.Contains(l.Sets, "cluster.devices="+strconv.Itoa(world)) {
+		l.dropSetting("cluster.devices") // the launcher's count is the one that runs
+	}
 	l.Set("cluster.devices", world, slices.Concat(worldSize, nodeCount, nodeSize)...)
 	if node := int(l.Loose("nproc_per_node")); node > 0 && (node < world || node > 8) { // one node may be only partly used
 		l.Set("cluster.devices_per_node", node, nodeSize...)

@@ -164,7 +164,7 @@ func (t *Trial) borrowers(c Cuts, rank int) (stages []int) {
 	owned := false
 	for _, u := range t.TableUsers {
 		if stage := c.stageOf(u); len(t.TableUsers) > 1 && slices.Contains(t.Order.ranks[rank].stages, stage) {
-			if owned {
+			if owned && lower.BorrowsTable(t.Job, t.Order.Schedule, stage) {
 				stages = append(stages, stage)
 			}
 			owned = true

@@ -7,6 +7,7 @@ import (
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/replay/hardware"
+	"github.com/pipec-dev/pipec/schedule"
 )
 
 // Config is what a job's ops depend on, under a dispatcher.
@@ -59,7 +60,7 @@ func Cuts(layout spec.Layout) []int {
 	return cuts
 }
 
-// TableUsers lists the kinds of unit that use the embedding's table, in forward order. A rank holds it once.
+// TableUsers lists the kinds of unit that use the embedding's table, in forward order.
 func TableUsers(job *spec.Job) []ir.UnitKind {
 	users := []ir.UnitKind{ir.EmbeddingUnit}
 	if job.Model.MTPLayers > 0 && job.Software.MTPEmbeddings == "table" {
@@ -69,6 +70,12 @@ func TableUsers(job *spec.Job) []ir.UnitKind {
 		users = append(users, ir.HeadUnit)
 	}
 	return users
+}
+
+// BorrowsTable reports whether a stage uses a table that its rank has already. With MTP, Megatron
+// gives each user outside the first stage a copy of its own (gpt_model.py); its V-shaped forks do not.
+func BorrowsTable(job *spec.Job, s *schedule.Schedule, stage int) bool {
+	return stage == 0 || s.Placement != schedule.Loop || job.Model.MTPLayers == 0 || job.Software.MTPEmbeddings != "table"
 }
 
 // Rule returns what rules choose for a unit.
