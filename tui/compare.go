@@ -80,7 +80,7 @@ func (m *model) switchDocument() {
 // enter moves the cursor to a document, and drops what referred to the one it was in.
 func (m *model) enter(doc int) {
 	m.row = row{doc, min(m.row.rank, len(m.docs[doc].Timeline.Ranks)-1), ownRow}
-	m.pick, m.trail, m.search = pick{}, nil, nil
+	m.pick, m.trail, m.search, m.filter = pick{}, nil, nil, nil
 }
 
 func (m *model) toggleBoth() { m.both = m.needTwo() && !m.both }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/show/cause"
 	"github.com/pipec-dev/pipec/traces"
 	"github.com/pipec-dev/pipec/tui/internal/chart"
 	"github.com/pipec-dev/pipec/tui/internal/paint"
@@ -19,9 +20,12 @@ type document struct {
 	chart   *chart.Chart
 	summary *traces.Summary
 	why     *traces.Explanation
+	teller  *cause.Teller
 
 	// These are made when first asked for.
 	largest map[waitKind]ranking
+	groups  []cause.Group
+	advice  []Advice
 	path    *path
 	curves  []*curve
 }
@@ -39,6 +43,7 @@ func newDocument(in Input) (*document, error) {
 	var wg sync.WaitGroup
 	wg.Go(func() { d.summary = traces.Summarize(t) })
 	d.why, d.chart = traces.Explain(t), chart.New(t)
+	d.teller = cause.New(t, d.why.Bubbles)
 	wg.Wait()
 	return d, nil
 }
@@ -76,17 +81,21 @@ type ranking struct {
 const maxRanked = 5000
 
 func (d *document) ranking(kind waitKind) ranking {
-	r, ok := d.largest[kind]
-	if ok {
-		return r
+	if _, ok := d.largest[kind]; !ok {
+		d.largest[kind] = d.rank(kind, func(traces.Wait) bool { return true })
 	}
+	return d.largest[kind]
+}
+
+// rank ranks those waits of a kind that keep accepts. It shows them to keep by rank and time.
+func (d *document) rank(kind waitKind, keep func(traces.Wait) bool) (r ranking) {
 	add := func(waits []traces.Wait) {
 		var least time.Duration
 		if len(r.waits) == maxRanked {
 			least = length(r.waits[maxRanked-1])
 		}
 		for _, w := range waits {
-			if kindOf(w.Class) == kind {
+			if kindOf(w.Class) == kind && keep(w) {
 				if r.total++; length(w) > least {
 					r.waits = append(r.waits, w)
 				}
@@ -102,7 +111,6 @@ func (d *document) ranking(kind waitKind) ranking {
 			add(d.why.Waits(rank, 0, d.chart.End))
 		}
 	}
-	d.largest[kind] = r
 	return r
 }
 

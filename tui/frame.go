@@ -31,7 +31,7 @@ func (m *model) frame() paint.Canvas {
 	case m.prompt != nil:
 		m.prompt.draw(last)
 	case m.trial.busy:
-		last.Put(paint.Text(paint.Accent, m.trial.spinner.View()).In(paint.Plain, " Compiling "+strings.Join(m.trial.wanted, "  ")))
+		last.Put(paint.Text(paint.Accent, m.trial.spinner.View()).In(paint.Plain, " "+m.trial.doing))
 	default:
 		last.PutRight(hint("?", "help")).Put(m.hints())
 	}
@@ -86,8 +86,9 @@ func (m *model) locator() paint.Line {
 func (m *model) drawTimeline(c paint.Canvas) paint.Canvas {
 	rows, gutter := m.rows(), m.gutter()
 	height := m.rowsHeight(len(rows))
-	pen := &chart.Pen{Window: m.window(), Mono: m.theme.Mono()}
+	pen := &chart.Pen{Window: m.window(), Mono: m.theme.Mono(), ByPhase: m.byPhase}
 	pen.Axis(c[0][gutter:])
+	m.doc().drawSteps(pen.Window, c[0][gutter:])
 	if x := pen.Col(m.at); m.pointing && x >= 0 && x < pen.Cols {
 		drawCursor(c[0][gutter:], x)
 	}
@@ -115,8 +116,13 @@ func (m *model) drawTimeline(c paint.Canvas) paint.Canvas {
 	return c[2+height:]
 }
 
-// drawCursor marks a column of the axis, and takes away a label that the mark would break.
 func drawCursor(axis paint.Row, x int) {
+	clearLabel(axis, x)
+	axis[x] = paint.Cell{Glyph: "▼", Style: paint.Style{Ink: paint.Accent}}
+}
+
+// clearLabel takes away the time that a mark in a column of the axis would break.
+func clearLabel(axis paint.Row, x int) {
 	isLabel := func(x int) bool { return x >= 0 && x < len(axis) && axis[x].Ink == paint.Muted }
 	from, to := x, x
 	for isLabel(x) && isLabel(from-1) {
@@ -125,8 +131,9 @@ func drawCursor(axis paint.Row, x int) {
 	for isLabel(to) {
 		to++
 	}
-	axis[from:to].Fill("─", paint.Style{Ink: paint.Faint})
-	axis[x] = paint.Cell{Glyph: "▼", Style: paint.Style{Ink: paint.Accent}}
+	if from < to {
+		axis[from:to].Fill("─", paint.Style{Ink: paint.Faint})
+	}
 }
 
 func (m *model) legend(pen *chart.Pen) (entries []paint.Line) {
@@ -139,14 +146,22 @@ func (m *model) legend(pen *chart.Pen) (entries []paint.Line) {
 	switch {
 	case m.search != nil:
 		entries = append(entries, swatch(paint.Found).In(paint.Plain, " "+m.search.status()))
+	case m.filter != nil:
+		entries = append(entries, swatch(paint.Found).In(paint.Plain, " "+m.filter.String()))
 	case m.critical:
 		entries = append(entries, swatch(paint.Critical).In(paint.Plain, " the critical path: shorten it to shorten the step"))
 	}
 	if m.memory {
 		entries = append(entries, paint.Text(paint.Memory, "▂▅▇").In(paint.Muted, " memory, 0 to "+units.Bytes(m.memoryScale())))
+		if m.doc().Timeline.Ranks[m.row.rank].Capacity > 0 && m.curveHeight() > 1 {
+			entries = append(entries, paint.Text(paint.Bad, capacityMark).In(paint.Muted, " capacity"))
+		}
 	}
-	if m.search != nil || m.critical {
+	if m.search != nil || m.filter != nil || m.critical {
 		return entries
+	}
+	if m.byPhase {
+		entries = append(entries, paint.Text(paint.Plain, "transfers by phase:"))
 	}
 	return append(entries, pen.Legend()...)
 }
@@ -159,6 +174,8 @@ func (m *model) drawName(cells paint.Row, r row) {
 		name, style.Ink = " "+d.Timeline.Ranks[r.rank].Lanes[r.lane].Name, paint.Muted
 	case r.lane == memoryRow:
 		name, style.Ink = " "+units.Bytes(d.summary.Ranks[r.rank].PeakMemory), paint.Muted
+	case r.lane == memoryRow-1 && d.Timeline.Ranks[r.rank].Capacity > 0:
+		name, style.Ink = " "+units.Percent(float64(d.summary.Ranks[r.rank].PeakMemory)/float64(d.Timeline.Ranks[r.rank].Capacity))+" full", paint.Muted
 	case r.lane < memoryRow:
 		name = ""
 	case m.both && r.doc == 0:
@@ -186,6 +203,8 @@ func (m *model) drawRow(pen *chart.Pen, cells paint.Row, r row) {
 	}
 	if m.search != nil && r.doc == m.search.doc {
 		highlight(pen, cells, m.search.marks[[2]int{r.rank, r.lane}], paint.Found)
+	} else if m.filter != nil && r.doc == m.filter.doc {
+		m.filter.draw(pen, cells, r)
 	} else if m.critical {
 		highlight(pen, cells, d.criticalPath().marks[[2]int{r.rank, r.lane}], paint.Critical)
 	}
@@ -227,7 +246,7 @@ func (m *model) drawSelection(w chart.Window, cells paint.Row, r row, s selectio
 	if wait == nil {
 		wait = m.pick.followed
 	}
-	if wait != nil && wait.Origin != traces.None && wait.Origin != wait.For && r == (row{m.row.doc, int(wait.Origin.Rank), ownRow}) {
+	if wait != nil && wait.Origin != traces.None && wait.Class.IsBubble() && r == (row{m.row.doc, int(wait.Origin.Rank), ownRow}) {
 		if x := w.Col(m.doc().Timeline.Span(wait.Origin).End - 1); x >= 0 && x < len(cells) {
 			restyle(cells, x, paint.Style{Ink: paint.Label, On: paint.Found})
 			cells[x].Glyph = originMark

@@ -47,11 +47,13 @@ func keyTable() []keyGroup {
 			pair("H L", "half a screen along", (*model).pan, "L", "H", "shift+right", "shift+left"),
 			pair("PgUp PgDn", "a screen of rows", (*model).pageRows, "pgdown", "pgup"),
 			pair("g G", "start, end of the step", (*model).moveToEnd, "G", "g", "end", "home"),
+			pair("[ ]", "previous, next step", (*model).moveSteps, "]", "["),
 			pair("+ -", "zoom in, out", (*model).zoomStep, "+", "-", "=", "_"),
 			single("z", "zoom to the selection", (*model).zoomToSelection, "z"),
 			single("0", "the whole step", (*model).zoomOut, "0"),
 			single("Space", "open the rank's lanes", (*model).toggleLanes, "space"),
 			single("o", "open all lanes", (*model).toggleAllLanes, "o"),
+			single("P", "colour transfers by phase", (*model).toggleByPhase, "P"),
 			single("/", "find an op or micro-batch", (*model).askSearch, "/"),
 			pair("n N", "next, previous match", (*model).stepMatches, "n", "N"),
 		}},
@@ -65,17 +67,20 @@ func keyTable() []keyGroup {
 			single("Esc", "go back", (*model).back, "esc", "backspace"),
 			command("q", "leave", func(*model) tea.Cmd { return tea.Quit }),
 		}},
-		{"Idle time", []binding{
+		{"Where time goes", []binding{
+			single("y", "waits by cause", (*model).showCauses, "y"),
 			pair("b B", "bubbles, largest first", stepper(bubbles), "b", "B"),
 			pair("e E", "exposed communication", stepper(exposed), "e", "E"),
 			pair("w W", "host waits", stepper(hostWaits), "w", "W"),
 			single("Enter", "follow back one op", (*model).followOp, "enter"),
 			single("f", "follow to the next rank", (*model).followRank, "f"),
 			single("F", "follow to the origin", (*model).followOrigin, "F"),
-			single("c", "the critical path", func(m *model) { m.critical, m.search = !m.critical, nil }, "c"),
+			single("c", "the critical path", func(m *model) { m.critical, m.search, m.filter = !m.critical, nil, nil }, "c"),
 			single("t", "table by class and rank", (*model).showIdleTable, "t"),
+			single("C", "compute by kind, module", (*model).showCompute, "C"),
 		}},
 		{"What if", []binding{
+			command("r", "ranked advice", (*model).advise),
 			single("s", "another schedule", changer("passes.schedule"), "s"),
 			single("v", "another VPP", changer("parallel.vpp"), "v"),
 			single("u", "more or fewer micro-batches", changer("microbatches"), "u"),
@@ -135,27 +140,32 @@ func helpLines(width int) []paint.Line {
 func (m *model) hints() paint.Line {
 	var words []string
 	switch {
+	case m.page != nil && m.page.menu != nil:
+		words = []string{"↑↓", "choose", "Enter", m.page.menu.does, "Esc", "back", "q", "quit"}
 	case m.page != nil:
 		words = []string{"↑↓", "scroll", "Esc", "back", "q", "quit"}
 	case m.picker != nil:
 		words = []string{"↑↓", "setting", "←→", "value", "Enter", "recompile", ":", "any key=value", "Esc", "back"}
+	case m.filter != nil && m.pick.followed == nil:
+		words = []string{"n N", "next, previous", "Enter", "follow back", "F", "origin", "y", "causes", "Esc", "end filter", "z", "zoom to it"}
 	case m.pick.followed != nil || m.pointing && m.search == nil && m.selection().wait != nil:
-		words = []string{"Enter", "follow back", "f", "by rank", "F", "origin", "b", "next bubble", "Esc", "back", "i", "details", "c", "critical path", "z", "zoom to it"}
+		words = []string{"Enter", "follow back", "f", "by rank", "F", "origin", "b", "next bubble", "y", "by cause", "Esc", "back", "i", "details", "c", "critical path", "z", "zoom to it"}
 	case m.search != nil:
 		words = []string{"n N", "next, previous", "z", "zoom to it", "Enter", "follow back", "Esc", "end search"}
 	case len(m.trial.sets()) > 0:
-		words = []string{"Tab", "before/after", "x", "both", "d", "differences", "U", "undo", "S", "save", "s", "what if", "b", "bubbles"}
+		words = []string{"Tab", "before/after", "x", "both", "d", "differences", "U", "undo", "S", "save", "r", "advice", "s", "what if", "b", "bubbles"}
 	case len(m.docs) == 2:
 		words = []string{"d", "differences", "Tab", "other", "x", "both/one", "b", "bubbles", "+ -", "zoom", "Space", "lanes", "q", "quit"}
 	default:
-		words = []string{"b", "bubbles", "+ -", "zoom", "Space", "lanes", "/", "find"}
+		words = []string{"y", "why idle", "b", "bubbles"}
+		if m.viewer.WhatIf != nil {
+			words = append(words, "r", "advice", "s", "what if")
+		}
+		words = append(words, "+ -", "zoom", "q", "quit", "Space", "lanes")
 		if m.memoryScale() > 0 {
 			words = append(words, "m", "memory")
 		}
-		if m.viewer.WhatIf != nil {
-			words = append(words, "s", "what if")
-		}
-		words = append(words, "q", "quit", "c", "critical path", "t", "idle table", "e", "exposed comm")
+		words = append(words, "/", "find", "C", "compute", "c", "critical path", "t", "idle table")
 	}
 	var entries []paint.Line
 	for w := range slices.Chunk(words, 2) {

@@ -55,10 +55,13 @@ func (m *model) hasMemory() bool {
 
 func (m *model) toggleMemory() { m.memory = m.hasMemory() && !m.memory }
 
-// memoryScale is the height of every curve, so that ranks and documents compare.
+// memoryScale is the height of every curve, so that ranks and documents compare. It is the
+// devices' capacity, unless that is exceeded or unknown, and 0 if no memory is recorded.
 func (m *model) memoryScale() (bytes int64) {
 	for _, d := range m.docs {
-		bytes = max(bytes, d.summary.PeakMemory)
+		if d.summary.PeakMemory > 0 {
+			bytes = max(bytes, d.summary.PeakMemory, d.Timeline.Ranks[d.summary.PeakRank].Capacity)
+		}
 	}
 	return bytes
 }
@@ -67,19 +70,23 @@ func (m *model) drawCurve(w chart.Window, cells paint.Row, r row) {
 	d, height, scale := m.docs[r.doc], m.curveHeight(), float64(m.memoryScale())
 	c, capacity := d.curve(r.rank), d.Timeline.Ranks[r.rank].Capacity
 	floor := float64(height - 1 - (memoryRow - r.lane)) // lines below this one
+	// level is how much of this line some bytes fill. The top eighth stays free, to keep the curve off the row above.
+	level := func(bytes int64) float64 { return float64(bytes)/scale*(float64(height)-1.0/8) - floor }
 	for x := range cells {
 		bytes := c.most(w.Bounds(x))
-		// The top eighth stays free, to keep the curve off the row above.
-		share := float64(bytes)/scale*(float64(height)-1.0/8) - floor
-		if share <= 0 {
-			continue
-		}
-		cells[x] = paint.Cell{Glyph: string('▁' + rune(min(max(math.Round(share*8), 1), 8)) - 1), Style: paint.Style{Ink: paint.Memory}}
-		if capacity > 0 && bytes > capacity {
-			cells[x].Ink = paint.Critical
+		switch share := level(bytes); {
+		case share > 0:
+			cells[x] = paint.Cell{Glyph: string('▁' + rune(min(max(math.Round(share*8), 1), 8)) - 1), Style: paint.Style{Ink: paint.Memory}}
+			if capacity > 0 && bytes > capacity {
+				cells[x].Ink = paint.Critical
+			}
+		case level(capacity) > 0 && level(capacity) <= 1:
+			cells[x] = paint.Cell{Glyph: capacityMark, Style: paint.Style{Ink: paint.Bad}}
 		}
 	}
 }
+
+const capacityMark = "┄"
 
 // peak writes a rank's peak against its capacity.
 func (d *document) peak(rank int) string {

@@ -26,7 +26,9 @@ type model struct {
 	both     bool         // show both documents, and not only the cursor's
 	open     map[int]bool // ranks whose lanes show
 	memory   bool
+	byPhase  bool // transfers have the colour of their phase
 	critical bool
+	filter   *filter
 	search   *search
 	drag     *drag
 
@@ -68,6 +70,8 @@ func newModel(v Viewer, docs []*document, width, height int) *model {
 	m.row, m.length, m.at = row{lane: ownRow}, m.end(), docs[0].chart.End/2
 	if m.both {
 		m.announce()
+	} else if len(docs[0].Steps) > 1 {
+		m.showStep(docs[0].typicalStep())
 	}
 	// A trace of a rank or two says most with its lanes open.
 	if len(docs[0].Timeline.Ranks) <= 2 {
@@ -110,6 +114,8 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		m.mouse(msg)
 	case compiled:
 		m.adopt(msg)
+	case advised:
+		m.adoptAdvice(msg)
 	case spinner.TickMsg:
 		if m.trial.busy {
 			m.trial.spinner, cmd = m.trial.spinner.Update(msg)
@@ -129,6 +135,11 @@ func (m *model) press(key tea.KeyPressMsg) tea.Cmd {
 	}
 	hadNotice := m.notice != nil
 	m.notice = nil
+	if m.prompt == nil && m.page != nil && m.page.menu != nil {
+		if cmd, taken := m.pressMenu(key); taken {
+			return cmd
+		}
+	}
 	switch {
 	case m.prompt != nil:
 		return m.pressPrompt(key)
@@ -151,13 +162,15 @@ func (m *model) View() tea.View {
 // say puts a sentence in the panel.
 func (m *model) say(sentence string) { m.notice = []paint.Line{paint.Text(paint.Plain, sentence)} }
 
-// back undoes one thing: a step along a wait, a search, a highlight, the selection, or the zoom.
+// back undoes one thing: a step along a wait, a search, a filter, a highlight, the selection, or the zoom.
 func (m *model) back() {
 	switch n := len(m.trail); {
 	case n > 0:
 		m.place, m.trail = m.trail[n-1], m.trail[:n-1]
 	case m.search != nil:
 		m.search = nil
+	case m.filter != nil:
+		m.filter, m.pick.kind = nil, ""
 	case m.critical:
 		m.critical = false
 	case m.pointing:

@@ -112,3 +112,10 @@ func (m *model) toggleAllLanes() {
 	}
 	m.row.lane = ownRow
 }
+
+func (m *model) toggleByPhase() {
+	m.byPhase = !m.byPhase
+	if m.byPhase && !m.lanesShow(m.row.doc, m.row.rank) {
+		m.toggleLanes()
+	}
+}

@@ -16,6 +16,7 @@ type page struct {
 	title string
 	key   string // that opened it, and closes it
 	lines func(width int) []paint.Line
+	menu  *menu // nil if it is only to be read
 	top   int
 }
 

@@ -65,9 +65,12 @@ func (m *model) overview() []paint.Line {
 	if d.summary.PeakMemory > 0 {
 		lines = append(lines, field("Memory", d.peak(d.summary.PeakRank)+" on "+d.rankName(d.summary.PeakRank)))
 	}
-	next := field("", "").Then(hint("b", "explains the largest bubble"))
+	if len(d.Steps) > 1 {
+		lines = append([]paint.Line{m.describeSteps()}, lines...)
+	}
+	next := field("", "").Then(hint("y", "totals the waits by cause")).In(paint.Plain, "  ").Then(hint("b", "explains the largest bubble"))
 	if n := len(d.Timeline.Notes); n > 0 {
-		next = next.In(paint.Plain, "  ").Then(hint("i", fmt.Sprintf("shows notes on this input (%d)", n)))
+		next = field("", "").Then(hint("i", fmt.Sprintf("shows notes on this input (%d)", n))).In(paint.Plain, "  ").Then(hint("y", "totals the waits by cause"))
 	}
 	return append(lines, next)
 }
@@ -86,41 +89,16 @@ func (m *model) fit(parts []string) string {
 	return strings.Join(parts, ", ")
 }
 
-var reasons = [traces.WaitClasses]string{
-	traces.WarmUp:       "the pipeline is still filling",
-	traces.CoolDown:     "the pipeline is draining",
-	traces.Imbalance:    "another stage has more work than this one",
-	traces.LateTransfer: "a transfer elsewhere holds up the work",
-	traces.Straggler:    "another device is slower than its like",
-	traces.Unexplained:  "the trace does not show the cause",
-	traces.ExposedComm:  "no compute hides this transfer",
-	traces.HostWait:     "the host has not launched the next op",
-}
-
-// reason names the stage or the device at fault, where there is one.
-func (d *document) reason(w traces.Wait) string {
-	switch {
-	case w.Origin == traces.None:
-	case w.Heavy:
-		return fmt.Sprintf("micro-batch %d is heavier than others, and takes longer on %s", d.Timeline.Span(w.Origin).Microbatch, d.rankName(int(w.Origin.Rank)))
-	case w.Class == traces.Straggler:
-		return d.rankName(int(w.Origin.Rank)) + " is slower than its like"
-	case w.Class == traces.Imbalance && d.op(w.Origin).Stage >= 0:
-		return fmt.Sprintf("stage %d on %s takes longer", d.op(w.Origin).Stage, d.rankName(int(w.Origin.Rank)))
-	}
-	return reasons[w.Class]
-}
-
 func (m *model) describeWait(w traces.Wait) []paint.Line {
 	d, kind := m.doc(), kindOf(w.Class)
 	title := string(kind)
 	if m.pick.wait != nil {
-		title += fmt.Sprintf(" %s of %s", units.Int(m.pick.nth+1), units.Int(d.ranking(kind).total))
+		title += fmt.Sprintf(" %s of %s", units.Int(m.pick.nth+1), units.Int(m.ranking(kind).total))
 	}
 	heading := paint.Bold(title + ": " + units.Duration(length(w)) + " on " + d.rankName(w.Rank))
 	lines := []paint.Line{
 		m.withPath(heading, w.Critical),
-		field("Class", "").Add(paint.Style{Ink: paint.Stall, Bold: true}, w.Class.String()).In(paint.Plain, ": "+d.reason(w)),
+		field("Class", "").Add(paint.Style{Ink: paint.Stall, Bold: true}, w.Class.String()).In(paint.Plain, ": "+d.teller.Reason(w)),
 	}
 	if w.For != traces.None {
 		label := "Waits for"
@@ -129,9 +107,10 @@ func (m *model) describeWait(w traces.Wait) []paint.Line {
 		}
 		lines = append(lines, field(label, "").Then(d.mention(w.For)))
 	}
-	if w.Origin != traces.None && w.Origin != w.For {
-		lines = append(lines, padded(paint.Text(paint.Muted, "Origin ").In(paint.Found, originMark), labelWidth).Then(d.mention(w.Origin)))
+	if origin := d.teller.Origin(w); origin != "" {
+		lines = append(lines, padded(paint.Text(paint.Muted, "Origin ").In(paint.Found, originMark), labelWidth).In(paint.Plain, origin))
 	}
+	lines = append(lines, field("In all", d.total(w)))
 	lines = append(lines, field("When", stretch{w.Start, w.End}.extent()+", "+d.share(length(w))+" of the step"))
 	if w.Next != traces.None {
 		lines = append(lines, field("Holds up", "").Then(d.mention(w.Next)))

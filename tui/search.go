@@ -131,12 +131,16 @@ func (m *model) find(text string) {
 		s.marks.add(int(match.ref.Rank), ownRow, match.stretch)
 	}
 	s.current = sort.Search(len(s.matches), func(i int) bool { return s.matches[i].start >= m.start })
-	m.search, m.critical = s, false
+	m.search, m.filter, m.critical = s, nil, false
 	m.stepMatches(0)
 }
 
 func (m *model) stepMatches(by int) {
 	s := m.search
+	if m.filter != nil {
+		m.stepWaits(kindOf(m.filter.Class), by)
+		return
+	}
 	if s == nil {
 		m.say("Press / to search first.")
 		return

@@ -93,7 +93,10 @@ func (d *document) computing(rank int, at time.Duration) traces.Ref {
 
 // stepWaits selects the next smaller wait of a kind, or the next larger.
 func (m *model) stepWaits(kind waitKind, by int) {
-	waits := m.doc().ranking(kind).waits
+	if m.filter != nil && kindOf(m.filter.Class) != kind {
+		m.filter = nil
+	}
+	waits := m.ranking(kind).waits
 	if len(waits) == 0 {
 		m.say("This timeline has no " + strings.ToLower(string(kind)) + ".")
 		return

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/term"
@@ -33,6 +34,23 @@ type Input struct {
 	Notes      []string  // to show beside a comparison, such as what else a what-if changed
 	// Differences, if not nil, returns a table in plain text of how this input differs from the viewer's first.
 	Differences func() string
+	// Compute, if not nil, returns a table in plain text of the compute by kind. The viewer's own knows no peak rates.
+	Compute func() string
+	Steps   []Step // in order, of a trace that has several
+}
+
+// Step is one of the training steps in a timeline.
+type Step struct {
+	Number     int
+	Start, End time.Duration
+}
+
+// Advice is a change that would help, with its figures as they are to be shown.
+type Advice struct {
+	Group, Change      string
+	Gain, Step, Memory string
+	Notes              []string
+	Sets               []string // each key=value that makes it
 }
 
 // Setting is one thing that a what-if can change.
@@ -43,13 +61,15 @@ type Setting struct {
 	Choices []string // values to offer
 }
 
-// WhatIf changes a job. Both functions take every key=value so far, oldest first.
+// WhatIf changes a job. Its functions take every key=value so far, oldest first.
 type WhatIf struct {
 	// Compile runs in the background, and may be called again before it returns.
 	Compile func(sets []string) (Input, error)
 	// Save writes the changed job. Unless overwrite is set, it must leave a
 	// file that exists alone and return an error that wraps fs.ErrExist.
 	Save func(sets []string, path string, overwrite bool) error
+	// Advise, if not nil, runs in the background, and returns changes to the changed job, best first.
+	Advise func(ctx context.Context, sets []string) ([]Advice, error)
 	// Path is the file name to suggest.
 	Path string
 }

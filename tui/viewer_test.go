@@ -104,6 +104,7 @@ func TestFrames(t *testing.T) {
 	for name, keys := range map[string]string{
 		"start": "", "bubble": "b", "follow": "b enter enter", "origin": "b F", "lanes": "j l l space + +",
 		"memory": "m j l", "peak": "A", "table": "t", "help": "?", "search": "/ b3 enter n", "picker": "s right",
+		"causes": "y down", "compute": "C",
 	} {
 		t.Run(name, func(t *testing.T) {
 			golden.RequireEqual(t, screen(final(t, program(t, toyViewer(nil), colorprofile.ASCII, keys))))
@@ -283,7 +284,7 @@ func TestRandomUse(t *testing.T) {
 		}
 	}
 	words = slices.DeleteFunc(words, func(w string) bool { return w == "q" || w == "/" || w == ":" })
-	words = append(words, "/mlp enter", "/2 enter", ":microbatches=3 enter", "+ + + + + + + + + + + +")
+	words = append(words, "/mlp enter", "/2 enter", ":microbatches=3 enter", "y down enter", "+ + + + + + + + + + + +")
 	bare := toyInput(3) // as a measured trace: no actions, memory or causes, and an empty rank
 	for r := range bare.Timeline.Ranks {
 		rank := &bare.Timeline.Ranks[r]
@@ -294,6 +295,7 @@ func TestRandomUse(t *testing.T) {
 			}
 		}
 	}
+	bare.Steps = []Step{{1, 0, 1}, {2, 1, bare.Timeline.Step}}
 	bare.Timeline.Ranks = append(bare.Timeline.Ranks, traces.Rank{ID: 4})
 	viewers := []Viewer{toyViewer(map[string]string{}), {Inputs: []Input{hostile(toyInput(4)), bare}}}
 	for seed := range uint64(8) {

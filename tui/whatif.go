@@ -1,6 +1,7 @@
 package tui
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"slices"
@@ -17,7 +18,9 @@ type trial struct {
 	history [][]string // the settings of each change that compiled; the last is on the screen
 	wanted  []string   // those of the latest compile, while it is busy
 	busy    bool
-	serial  int // counts compiles, so that a slow one cannot replace a later one
+	doing   string             // what it is busy with
+	cancel  context.CancelFunc // ends that, where it can be ended
+	serial  int                // counts compiles, so that a slow one cannot replace a later one
 	spinner spinner.Model
 }
 
@@ -27,6 +30,19 @@ func (t *trial) sets() []string {
 		return nil
 	}
 	return t.history[len(t.history)-1]
+}
+
+// begin turns to other work. The outcome of any that is under way will be dropped.
+func (t *trial) begin(doing string, sets []string) {
+	t.stop()
+	t.busy, t.doing, t.wanted = true, doing, sets
+}
+
+func (t *trial) stop() {
+	if t.cancel != nil {
+		t.cancel()
+	}
+	t.serial, t.busy, t.cancel = t.serial+1, false, nil
 }
 
 // compiled is the outcome of a compile in the background.
@@ -46,20 +62,22 @@ func (m *model) canChange() bool {
 	return ok
 }
 
-// change recompiles with one more key=value, which replaces an earlier one for that key.
-func (m *model) change(set string) tea.Cmd {
-	key, _, _ := strings.Cut(set, "=")
+// change recompiles with more of key=value, each of which replaces an earlier one for that key.
+func (m *model) change(more ...string) tea.Cmd {
 	sets := m.trial.sets()
 	if m.trial.busy {
 		sets = m.trial.wanted
 	}
-	sets = slices.DeleteFunc(slices.Clone(sets), func(s string) bool { return strings.HasPrefix(s, key+"=") })
-	return m.compile(append(slices.Clone(m.trial.history), append(sets, set)))
+	for _, set := range more {
+		key, _, _ := strings.Cut(set, "=")
+		sets = append(slices.DeleteFunc(slices.Clone(sets), func(s string) bool { return strings.HasPrefix(s, key+"=") }), set)
+	}
+	return m.compile(append(slices.Clone(m.trial.history), sets))
 }
 
 func (m *model) compile(history [][]string) tea.Cmd {
 	t := &m.trial
-	t.serial, t.busy, t.wanted = t.serial+1, true, history[len(history)-1]
+	t.begin("Compiling "+strings.Join(history[len(history)-1], "  "), history[len(history)-1])
 	result, sets, compile := compiled{serial: t.serial, history: history}, t.wanted, m.viewer.WhatIf.Compile
 	return tea.Batch(t.spinner.Tick, func() tea.Msg {
 		var in Input
@@ -105,7 +123,7 @@ func (m *model) fail(what string, err error) {
 func (m *model) undo() tea.Cmd {
 	switch t := &m.trial; {
 	case t.busy:
-		t.serial, t.busy = t.serial+1, false
+		t.stop()
 	case len(t.history) == 0:
 		m.say("There is no change to undo.")
 	case len(t.history) == 1:

@@ -56,7 +56,7 @@ func directions(server *serve.Server) string {
 	if server.Port() != serve.Port {
 		when = fmt.Sprintf("Perfetto fetches only from port %d of your browser's machine, so first run there:", serve.Port)
 	}
-	return fmt.Sprintf("Open this, and click the pipeline group:\n  %s\n\n%s\n  ssh -N -L %d:127.0.0.1:%d %s\n",
+	return fmt.Sprintf("Open this, allow the page to reach your machine if the browser asks, and click \"pipeline\":\n  %s\n\n%s\n  ssh -N -L %d:127.0.0.1:%d %s\n",
 		server.Link(), when, serve.Port, server.Port(), text.ShellWord(text.Printable(cmp.Or(host, "HOST"))))
 }
 

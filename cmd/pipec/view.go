@@ -16,9 +16,9 @@ import (
 var viewCommand = command{
 	name: "view", args: "INPUT [INPUT]", min: 1, max: 2,
 	summary: "Explore a timeline in the terminal, and see why each bubble is there",
-	help: `Opens a job file, an output folder or a measured trace in the viewer. Press b for the largest
-bubble, Enter to follow it back, s to try another schedule, and ? for every key. Two inputs are
-compared on one time axis.
+	help: `Opens a job file, an output folder or a measured trace in the viewer. Press y for the waits by
+cause, b for the largest bubble, r for advice, and ? for every key. Two inputs are compared on
+one time axis.
 
 Without a terminal it prints the still timeline or, given --keys or --size, the viewer's frame.`,
 	examples: []string{
@@ -48,7 +48,7 @@ Without a terminal it prints the still timeline or, given --keys or --size, the 
 				c.warn(in.Warnings...)
 				inputs = append(inputs, in)
 			}
-			viewer := whatif.Viewer(inputs...)
+			viewer := whatif.Viewer(*sets, inputs...)
 			viewer.Keys = *keys
 			switch {
 			case *svg != "":

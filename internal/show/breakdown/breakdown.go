@@ -134,3 +134,6 @@ func Rows(kinds []Kind, stepS float64, modules int) [][]string {
 	}
 	return rows
 }
+
+// Text lays out Rows, with four modules of each kind.
+func Text(kinds []Kind, stepS float64) string { return text.Columns("", 1, Rows(kinds, stepS, 4)...) }

@@ -118,7 +118,7 @@ func (r *Report) Tables(width int) string {
 			comm = append(comm, []string{kind.String(), cell(c.Total), units.Percent(c.OverlapRatio()), size(c.IntraNodeBytes), size(c.InterNodeBytes)})
 		}
 	}
-	tables := text.Columns("", 1, breakdown.Rows(r.Compute, r.StepTimeS, 4)...) + "\n" + text.Columns("", 1, rows...) + choose(len(comm) > 1, "\n"+text.Columns("", 1, comm...), "")
+	tables := breakdown.Text(r.Compute, r.StepTimeS) + "\n" + text.Columns("", 1, rows...) + choose(len(comm) > 1, "\n"+text.Columns("", 1, comm...), "")
 	if links := r.Network.LinkRows(); links != nil { // on the ideal fabric there is no more to say
 		tables += "\n" + text.Columns("", 1, r.Network.TrafficRows()...) + "\n" + text.Columns("", 1, links...) + "\n"
 		for _, remark := range r.Network.Remarks() {

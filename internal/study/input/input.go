@@ -16,6 +16,7 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/measure/lift"
+	"github.com/pipec-dev/pipec/internal/show/breakdown"
 	"github.com/pipec-dev/pipec/internal/show/output"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
@@ -28,10 +29,11 @@ import (
 type Input struct {
 	Name     string // as the user gave it
 	Timeline *traces.Timeline
-	Job      *spec.Job // as written, with its autos; nil for a trace
-	Resolved *spec.Job // with every choice made; nil for a trace
-	Figures  *Figures  // nil for a trace, and for a folder without a report
-	Warnings []string  // for standard error; those of the timeline are in its Notes
+	Job      *spec.Job        // as written, with its autos; nil for a trace
+	Resolved *spec.Job        // with every choice made; nil for a trace
+	Figures  *Figures         // nil for a trace, and for a folder without a report
+	Compute  []breakdown.Kind // with the peak rates; nil where Figures is
+	Warnings []string         // for standard error; those of the timeline are in its Notes
 
 	steps [][]measured.Step // of each rank of a measured trace
 }
@@ -90,6 +92,7 @@ func (in *Input) compile(path string, sets []string) error {
 	tokens := float64(job.StepTokens())
 	in.Job, in.Resolved, in.Timeline = job, result.Job, result.Timeline
 	in.Figures = &Figures{tokens / result.Timeline.Step.Seconds(), result.MFU, result.Fits}
+	in.Compute = breakdown.Of(result.Timeline, breakdown.NewPeaks(&job.Cluster.Device, result.Program))
 	in.Warnings = append(in.Warnings, job.Warnings...)
 	return nil
 }
@@ -107,7 +110,7 @@ func (in *Input) readFolder(dir string, sets []string) error {
 		return err
 	}
 	if data, err := text.ReadFile(filepath.Join(dir, output.ReportFile), maxReport); err == nil {
-		if json.Unmarshal(data, &in.Figures) != nil {
+		if json.Unmarshal(data, &in.Figures) != nil || json.Unmarshal(data, &struct{ Compute *[]breakdown.Kind }{&in.Compute}) != nil {
 			in.Figures, in.Warnings = nil, append(in.Warnings, filepath.Join(dir, output.ReportFile)+" is damaged, and was left out")
 		}
 	}

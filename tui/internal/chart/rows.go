@@ -11,7 +11,8 @@ import (
 // Pen draws the rows of one frame, and remembers what the legend must explain.
 type Pen struct {
 	Window
-	Mono bool // letters and lines stand in for colours
+	Mono    bool // letters and lines stand in for colours
+	ByPhase bool // transfers have the colour of their phase, and not of their traffic
 
 	used   [paint.Inks]bool
 	lines  bool // a mono frame has boxes
@@ -51,7 +52,11 @@ func (p *Pen) Rank(row paint.Row, c *Chart, r *Rank, open bool, gaps Gaps) {
 }
 
 // Lane draws one of a rank's lanes.
-func (p *Pen) Lane(row paint.Row, r *Rank, lane int, gaps Gaps) { p.spans(row, r.lane(lane), gaps) }
+func (p *Pen) Lane(row paint.Row, r *Rank, lane int, gaps Gaps) {
+	s := *r.lane(lane)
+	s.byPhase = p.ByPhase
+	p.spans(row, &s, gaps)
+}
 
 func (p *Pen) spans(row paint.Row, s *spans, gaps Gaps) {
 	first := seek(s, 0, p.Start)

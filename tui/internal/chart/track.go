@@ -43,6 +43,8 @@ type spans struct {
 	// to a few steps, however many spans there are.
 	starts []int32
 	slot   time.Duration
+
+	byPhase bool
 }
 
 const totalEvery = 8
@@ -113,12 +115,12 @@ var trafficInks = [...]paint.Ink{
 
 func (s *spans) ink(i int) paint.Ink {
 	op := &s.rank.ops[s.list[i].Op]
-	switch s.kind {
-	case traces.Compute:
-		return s.rank.ink(op.Phase, op.Stage)
-	case traces.Host:
+	switch {
+	case s.kind == traces.Host:
 		return paint.Host
-	case traces.Copy:
+	case s.kind == traces.Compute, s.byPhase && op.Phase != traces.Other:
+		return s.rank.ink(op.Phase, op.Stage)
+	case s.kind == traces.Copy:
 		return paint.Copy
 	}
 	return trafficInks[op.Traffic]

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pipec-dev/pipec/internal/base/choice"
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
@@ -26,8 +27,9 @@ type attempt struct {
 	vpp      int      // what the schedule forced, or 0
 	released []string // keys put back on auto
 
-	job    *spec.Job
-	result *passes.Result
+	applied []string // all that was set, as a job file has it
+	job     *spec.Job
+	result  *passes.Result
 }
 
 // try compiles a job with settings. The last of them is what the user wants to see, so
@@ -94,7 +96,7 @@ func (a *attempt) pinned() []string {
 
 func (a *attempt) compile() (err error) {
 	var sets []string
-	microbatches := ""
+	microbatches, devices := "", fmt.Sprint("cluster.devices=", a.base.Cluster.Devices)
 	for _, set := range a.sets {
 		if n, ok := strings.CutPrefix(set, microbatchesKey+"="); ok {
 			microbatches = n
@@ -103,12 +105,14 @@ func (a *attempt) compile() (err error) {
 		switch key, _, _ := strings.Cut(set, "="); key {
 		case "training.global_batch":
 			microbatches = ""
-		case "parallel.tp", "parallel.pp", "parallel.cp": // on the same devices
-			sets = append([]string{fmt.Sprint("cluster.devices=", a.base.Cluster.Devices), "parallel.dp=auto", "parallel.etp=auto"}, sets...)
+		case "parallel.tp":
+			sets = append(sets, devices, "parallel.dp=auto", "parallel.etp=auto")
+		case "parallel.pp", "parallel.cp":
+			sets = append(sets, devices, "parallel.dp=auto")
 		case "cluster.devices":
-			sets = append(sets, "parallel.dp=auto")
+			devices, sets = set, append(sets, "parallel.dp=auto")
 		case "parallel.dp":
-			sets = append(sets, "cluster.devices=auto")
+			sets = append(sets, "cluster.devices=null")
 		}
 		sets = append(sets, set)
 	}
@@ -118,21 +122,20 @@ func (a *attempt) compile() (err error) {
 	for _, key := range a.released {
 		sets = append(sets, key+"=auto")
 	}
-	if a.job, err = a.base.With(sets...); err == nil && microbatches != "" {
-		a.job, err = withMicrobatches(a.job, microbatches)
+	a.job, err = a.base.With(sets...)
+	if err == nil && microbatches != "" {
+		n, notCount := strconv.ParseInt(microbatches, 10, 32)
+		if notCount != nil || n < 1 {
+			return fmt.Errorf("%s takes a whole number above 0, not %q", microbatchesKey, microbatches)
+		}
+		sets = append(sets, fmt.Sprint("training.global_batch=", n*int64(a.job.Parallel.DP*a.job.Training.MicroBatch)))
+		a.job, err = a.base.With(sets...)
 	}
+	a.applied = sets
 	if err == nil {
 		a.result, err = passes.Compile(a.job)
 	}
 	return err
-}
-
-func withMicrobatches(job *spec.Job, count string) (*spec.Job, error) {
-	n, err := strconv.ParseInt(count, 10, 32)
-	if err != nil || n < 1 {
-		return nil, fmt.Errorf("%s takes a whole number above 0, not %q", microbatchesKey, count)
-	}
-	return job.With(fmt.Sprint("training.global_batch=", n*int64(job.Parallel.DP*job.Training.MicroBatch)))
 }
 
 // notes says what changed besides what was asked.
@@ -154,4 +157,19 @@ func (a *attempt) notes() []string {
 		return nil
 	}
 	return []string{"To make this run, " + strings.Join(changes, "; ") + "."}
+}
+
+// replanned says what auto has chosen differently than in the plan before.
+func (a *attempt) replanned(before *spec.Job) []string {
+	var changes []string
+	for _, c := range choice.For(a.job) {
+		words, differs := c.Difference(before, a.result.Job)
+		if differs && c.Scope != choice.Size && !choice.Settings(a.sets).Has(c.Key) {
+			changes = append(changes, words)
+		}
+	}
+	if len(changes) == 0 {
+		return nil
+	}
+	return []string{"Auto also changed: " + strings.Join(changes, "; ") + "."}
 }

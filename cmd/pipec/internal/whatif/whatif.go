@@ -2,15 +2,12 @@
 package whatif
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 
-	"github.com/pipec-dev/pipec/internal/show/output"
+	"github.com/pipec-dev/pipec/internal/show/breakdown"
 	"github.com/pipec-dev/pipec/internal/study/compare"
 	"github.com/pipec-dev/pipec/internal/study/input"
 	"github.com/pipec-dev/pipec/ir/spec"
@@ -18,19 +15,24 @@ import (
 )
 
 // Viewer returns a viewer of one or two inputs. A single input with a job can be changed in place.
-func Viewer(inputs ...*input.Input) tui.Viewer {
+// The settings are those that the inputs were opened with.
+func Viewer(sets []string, inputs ...*input.Input) tui.Viewer {
 	var v tui.Viewer
 	for _, in := range inputs {
 		s := shown(in, inputs[0])
 		if one, steps := in.OneStep(); len(inputs) > 1 && steps > 1 { // a step must be set against a step
 			s.Timeline = one
 			s.Notes = []string{fmt.Sprintf("%s holds %d steps. Its figures are of the median one.", s.Name, steps)}
+		} else if steps > 1 {
+			for _, step := range in.Steps() {
+				s.Steps = append(s.Steps, tui.Step(step))
+			}
 		}
 		v.Inputs = append(v.Inputs, s)
 	}
 	if len(inputs) == 1 && inputs[0].Job != nil {
-		s := &session{base: inputs[0]}
-		v.WhatIf = &tui.WhatIf{Compile: s.compile, Save: s.save, Path: savePath(inputs[0].Name)}
+		s := &session{base: inputs[0], opened: sets}
+		v.WhatIf = &tui.WhatIf{Compile: s.compile, Save: s.save, Advise: s.advise, Path: savePath(inputs[0].Name)}
 	}
 	return v
 }
@@ -47,6 +49,9 @@ func shown(in, first *input.Input) tui.Input {
 	}
 	if in != first && in.Name != first.Name && s.Name == filepath.Base(first.Name) {
 		s.Name = in.Name
+	}
+	if in.Compute != nil {
+		s.Compute = func() string { return breakdown.Text(in.Compute, in.Timeline.Step.Seconds()) }
 	}
 	if job := in.Job; job != nil {
 		s.Tokens, s.Settings = tokens(job), settings(job, in.Resolved)
@@ -66,7 +71,14 @@ func savePath(path string) string {
 
 type session struct {
 	base    *input.Input
-	changed sync.Map // the job that each list of settings led to
+	opened  []string // the settings that it was opened with
+	changed sync.Map // the change that each list of settings led to
+}
+
+// change is a job, and all the settings that make it of the session's.
+type change struct {
+	job  *spec.Job
+	sets []string
 }
 
 func (s *session) compile(sets []string) (tui.Input, error) {
@@ -74,34 +86,13 @@ func (s *session) compile(sets []string) (tui.Input, error) {
 	if err != nil {
 		return tui.Input{}, err
 	}
-	s.changed.Store(strings.Join(sets, "\n"), a.job)
+	s.changed.Store(strings.Join(sets, "\n"), change{a.job, a.applied})
 	r := a.result
 	in := shown(&input.Input{
 		Name: "what-if", Timeline: r.Timeline, Job: a.job, Resolved: r.Job,
+		Compute: breakdown.Of(r.Timeline, breakdown.NewPeaks(&r.Job.Cluster.Device, r.Program)),
 		Figures: &input.Figures{TokensPerS: tokens(a.job) / r.Timeline.Step.Seconds(), MFU: r.MFU, Fits: r.Fits},
 	}, s.base)
-	in.Notes = a.notes()
+	in.Notes = append(a.notes(), a.replanned(s.base.Resolved)...)
 	return in, nil
-}
-
-// save writes the job as asked for, with its autos, and without a measurement that was of another plan.
-func (s *session) save(sets []string, path string, overwrite bool) error {
-	found, ok := s.changed.Load(strings.Join(sets, "\n"))
-	if !ok {
-		return errors.New("these settings have not been compiled")
-	}
-	job := *found.(*spec.Job)
-	job.Measured = spec.Measured{}
-	if !overwrite { // take the name first, so that nothing made meanwhile is replaced
-		f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-		if err != nil {
-			return err
-		}
-		f.Close()
-	}
-	err := output.File(path, func(w io.Writer) error { _, err := w.Write(job.YAML()); return err })
-	if err != nil && !overwrite {
-		os.Remove(path)
-	}
-	return err
 }

@@ -8,7 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/internal/study/input"
+	"github.com/pipec-dev/pipec/internal/tools/testenv"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/tui"
 )
@@ -23,16 +25,18 @@ passes: {balance: [2, 2, 2, 2], schedule: interleaved-fb, overlap: [fb, p2p], sp
 measured: {step_time: 1s}
 `
 
-func open(t *testing.T) tui.Viewer {
+func open(t *testing.T) tui.Viewer { return openText(t, pinned) }
+
+func openText(t *testing.T, job string, sets ...string) tui.Viewer {
 	path := filepath.Join(t.TempDir(), "job.yaml")
-	if err := os.WriteFile(path, []byte(pinned), 0o666); err != nil {
+	if err := os.WriteFile(path, []byte(job), 0o666); err != nil {
 		t.Fatal(err)
 	}
-	in, err := input.Open(t.Context(), []string{path}, nil)
+	in, err := input.Open(t.Context(), []string{path}, sets)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Viewer(in)
+	return Viewer(sets, in)
 }
 
 func valueOf(in tui.Input, key string) string {
@@ -118,5 +122,56 @@ func TestASavedJobIsTheOneShown(t *testing.T) {
 	}
 	if saved.Timeline.Step != shown.Timeline.Step || saved.Job.Measured.StepTime != 0 {
 		t.Errorf("the saved job takes %v against %v, and claims to have taken %v", saved.Timeline.Step, shown.Timeline.Step, saved.Job.Measured.StepTime)
+	}
+}
+
+const commented = `# The plan for Tuesday.
+model: {layers: 8, hidden: 512, heads: 8, ffn: 2048, vocab: 8192}
+training:
+  seq: 512          # as in the paper
+  global_batch: 16
+
+parallel:
+  pp: 2   # two nodes
+cluster:
+  device: a100-80g  # ours
+  devices: 4
+measured: {step_time: 1s}
+`
+
+func TestASavedJobKeepsItsCommentsAndPresets(t *testing.T) {
+	v := openText(t, commented, "training.seq=1024")
+	sets, path := []string{"parallel.pp=4", "cluster.device.memory=40GiB", "passes.recompute=full"}, filepath.Join(t.TempDir(), "new.yaml")
+	_, err := v.WhatIf.Compile(sets)
+	if err == nil {
+		err = v.WhatIf.Save(sets, path, false)
+	}
+	want := strings.NewReplacer("seq: 512", "seq: 1024", "pp: 2", "pp: 4", "a100-80g", `{from: a100-80g, "memory": "40GiB"}`,
+		"measured: {step_time: 1s}", "passes:\n  recompute: full").Replace(commented)
+	if got, _ := os.ReadFile(path); string(got) != want || err != nil {
+		t.Errorf("%v; saved:\n%s\nwant:\n%s", err, got, want)
+	}
+}
+
+func TestEachRowOfAdviceAppliesAsItSays(t *testing.T) {
+	v := openText(t, commented, testenv.FrozenDevice(), "passes.recompute=full")
+	rows, err := v.WhatIf.Advise(t.Context(), nil)
+	if err != nil || len(rows) < 3 {
+		t.Fatal(rows, err)
+	}
+	for _, row := range rows {
+		in, err := v.WhatIf.Compile(row.Sets)
+		if err != nil {
+			t.Errorf("%q: %v", row.Sets, err)
+		} else if got := units.Duration(in.Timeline.Step); got != row.Step {
+			t.Errorf("%q: the step is %s, and the advice said %s", row.Sets, got, row.Step)
+		}
+	}
+}
+
+func TestAWhatIfSaysWhatAutoChanged(t *testing.T) {
+	in, err := openText(t, commented, "passes.schedule=auto", "framework=megatron").WhatIf.Compile([]string{"parallel.vpp=2"})
+	if notes := strings.Join(in.Notes, " "); err != nil || !strings.Contains(notes, "Auto also changed") || !strings.Contains(notes, "schedule 1f1b → interleaved") {
+		t.Errorf("%q, %v", notes, err)
 	}
 }
