@@ -27,11 +27,12 @@ var (
 // eachPage runs a subtest on the path of each page of the manual.
 func eachPage(t *testing.T, test func(t *testing.T, page string)) {
 	pages, _ := filepath.Glob(testenv.Root("docs", "*.md"))
+	guides, _ := filepath.Glob(testenv.Root("docs", "guides", "*.md"))
 	top, _ := filepath.Glob(testenv.Root("*.md"))
 	if len(pages) == 0 {
 		t.Fatal("there are no docs")
 	}
-	for _, page := range append(top, pages...) {
+	for _, page := range slices.Concat(top, pages, guides) {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			t.Parallel()
 			test(t, page)
