@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 CHECK = "--check" in sys.argv
 IMAGES = ROOT / "docs" / "img"
 PANGU = "examples/pangu-ultra-moe.yaml"
+LAUNCH = "examples/walkthrough/train.sh"
 TINY = "examples/tiny.yaml"
 DEEPSEEK = "examples/deepseek-v3.yaml"
 
@@ -96,6 +97,12 @@ def tiny(pipec: Pipec) -> str:
     return "```text\n" + "".join(line[4:] + "\n" for line in lines[10:19]) + "```\n"
 
 
+def patch(pipec: Pipec) -> str:
+    """What the README's export prints."""
+    sets = ["--set=cluster.device=h100", "--set=passes.recompute=auto", "--set=passes.overlap=auto"]
+    return "```diff\n" + pipec.run("export", LAUNCH, *sets, "--patch", LAUNCH) + "```\n"
+
+
 def fill(name: str, text: str) -> None:
     """Puts text between the marks of a figure. With --check it only fails if other text is there."""
     marked = re.compile(f"(<!-- figure: {name} -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -113,6 +120,7 @@ def fill(name: str, text: str) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         pipec = Pipec(Path(scratch))
+        fill("patch", patch(pipec))
         fill("tiny", tiny(pipec))
         fill("ablation", ablation(pipec))
         fill("pangu", comparison(pipec, PANGU))

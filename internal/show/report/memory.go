@@ -125,7 +125,6 @@ func (r *Report) writeMemory(p *page) {
 	}
 	if !r.Fits {
 		p.row("", "largest activations: %s", summarise(m.Modules, 4, func(x Module) string { return x.Name + " " + units.Bytes(x.Bytes) }))
-		p.row("", "try: %s", strings.Join(r.waysOut(), "; "))
 	}
 }
 
@@ -148,23 +147,4 @@ func summarise[T any](list []T, most int, text func(T) string) string {
 		parts = append(parts, fmt.Sprintf("and %d more", len(list)-most))
 	}
 	return strings.Join(parts, ", ")
-}
-
-// waysOut lists the changes that would shrink what fills the rank.
-func (r *Report) waysOut() []string {
-	job, m := r.given, &r.Memory
-	var ways []string
-	offer := func(applies bool, way string) {
-		if applies {
-			ways = append(ways, way)
-		}
-	}
-	full := !slices.ContainsFunc(job.Passes.Recompute.Value, func(x spec.Modules) bool { return x&spec.Full == 0 })
-	offer(m.OverBytes <= 0, "passes.swap=none, or training.optimizer.offload=false")
-	offer(job.Passes.Recompute.Set && !full && m.ActivationsBytes > m.OverBytes, "passes.recompute=auto")
-	offer(job.Passes.Balance.Set && job.Parallel.PP > 1, "passes.balance=auto")
-	offer(job.Training.MicroBatch > 1 && m.ActivationsBytes > m.OverBytes, "a smaller training.micro_batch")
-	offer(job.Parallel.ZeRO < 3 && job.Parallel.DP > 1 && m.ActivationsBytes < r.PeakMemoryBytes/2, fmt.Sprintf("parallel.zero=%d", job.Parallel.ZeRO+1))
-	offer(m.OptimizerBytes > m.OverBytes && m.OverBytes > 0, "training.optimizer.offload=true")
-	return append(ways, "pipec search, for other parallel sizes or the smallest cluster that would do")
 }
