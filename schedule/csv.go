@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,12 +35,18 @@ func (s *Schedule) WriteCSV(w io.Writer) error {
 // ReadCSV reads a schedule in either of PyTorch's formats, compute-only or with transfers, and as
 // spreadsheets save them. The name is for errors. It does not check the order: call Check.
 func ReadCSV(name string, r io.Reader) (*Schedule, error) {
+	tooLarge := fmt.Errorf("%s is past the limit of %d MiB for a schedule", name, maxCSVBytes>>20)
+	if file, ok := r.(fs.File); ok {
+		if info, err := file.Stat(); err == nil && info.Size() > maxCSVBytes {
+			return nil, tooLarge
+		}
+	}
 	raw, err := io.ReadAll(io.LimitReader(r, maxCSVBytes+1))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	if len(raw) > maxCSVBytes {
-		return nil, fmt.Errorf("%s is past the limit of %d MiB for a schedule", name, maxCSVBytes>>20)
+		return nil, tooLarge
 	}
 	p := csvParser{name: name, s: &Schedule{file: &csvFile{}}}
 	if bytes.HasPrefix(raw, []byte("\ufeff")) || !utf8.Valid(raw) || bytes.IndexByte(raw, 0) >= 0 {

@@ -2,7 +2,6 @@ package traces
 
 import (
 	"slices"
-	"sort"
 	"time"
 )
 
@@ -13,10 +12,7 @@ func classify(c *causes, ledgers []ledger) []Wait {
 	b := newBlamer(c, ledgers)
 	last := c.last()
 	zones, starts := c.t.zones()
-	finished := make([]time.Duration, len(starts))
-	for i, start := range starts {
-		finished[i] = c.finished(start)
-	}
+	finished := c.finished(starts)
 	for rank := range ledgers {
 		for _, w := range ledgers[rank].bubbles {
 			w.Next, w.For = c.awaited(w, last)
@@ -30,6 +26,9 @@ func classify(c *causes, ledgers []ledger) []Wait {
 				w.Class = p.class
 			}
 			w.Heavy = v.heavy && w.Class == Imbalance && p.zone != betweenSteps
+			if c.awaitsReplica(w) {
+				w.Class, p.zone = Straggler, steady
+			}
 			if p.zone == betweenSteps {
 				all = c.appendBetweenSteps(all, w, starts, finished)
 			} else {
@@ -38,6 +37,18 @@ func classify(c *causes, ledgers []ledger) []Wait {
 		}
 	}
 	return all
+}
+
+// awaitsReplica reports whether a bubble ends with a collective to which a rank with the same work came late.
+func (c *causes) awaitsReplica(w Wait) bool {
+	if w.Next == None || w.For == None || int(w.For.Rank) == w.Rank || c.t.Ranks[w.Rank].Lanes[w.Next.Lane].Kind != Transfer {
+		return false
+	}
+	own, other := c.t.Ranks[w.Rank].Actions, c.t.Ranks[w.For.Rank].Actions
+	if op := &c.t.Ops[c.t.Span(w.Next).Op]; len(own)+len(other) == 0 {
+		return c.t.Measured && op.Traffic != PP && op.Kind != "send_recv" && op.Kind != "send"
+	}
+	return len(own) > 0 && len(other) > 0 && own[0].Work == other[0].Work && own[0].Stage >= 0
 }
 
 // appendBetweenSteps counts a bubble as cool-down until the next step starts on the first stage,
@@ -63,17 +74,21 @@ func (c *causes) appendBetweenSteps(all []Wait, w Wait, starts, finished []time.
 	return all
 }
 
-// finished returns the last end of all the work that began before a moment.
-func (c *causes) finished(at time.Duration) (end time.Duration) {
+// finished returns, for each of some moments in order, the last end of all the work that began before it.
+func (c *causes) finished(moments []time.Duration) []time.Duration {
+	ends := make([]time.Duration, len(moments)+1)
 	for _, r := range c.t.Ranks {
-		for i := range r.Lanes {
-			l := &r.Lanes[i]
-			if n := sort.Search(len(l.Spans), func(k int) bool { return l.Spans[k].Start >= at }); n > 0 && l.Kind != Receive {
-				end = max(end, l.Spans[n-1].End)
+		for _, l := range r.Lanes {
+			for i := 0; i < len(l.Spans) && l.Kind != Receive && len(moments) > 0; i++ {
+				n, _ := slices.BinarySearch(moments, l.Spans[i].Start+1)
+				ends[n] = max(ends[n], l.Spans[i].End)
 			}
 		}
 	}
-	return end
+	for i := range moments {
+		ends[i+1] = max(ends[i+1], ends[i])
+	}
+	return ends
 }
 
 // awaited returns the op that a bubble holds up, and the span that it waits for.

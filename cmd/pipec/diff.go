@@ -12,6 +12,7 @@ import (
 	"github.com/pipec-dev/pipec/internal/show/output"
 	"github.com/pipec-dev/pipec/internal/study/compare"
 	"github.com/pipec-dev/pipec/internal/study/input"
+	"github.com/pipec-dev/pipec/traces"
 )
 
 var diffCommand = command{
@@ -19,6 +20,7 @@ var diffCommand = command{
 	summary: "Show where two jobs, output folders or traces differ",
 	help: `Compares B with A: their settings, step time and memory, where the step goes, and the modules
 and ranks that changed most. Each may be a job file, an output folder, or a trace's file or folder.
+A job against its trace ends with a verdict: why the run is slower than predicted.
 
 --set changes both jobs, and --set-a and --set-b one of them, so a job can be compared with itself.`,
 	examples: []string{
@@ -41,9 +43,19 @@ and ranks that changed most. Each may be a job file, an output folder, or a trac
 				return usagef("--top is %d; it takes a count from 0 up", *top)
 			}
 			var sides [2]*input.Input
-			for i := range sides {
-				if sides[i], err = c.open(c.args[i], slices.Concat(*both, *own[i])); err != nil {
+			order := []int{0, 1}
+			if input.IsMeasured(c.args[0]) { // a job goes first, to help in reading the trace
+				slices.Reverse(order)
+			}
+			var job *traces.Timeline
+			for _, i := range order {
+				sets := slices.Concat(*both, *own[i])
+				sides[i], err = untilInterrupt(c, func() (*input.Input, error) { return input.OpenFor(c.ctx, c.args[i:i+1], sets, job) })
+				if err != nil {
 					return err
+				}
+				if !sides[i].Timeline.Measured {
+					job = sides[i].Timeline
 				}
 			}
 			r := compare.New(sides[0], sides[1])

@@ -2,14 +2,10 @@ package main
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/spf13/pflag"
 
-	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/measure/lift"
-	"github.com/pipec-dev/pipec/schedule"
 	"github.com/pipec-dev/pipec/tui"
 )
 
@@ -21,7 +17,7 @@ the replay comes to each measured step and why the ranks wait. The flags then ch
 another schedule, a faster stage, no stragglers. Every assumption is printed.
 
 A selector is stageN, rankN, a phase (forward, backward, dx, dw, compute, transfer, update) or a
-kind of op (matmul, grad_sync, ...), or several joined by slashes. The factor multiplies its time.`,
+kind of op (matmul, grad_sync, ...), or several joined by slashes; or linkA-B. The factor multiplies its time.`,
 	examples: []string{
 		"pipec replay examples/trace",
 		"pipec replay examples/trace --schedule interleaved --vpp 2",
@@ -30,6 +26,7 @@ kind of op (matmul, grad_sync, ...), or several joined by slashes. The factor mu
 	flags: func(fs *pflag.FlagSet) func(*call) error {
 		whatIf := whatIfFlags(fs)
 		read := traceFlags(fs)
+		job := hintFlag(fs)
 		steps := fs.Bool("steps", false, "show each step")
 		write := traceOutputFlags(fs, "the median step, as predicted,")
 		asJSON := jsonFlag(fs)
@@ -38,11 +35,7 @@ kind of op (matmul, grad_sync, ...), or several joined by slashes. The factor mu
 			if err != nil {
 				return err
 			}
-			tr, err := read(c, c.args)
-			if err != nil {
-				return err
-			}
-			pipeline, err := lift.New(tr)
+			tr, pipeline, err := readPipeline(c, read, job)
 			if err != nil {
 				return err
 			}
@@ -70,36 +63,28 @@ kind of op (matmul, grad_sync, ...), or several joined by slashes. The factor mu
 }
 
 func whatIfFlags(fs *pflag.FlagSet) func() (lift.WhatIf, error) {
-	var w lift.WhatIf
-	kind := fs.String("schedule", "", "run another `KIND` of schedule")
-	fs.IntVar(&w.VPP, "vpp", 0, "cut the model into `N` stages a rank")
-	fs.IntVar(&w.Microbatches, "microbatches", 0, "run `N` micro-batches of the recorded size")
+	fs.String("schedule", "", "run another `KIND` of schedule")
+	fs.Int("vpp", 0, "cut the model into `N` stages a rank")
+	fs.Int("microbatches", 0, "run `N` micro-batches of the recorded size")
 	scales := fs.StringArray("scale", nil, "multiply a time, as `SELECTOR=FACTOR`; repeatable")
-	fs.BoolVar(&w.Ideal, "ideal", false, "no stragglers: every op at its kind's typical time")
-	split := fs.String("split", "", "the shares `DX,DW` of a whole backward's time when a schedule splits it (default 0.5,0.5)")
+	fs.Bool("ideal", false, "no stragglers: every op at its kind's typical time")
+	fs.Bool("even-stages", false, "share the model's time evenly among the stages")
+	fs.Bool("even-microbatches", false, "give each micro-batch its stage's mean time")
+	fs.String("split", "", "the shares `DX,DW` of a whole backward's time when a schedule splits it (default 0.5,0.5)")
+	more := fs.StringArray("set", nil, "one of these as `key=value`, as advise gives them; repeatable")
 	return func() (lift.WhatIf, error) {
-		if w.Schedule = schedule.Kind(strings.ToLower(*kind)); *kind != "" && !slices.Contains(schedule.Kinds(), w.Schedule) {
-			return w, usagef("%s is not a kind of schedule. %s", text.Quote(*kind), text.Choices(*kind, schedule.Kinds()))
-		}
-		if fs.Changed("vpp") && w.VPP < 1 || fs.Changed("microbatches") && w.Microbatches < 1 {
-			return w, usagef("--vpp and --microbatches take a count from 1 up")
+		var sets []string
+		for _, name := range []string{"schedule", "vpp", "microbatches", "ideal", "even-stages", "even-microbatches", "split"} {
+			if fs.Changed(name) {
+				sets = append(sets, name+"="+fs.Lookup(name).Value.String())
+			}
 		}
 		for _, s := range *scales {
-			scale, err := lift.ParseScale(s)
-			if err != nil {
-				return w, usagef("--scale: %w", err)
-			}
-			w.Scales = append(w.Scales, scale)
+			sets = append(sets, "scale."+s)
 		}
-		if fs.Changed("split") {
-			dx, dw, _ := strings.Cut(*split, ",")
-			w.Dx, _ = text.Number(dx)
-			if w.Dw, _ = text.Number(dw); min(w.Dx, w.Dw) <= 0 || max(w.Dx, w.Dw) > 10 {
-				return w, usagef("--split takes two shares above 0 and up to 10, such as 0.6,0.5, and not %s", text.Quote(*split))
-			}
-			if *kind == "" {
-				return w, usagef("--split needs a --schedule that splits the backward, such as zb-v")
-			}
+		w, err := lift.ParseSettings(append(sets, *more...))
+		if err != nil {
+			return w, usageError{err}
 		}
 		return w, nil
 	}

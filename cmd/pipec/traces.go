@@ -7,15 +7,18 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pipec-dev/pipec/internal/base/units"
+	"github.com/pipec-dev/pipec/internal/measure/lift"
 	"github.com/pipec-dev/pipec/internal/show/output"
 	"github.com/pipec-dev/pipec/internal/show/report"
 	"github.com/pipec-dev/pipec/traces"
 	"github.com/pipec-dev/pipec/traces/measured"
 )
 
+type traceReader func(c *call, paths []string) (*measured.Trace, error)
+
 // traceFlags declares the flags of the commands that read measured traces,
 // and returns the function that reads them and prints their warnings.
-func traceFlags(fs *pflag.FlagSet) func(c *call, paths []string) (*measured.Trace, error) {
+func traceFlags(fs *pflag.FlagSet) traceReader {
 	rules := fs.StringArray("rule", nil,
 		"classify kernels by `PATTERN=CLASS`: a regular expression, and compute, comm, copy, ignore or a kind such as matmul; repeatable")
 	return func(c *call, paths []string) (*measured.Trace, error) {
@@ -27,6 +30,37 @@ func traceFlags(fs *pflag.FlagSet) func(c *call, paths []string) (*measured.Trac
 		}
 		return tr, err
 	}
+}
+
+// hintFlag declares --job, and returns the function that compiles it. Without the flag that gives nil.
+func hintFlag(fs *pflag.FlagSet) func(*call) (*traces.Timeline, error) {
+	path := fs.String("job", "", "the `JOB` that ran, whose order helps to read a trace that has no markers")
+	return func(c *call) (*traces.Timeline, error) {
+		if *path == "" {
+			return nil, nil
+		}
+		in, err := c.open(*path, nil)
+		if err != nil {
+			return nil, err
+		}
+		return in.Timeline, nil
+	}
+}
+
+// readPipeline reads the trace that the arguments name, and lifts it.
+func readPipeline(c *call, read traceReader, hint func(*call) (*traces.Timeline, error)) (*measured.Trace, *lift.Pipeline, error) {
+	job, err := hint(c)
+	if err != nil {
+		return nil, nil, err
+	}
+	tr, err := read(c, c.args)
+	if err != nil {
+		return nil, nil, err
+	}
+	told := len(tr.Notes)
+	pipeline, err := lift.Recover(tr, job)
+	c.warn(tr.Notes[told:]...)
+	return tr, pipeline, err
 }
 
 // traceOutputFlags declares -o and --emit for a timeline that comes from a measured trace, and returns the

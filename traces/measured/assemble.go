@@ -187,7 +187,7 @@ func (a *assembler) addRank(parts []part) error {
 		return cmp.Or(cmp.Compare(k.kind, l.kind), cmp.Compare(len(k.name), len(l.name)), cmp.Compare(k.name, l.name))
 	}) {
 		if rank.Lanes = appendLanes(rank.Lanes, key, lanes[key]); len(rank.Lanes) > record.MaxLanes {
-			return fmt.Errorf("rank %d is over the limit of %d streams, or of as many events at one time", rank.ID, record.MaxLanes)
+			return fmt.Errorf("rank %d is over the limit of %d streams, or of as many events at one time; check that its times have all their digits", rank.ID, record.MaxLanes)
 		}
 	}
 	slices.SortStableFunc(rank.Actions, func(x, y traces.Action) int { return cmp.Or(cmp.Compare(x.Start, y.Start), cmp.Compare(x.End, y.End)) })
@@ -272,22 +272,26 @@ func appendLanes(lanes []traces.Lane, key laneKey, spans []traces.Span) []traces
 	if key.kind == traces.Copy {
 		key.name += " copies"
 	}
-	for n := 1; len(spans) > 0 && len(lanes) <= record.MaxLanes; n++ {
-		var overflow []traces.Span
-		kept := spans[:1]
-		for _, s := range spans[1:] {
-			if s.Start >= kept[len(kept)-1].End {
-				kept = append(kept, s)
-			} else {
-				overflow = append(overflow, s)
-			}
+	first, kept := len(lanes), spans[:0]
+	lanes = append(lanes, traces.Lane{Name: key.name, Kind: key.kind})
+	for _, s := range spans {
+		if len(kept) == 0 || s.Start >= kept[len(kept)-1].End {
+			kept = append(kept, s)
+			continue
 		}
-		name := key.name
-		if n > 1 {
-			name = fmt.Sprintf("%s (%d)", name, n)
+		i := first + 1
+		for i < len(lanes) && s.Start < lanes[i].Spans[len(lanes[i].Spans)-1].End {
+			i++
 		}
-		lanes, spans = append(lanes, traces.Lane{Name: name, Kind: key.kind, Spans: kept}), overflow
+		if i > record.MaxLanes {
+			break
+		}
+		if i == len(lanes) {
+			lanes = append(lanes, traces.Lane{Name: fmt.Sprintf("%s (%d)", key.name, i-first+1), Kind: key.kind})
+		}
+		lanes[i].Spans = append(lanes[i].Spans, s)
 	}
+	lanes[first].Spans = kept
 	return lanes
 }
 

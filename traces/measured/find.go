@@ -27,6 +27,7 @@ type found struct {
 	name    string
 	sources []source
 	notes   []string
+	named   bool // a file that was given is of a format that is known, and not read
 }
 
 func find(paths []string) (*found, error) {
@@ -73,6 +74,7 @@ func nameOf(paths []string) string {
 func (f *found) addFile(path string) error {
 	s, err := sniff(path)
 	if s.foreign != nil {
+		f.named = true
 		return s.foreign
 	}
 	if err == nil && s.syntax == unknown {
@@ -84,7 +86,7 @@ func (f *found) addFile(path string) error {
 
 var (
 	// Files that profilers write beside their traces, and that nobody expects to be read as one.
-	companion = regexp.MustCompile(`(?i)^(\.|licen[cs]e|readme|config\.json|steps\.json|profiler_|meta-|result-|report\.json|schedule\.csv|profile\.pb)|\.(ya?ml|md|py|sh|svg|pftrace|old)$`)
+	companion = regexp.MustCompile(`(?i)^(\.|licen[cs]e|readme|config\.json|steps\.json|profiler_|meta-|result-|report\.json|schedule\.csv|profile\.pb)|\.(ya?ml|md|py|sh|svg|pftrace|html|old)$`)
 	ascendRun = regexp.MustCompile(`(?i)(_ascend_(pt|ms)|^PROF_\d.*)$`)
 )
 
@@ -120,6 +122,9 @@ func (f *found) addFolder(root string) error {
 	}
 	if len(sources) == 0 {
 		return &text.Diagnostic{File: root, Message: "the folder holds no trace in a format that pipec knows", Hint: formatsHint}
+	}
+	if others := slices.DeleteFunc(slices.Clone(sources), func(s source) bool { return s.syntax == ownJSON }); len(others) > 0 {
+		sources = others // analyze may have merged them into this folder
 	}
 	sources = f.bestViews(sources)
 	read := map[string]bool{}

@@ -119,8 +119,8 @@ func classifies(rule record.Rule, files []*record.File) bool {
 }
 
 // Is reports whether path is a trace that Read takes, or a folder with one in it.
-// It reads only the first bytes of a file.
+// So is a file that Read refuses by naming its format or what it lacks. Is reads only the first bytes of a file.
 func Is(path string) bool {
-	_, err := find([]string{path})
-	return err == nil
+	f, err := find([]string{path})
+	return err == nil || f.named
 }

@@ -245,7 +245,7 @@ func TestBadInput(t *testing.T) {
 		header + "0,F,0,1e30,2":                "too large for a time",
 		header + "0,forwrd,0,0,1\n0,F,x,0,1\n": `(?s):2: .*Did you mean forward.*:3: microbatch`,
 		header + "0,F,9999999,0,1\n":           "must be below 1048576",
-		"rank;phase;microbatch;start_ms;end_ms\n0;F;0;1,5;2\n":                             "decimal comma",
+		"rank;phase;microbatch;start_ms;end_ms\n0;F;0;1,5;2\n0;F;1;2.5;3\n":                "decimal comma",
 		"rank,phase,microbatch,start,end\n0,F,0,1,2\n":                                     "no column start_s, start_ms, start_us or start_ns",
 		`[{"ph": "X", "name": "work", "ts": 1, "dur": 2}]`:                                 "Name each action forward or backward",
 		`[{"ph": "X", "name": "forward" "ts" 1}]`:                                          "byte 36: the JSON is damaged",

@@ -67,7 +67,7 @@ func sniff(path string) (source, error) {
 		case bytes.IndexByte(head, 0) < 0 && tables.Is(head):
 			s.syntax = csvTable
 		default:
-			s.foreign = nameForeign(path, head)
+			s.foreign = cmp.Or(nameForeign(path, head), tables.Lacks(path, head))
 		}
 		return nil
 	})

@@ -33,9 +33,12 @@ func (s Settings) index(key string) int {
 }
 
 // Command writes the one that compiles the job at path with s, its lines continued at a width as a shell would.
-func (s Settings) Command(path string, width int) string {
+func (s Settings) Command(path string, width int) string { return s.CommandOf("compile", path, width) }
+
+// CommandOf is Command for another of pipec's commands.
+func (s Settings) CommandOf(name, path string, width int) string {
 	word := func(w string) string { return text.ShellWord(text.Printable(w)) }
-	done, line := "", "  pipec compile "+word(path)
+	done, line := "", "  pipec "+name+" "+word(path)
 	for _, set := range s {
 		next := " --set " + word(set)
 		if text.Width(line+next+` \`) > width {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -30,6 +31,7 @@ type Table struct {
 	Header []string
 	Rows   []Row
 	comma  rune
+	commas map[int]bool // whether each column that was read as numbers has decimal commas
 }
 
 // ParseTable reads a table whose cells are parted by commas, semicolons or tabs. Its
@@ -122,12 +124,48 @@ func (t *Table) Column(names ...string) int {
 	return -1
 }
 
+var (
+	commaNumber = regexp.MustCompile(`^[-+]?(\d+|\d{1,3}([. ]\d{3})+),\d+([eE][-+]?\d+)?$`)
+	// With three digits after it, a mark may group digits or start the decimals.
+	eitherMark = regexp.MustCompile(`^[-+]?[1-9]\d{0,2}([.,]\d{3})+$`)
+)
+
+// Decimal returns a cell with a decimal point, if its column has decimal commas.
+func (t *Table) Decimal(row Row, column int) string {
+	cell := row.Cell(column)
+	if !strings.ContainsAny(cell, ".,") || !t.hasDecimalComma(column) {
+		return cell
+	}
+	return strings.ReplaceAll(strings.ReplaceAll(cell, ".", ""), ",", ".")
+}
+
+// hasDecimalComma goes by the cells that can be read only one way. Where there are none, spreadsheets
+// write semicolons if the comma is the decimal mark.
+func (t *Table) hasDecimalComma(column int) bool {
+	comma, known := t.commas[column]
+	if known {
+		return comma
+	}
+	for _, row := range t.Rows {
+		cell := row.Cell(column)
+		if strings.Contains(cell, ".") && !strings.Contains(cell, ",") && !eitherMark.MatchString(cell) {
+			comma = false
+			break
+		}
+		comma = comma || strings.Contains(cell, ",") && commaNumber.MatchString(cell) && (t.comma == ';' || !eitherMark.MatchString(cell))
+	}
+	if t.commas == nil {
+		t.commas = map[int]bool{}
+	}
+	t.commas[column] = comma
+	return comma
+}
+
 // Number reads a cell as a number. Its error gives the line and the column's name.
 func (t *Table) Number(row Row, column int) (float64, error) {
-	cell, name := row.Cell(column), Row{Cells: t.Header}.Cell(column)
+	cell, name := t.Decimal(row, column), Row{Cells: t.Header}.Cell(column)
 	if t.comma == ';' && strings.Count(cell, ",") == 1 && !strings.Contains(cell, ".") {
-		// Spreadsheets write semicolons where the comma is the decimal mark, so 1,234 may be either.
-		return 0, t.Errorf(row, "%s: %s may have a decimal comma; save the table with decimal points and no digit groups", name, Quote(cell))
+		return 0, t.Errorf(row, "%s: %s may have a decimal comma, and other cells of the column have points; save the table with one of the two", name, Quote(cell))
 	}
 	v, err := Number(cell)
 	if err != nil {

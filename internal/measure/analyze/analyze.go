@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/measure/lift"
+	"github.com/pipec-dev/pipec/schedule"
 	"github.com/pipec-dev/pipec/traces"
 	"github.com/pipec-dev/pipec/traces/measured"
 )
@@ -25,7 +27,17 @@ type Report struct {
 	Annotations  []Total        `json:"annotations"`
 	HostOps      []Total        `json:"host_ops"` // for which devices stood idle
 	Unclassified []Unclassified `json:"unclassified"`
+	Pipeline     *Pipeline      `json:"pipeline,omitempty"`
+	Late         []lift.Late    `json:"late"`
 	Warnings     []string       `json:"warnings"`
+}
+
+// Pipeline is the pipeline that the trace's markers or kernels show.
+type Pipeline struct {
+	Schedule     schedule.Kind `json:"schedule"` // empty if it is of no known kind
+	Stages       int           `json:"stages"`
+	Microbatches int           `json:"microbatches"`
+	words        string
 }
 
 // Rank is one rank's times over the whole trace, and in each step.
@@ -57,6 +69,11 @@ type Times struct {
 	Aside float64 `json:"aside_s"`
 	// HostWait is the part of Idle in which the host had not yet launched the next kernel.
 	HostWait float64 `json:"host_wait_s"`
+	// PeerWait is the part of Exposed, and PipelineWait that of Pipeline, in which another rank had not yet come.
+	PeerWait     float64 `json:"peer_wait_s"`
+	PipelineWait float64 `json:"pipeline_wait_s"`
+	// NotComputing is what every report calls idle time. Idle is the part of it in which the device runs nothing at all.
+	NotComputing float64 `json:"not_computing_s"`
 }
 
 // Total is the summed time of the events of one name, over all ranks.
@@ -73,28 +90,76 @@ type Unclassified struct {
 	CountedAs string `json:"counted_as"`
 }
 
-// New analyzes a trace. It lists the top heaviest kernels.
-func New(tr *measured.Trace, top int) *Report {
-	r := &Report{Schema: 1, Name: tr.Name, Format: tr.Format, Warnings: append([]string{}, tr.Notes...)}
-	for i := range tr.Ranks {
-		rank := Rank{Rank: tr.Ranks[i].ID, Times: measure(tr.Timeline, i, 0, forever), Steps: []Step{}}
-		for k, step := range tr.Steps[i] {
-			until := step.End + 1
-			if k+1 < len(tr.Steps[i]) {
-				until = tr.Steps[i][k+1].Start
+// New analyzes a trace, and lists its top heaviest kernels. job is a timeline of its job, or nil.
+// It leaves the trace as view shows it: with its pipeline found, and each wait for a peer a bubble.
+func New(tr *measured.Trace, job *traces.Timeline, top int) *Report {
+	waits, pipeline := lift.FindWaits(tr, job)
+	r := &Report{Schema: 1, Name: tr.Name, Format: tr.Format, Warnings: append([]string{}, tr.Notes...), Ranks: ranks(tr), Late: []lift.Late{}}
+	if pipeline != nil {
+		shape := pipeline.Shape()
+		r.Pipeline, r.Late = &Pipeline{shape.Schedule, shape.Stages, shape.Microbatches, shape.String()}, pipeline.Lateness()
+	}
+	r.total(tr)
+	if waits.Trim(tr.Timeline); len(waits) > 0 {
+		for i, trimmed := range ranks(tr) {
+			r.Ranks[i].setWaits(trimmed.Times)
+			for k, step := range trimmed.Steps {
+				r.Ranks[i].Steps[k].setWaits(step.Times)
 			}
-			rank.Steps = append(rank.Steps, Step{step.Number, measure(tr.Timeline, i, step.Start, until)})
 		}
-		r.Ranks = append(r.Ranks, rank)
+	}
+	r.addSums(tr.Sums)
+	if late, ok := r.lastToCollectives(tr.Timeline, waits); ok {
+		r.Late = append(r.Late, late)
 	}
 	byCompute := slices.SortedStableFunc(slices.Values(r.Ranks), func(a, b Rank) int { return cmp.Compare(b.Compute, a.Compute) })
 	r.Slowest = byCompute[0].Rank
 	if median := byCompute[len(byCompute)/2].Compute; median > 0 {
 		r.Excess = byCompute[0].Compute/median - 1
 	}
-	r.total(tr)
 	r.Kernels, r.HostOps = r.Kernels[:min(top, len(r.Kernels))], r.HostOps[:min(top, len(r.HostOps))]
 	return r
+}
+
+func ranks(tr *measured.Trace) []Rank {
+	list := make([]Rank, len(tr.Ranks))
+	for i := range list {
+		list[i] = Rank{Rank: tr.Ranks[i].ID, Times: measure(tr.Timeline, i, 0, forever), Steps: []Step{}}
+		for k, step := range tr.Steps[i] {
+			until := step.End + 1
+			if k+1 < len(tr.Steps[i]) {
+				until = tr.Steps[i][k+1].Start
+			}
+			list[i].Steps = append(list[i].Steps, Step{step.Number, measure(tr.Timeline, i, step.Start, until)})
+		}
+	}
+	return list
+}
+
+// setWaits takes as waiting what the communication has lost by being trimmed.
+func (t *Times) setWaits(trimmed Times) {
+	t.PeerWait, t.PipelineWait = max(t.Exposed-trimmed.Exposed, 0), max(t.Pipeline-trimmed.Pipeline, 0)
+}
+
+// addSums takes from the profiler's own sums what a file without kernels does not show.
+func (r *Report) addSums(sums []measured.Sums) {
+	totals := map[int]measured.Sums{}
+	for _, s := range sums {
+		rank, t := &r.Ranks[s.Rank], totals[s.Rank]
+		if k := slices.IndexFunc(rank.Steps, func(step Step) bool { return step.Step == s.Step }); k >= 0 {
+			rank.Steps[k].setSums(s)
+		}
+		totals[s.Rank] = measured.Sums{Compute: t.Compute + s.Compute, Comm: t.Comm + s.Comm, Exposed: t.Exposed + s.Exposed, Idle: t.Idle + s.Idle}
+	}
+	for rank, s := range totals {
+		r.Ranks[rank].setSums(s)
+	}
+}
+
+func (t *Times) setSums(s measured.Sums) {
+	t.Compute, t.Comm, t.Exposed, t.Idle = s.Compute.Seconds(), s.Comm.Seconds(), s.Exposed.Seconds(), s.Idle.Seconds()
+	t.Span, t.NotComputing = (s.Compute + s.Exposed + s.Idle).Seconds(), (s.Exposed + s.Idle).Seconds()
+	t.Overlap, t.PeerWait = float64(s.Comm-s.Exposed)/float64(max(s.Comm, 1)), min(t.PeerWait, t.Exposed)
 }
 
 // tally sums times by name and kind.

@@ -72,7 +72,7 @@ func TestRealTracesMatchTheirReferenceFigures(t *testing.T) {
 			if err := tr.Check(); err != nil {
 				t.Error(err)
 			}
-			r := New(tr, 10)
+			r := New(tr, nil, 10)
 			got := r.Ranks[0].Times
 			if want.Span != nil {
 				want.check(t, got)

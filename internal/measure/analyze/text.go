@@ -23,16 +23,23 @@ func (r *Report) Text(top int, everyStep bool) string {
 	if steps > 0 {
 		fmt.Fprintf(&b, ", %s", units.Counted(steps, "step"))
 	}
+	if r.Pipeline != nil && r.Pipeline.Stages > 1 {
+		b.WriteString("\nPipeline: " + r.Pipeline.words)
+	}
 	b.WriteString("\n\n")
 	everyStep = steps > 1 && (everyStep || rows <= 12)
 	r.writeRanks(&b, everyStep)
 	if steps > 1 && !everyStep {
 		b.WriteString("These are sums over all steps; --steps shows each.\n")
 	}
+	r.writePipelineWait(&b)
 	if len(r.Ranks) > 1 && r.Excess < 0.0005 {
 		b.WriteString("\nNo rank computes longer than the median rank.\n")
 	} else if len(r.Ranks) > 1 {
 		fmt.Fprintf(&b, "\nSlowest: rank %d computes %s longer than the median rank.\n", r.Slowest, units.Percent(r.Excess))
+	}
+	for _, late := range r.Late {
+		b.WriteString(text.Wrap("", late.Text, 100))
 	}
 	all := 0.0
 	for _, k := range r.Kinds {
@@ -41,12 +48,31 @@ func (r *Report) Text(top int, everyStep bool) string {
 	writeTotals(&b, "Heaviest kernels, summed over ranks", r.Kernels, top, all)
 	writeTotals(&b, "By kind", r.Kinds, top, all)
 	writeTotals(&b, "By the annotation that launched them", r.Annotations, top, all)
+	waited := 0.0
+	for _, rank := range r.Ranks {
+		waited += rank.HostWait
+	}
+	writeTotals(&b, "Host wait, by what the host was running", r.HostOps, top, waited)
 	var unknown []Total
 	for _, u := range r.Unclassified {
 		unknown = append(unknown, Total{u.Name, "counted as " + u.CountedAs, u.Count, u.Time})
 	}
 	writeTotals(&b, "Unclassified; --rule 'PATTERN=CLASS' classifies a kernel", unknown, top, all)
 	return b.String()
+}
+
+// writePipelineWait tells of the rank that waits longest in its sends and receives.
+func (r *Report) writePipelineWait(out io.Writer) {
+	var most Rank
+	for _, rank := range r.Ranks {
+		if rank.PipelineWait > most.PipelineWait {
+			most = rank
+		}
+	}
+	if most.PipelineWait > 0 {
+		fmt.Fprintf(out, "\nIn its pipeline sends and receives, rank %d waits %s for its peer and transfers for %s.\n",
+			most.Rank, units.Seconds(most.PipelineWait), units.Seconds(most.Pipeline-most.PipelineWait))
+	}
 }
 
 func (r *Report) writeRanks(out io.Writer, everyStep bool) {
@@ -57,11 +83,12 @@ func (r *Report) writeRanks(out io.Writer, everyStep bool) {
 	}{
 		{"span", false, func(t Times) float64 { return t.Span }},
 		{"compute", false, func(t Times) float64 { return t.Compute }},
-		{"comm", false, func(t Times) float64 { return t.Comm }},
-		{"of it pipeline", true, func(t Times) float64 { return t.Pipeline }},
-		{"exposed comm", false, func(t Times) float64 { return t.Exposed }},
-		{"copies", true, func(t Times) float64 { return t.Copy }},
-		{"idle", false, func(t Times) float64 { return t.Idle }},
+		{"idle", false, func(t Times) float64 { return t.NotComputing }},
+		{"= exposed comm", false, func(t Times) float64 { return t.Exposed - t.PeerWait + t.Copy }},
+		{"+ peer wait", true, func(t Times) float64 { return t.PeerWait }},
+		{"+ host wait", true, func(t Times) float64 { return t.HostWait }},
+		{"+ other", false, func(t Times) float64 { return max(t.NotComputing-t.Exposed-t.Copy-t.HostWait, 0) }},
+		{"all comm", false, func(t Times) float64 { return t.Comm }},
 		{"optimizer, host", true, func(t Times) float64 { return t.Aside }},
 	}
 	shown, rows := columns[:0], [][]string{{"rank"}}

@@ -25,6 +25,7 @@ func (c *cover) add(s *traces.Span) {
 // measure returns the times of the spans of a rank that start in a window.
 func measure(t *traces.Timeline, rank int, from, until time.Duration) Times {
 	var compute, comm, pipeline, work, all, aside, host cover
+	var optimizer []*traces.Span
 	first := forever
 	inOrder(t.Ranks[rank].Lanes, from, until, func(s *traces.Span, kind traces.LaneKind) {
 		op := &t.Ops[s.Op]
@@ -32,7 +33,10 @@ func measure(t *traces.Timeline, rank int, from, until time.Duration) Times {
 		case op.Kind == launch:
 			host.add(s)
 			return
-		case kind == traces.Host || op.Kind == "optimizer":
+		case op.Kind == "optimizer":
+			optimizer = append(optimizer, s)
+			fallthrough
+		case kind == traces.Host:
 			aside.add(s)
 			return
 		case kind == traces.Compute:
@@ -54,7 +58,11 @@ func measure(t *traces.Timeline, rank int, from, until time.Duration) Times {
 		Copy: (all.length - work.length).Seconds(), Idle: (span - all.length).Seconds(),
 		Pipeline: pipeline.length.Seconds(), Aside: aside.length.Seconds(), HostWait: host.length.Seconds(),
 	}
-	if comm.length > 0 {
+	idle := span - compute.length
+	for _, s := range optimizer {
+		idle -= max(min(s.End, all.end)-max(s.Start, first), 0)
+	}
+	if times.NotComputing = max(idle, 0).Seconds(); comm.length > 0 {
 		times.Overlap = float64(comm.length-exposed) / float64(comm.length)
 	}
 	return times

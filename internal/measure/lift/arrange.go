@@ -8,11 +8,12 @@ import (
 	"strconv"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/traces"
 )
 
-const recordHint = "Mark each forward and backward with its stage and micro-batch. In PyTorch, the schedules that run on the CSV runtime\n" +
-	"do so by themselves and Schedule1F1B does not; elsewhere wrap each in torch.profiler.record_function(\"PP:2F5\") for stage 2's\n" +
-	"forward of micro-batch 5, or write your own timers as a CSV. docs/traces.md shows each; pipec analyze reads the trace as it is."
+const recordHint = "Record every rank of one pipeline for a whole step: in Megatron with --profile and --profile-ranks, in MindSpeed with --profile-ranks -1.\n" +
+	"--job FILE gives the order that ran. Or mark the actions: wrap each in torch.profiler.record_function(\"PP:2F5\") or an NVTX range of that name,\n" +
+	"for stage 2's forward of micro-batch 5. pipec analyze reads the trace as it is."
 
 // arrange sorts the ranks into copies of the pipeline. Ranks that do the same forward
 // for the first micro-batch hold the same place, each in a copy of its own, in order of rank.
@@ -24,7 +25,8 @@ func (p *Pipeline) arrange() ([]int, error) {
 			if m := messageOf(a.Work); !m.backward && (first.stage < 0 || m.compare(first) < 0) {
 				first = m
 			}
-			if a.Stage >= 0 {
+			// A pair of a simulated run may name a stage that computes nothing, and has no action of its own.
+			if a.Stage >= 0 && (p.trace.Measured || a.With.Phase == traces.Other) {
 				held[a.Stage] = true
 			}
 		}
@@ -32,6 +34,11 @@ func (p *Pipeline) arrange() ([]int, error) {
 			places[first] = append(places[first], i)
 		} else if p.trace.Measured {
 			p.warn("rank %d is left out: it has no forward", rank.ID)
+		}
+	}
+	for _, op := range p.trace.Ops {
+		if op.Stage >= 0 && op.Phase == traces.Forward && op.FLOPs > 0 {
+			held[op.Stage] = true
 		}
 	}
 	if len(places) == 0 {

@@ -24,12 +24,14 @@ type Pipeline struct {
 	kind   schedule.Kind // of its schedule, if that is known
 	steps  []*step
 
-	recorded  bool // the trace times its transfers
-	blocking  bool // a rank asks for an input only when it has nothing else to do
-	simulated bool // pipec wrote it, and its actions are cut into pieces
-	strangers bool // some neighbours cannot be so, and a warning says it
-	overheads overheads
-	aligned   time.Duration // the most that a clock was moved
+	namesCalls    bool // the trace tells the pipeline's sends and receives from others
+	recorded      bool // the trace times its transfers
+	blocking      bool // a rank asks for an input only when it has nothing else to do
+	blockingSends bool // and waits for its sends
+	simulated     bool // pipec wrote it, and its actions are cut into pieces
+	strangers     bool // some neighbours cannot be so, and a warning says it
+	overheads     overheads
+	aligned       time.Duration // the most that a clock was moved
 
 	assumptions, warnings []string
 }
@@ -53,6 +55,7 @@ type worker struct {
 	transfers     map[message]time.Duration // of the inputs that cross ranks, without the waiting
 
 	sends, receives map[message]interval // as recorded
+	calls           []interval           // sends and receives that name no work, in order of their end
 	offset          time.Duration        // added to its recorded times, to align its clock
 }
 
@@ -93,11 +96,13 @@ const (
 // interval is a stretch of time, and the span of the trace that it was, if any.
 type interval struct {
 	start, end time.Duration
-	span       *traces.Span
+	span       traces.Ref
+	recorded   bool // span is set
 }
 
 func (i interval) shifted(by time.Duration) interval {
-	return interval{i.start + by, i.end + by, i.span}
+	i.start, i.end = i.start+by, i.end+by
+	return i
 }
 
 // message names the work that sends or reads an activation or its gradient.
@@ -133,8 +138,17 @@ func (p *Pipeline) source(w traces.Work) (message, bool) {
 	}
 }
 
-// New lifts a trace.
+// New lifts a trace whose actions are marked. Recover takes any.
 func New(tr *measured.Trace) (*Pipeline, error) {
+	p, err := assemble(tr)
+	if err == nil {
+		p.time()
+	}
+	return p, err
+}
+
+// assemble finds the pipelines and their steps, with the times as they were recorded.
+func assemble(tr *measured.Trace) (*Pipeline, error) {
 	p := &Pipeline{trace: tr, stages: tr.Stages}
 	ranks, err := p.arrange()
 	if err != nil {
@@ -143,21 +157,28 @@ func New(tr *measured.Trace) (*Pipeline, error) {
 	if err := p.collect(ranks); err != nil {
 		return nil, err
 	}
-	if !tr.Measured && (p.ranks == 1 || len(p.steps[0].workers[0].sends) > 0) {
+	return p, nil
+}
+
+// time works out how long each action, transfer and chore takes without its waiting.
+func (p *Pipeline) time() {
+	if !p.trace.Measured && (p.ranks == 1 || len(p.steps[0].workers[0].sends) > 0) {
 		p.liftSimulated(p.steps[0])
-		return p, nil
+		p.kind = p.recordedKind()
+		return
 	}
 	for _, s := range p.steps {
+		p.followCalls(s)
 		p.align(s)
 		s.measured = s.span()
 		p.timeChores(s)
 	}
 	p.noteAlignment()
 	p.markWarmUp()
+	p.kind = p.recordedKind()
 	if p.timeTransfers(); !p.recorded {
 		p.fit()
 	}
-	return p, nil
 }
 
 func (p *Pipeline) assume(format string, args ...any) {

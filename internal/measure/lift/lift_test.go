@@ -28,7 +28,7 @@ func try(w WhatIf, paths ...string) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := New(tr)
+	p, err := Recover(tr, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -197,7 +197,8 @@ func TestWaitingIsToldFromTransfer(t *testing.T) {
 1,1,,clip,,210,215
 `)
 	tr, _ := measured.Read(t.Context(), []string{path}, measured.Options{})
-	TrimWaits(tr)
+	waits, _ := FindWaits(tr, nil)
+	waits.Trim(tr.Timeline)
 	if s := traces.Summarize(tr.Timeline); s.Ranks[0].ExposedComm != 15*time.Microsecond || s.Ranks[1].Bubble != 100*time.Microsecond {
 		t.Errorf("with the waits trimmed the ranks have %+v and %+v", s.Ranks[0].Times, s.Ranks[1].Times)
 	}

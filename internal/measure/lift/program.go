@@ -110,6 +110,9 @@ func (p *Pipeline) program(s *step) *ir.Program {
 			edge.Delay += s.workers[l.to.worker].transfers[l.input]
 		}
 		b.Edges = append(b.Edges, edge)
+		if after := computed[l.from.worker][l.from.piece+1:]; p.blockingSends && len(after) > 0 {
+			b.Edges = append(b.Edges, ir.Edge{From: edge.From, To: after[0], Delay: s.workers[l.to.worker].transfers[l.input]})
+		}
 	}
 	for _, members := range p.meetings(s) {
 		var refs []ir.Ref

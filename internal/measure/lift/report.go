@@ -43,6 +43,7 @@ type Report struct {
 	Stages        []StageTimes `json:"stages"`
 	HeaviestStage *Outlier     `json:"heaviest_stage,omitempty"`
 	SlowestRank   *Outlier     `json:"slowest_rank,omitempty"`
+	Late          []Late       `json:"late"`
 
 	Assumptions []string `json:"assumptions"`
 	Warnings    []string `json:"warnings"`
@@ -89,6 +90,11 @@ func (p *Pipeline) Stages() []StageTimes {
 	return stages
 }
 
+// Shape returns the recorded pipeline's schedule and sizes.
+func (p *Pipeline) Shape() *Run {
+	return &Run{Schedule: p.kind, Ranks: p.ranks, Stages: p.stages, Microbatches: p.steady()[0].microbatches}
+}
+
 // Outlier is a stage or a rank that takes longer than its like.
 type Outlier struct {
 	Number int     `json:"number"`
@@ -98,7 +104,6 @@ type Outlier struct {
 
 // Replay replays every step as it was recorded, and again with the changes.
 func (p *Pipeline) Replay(ctx context.Context, w WhatIf) (*Report, error) {
-	p.kind = p.recordedKind()
 	replayed, err := p.replayAll(ctx)
 	if err != nil {
 		return nil, err
@@ -129,6 +134,7 @@ func (p *Pipeline) Replay(ctx context.Context, w WhatIf) (*Report, error) {
 		}
 	}
 	r.Timeline.Notes = r.Assumptions
+	r.Late = p.Lateness()
 	r.addSteps(p, replayed, predicted)
 	r.addOutliers(p, typical, replayed[typical])
 	return r, nil

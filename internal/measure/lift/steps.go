@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
@@ -14,6 +15,7 @@ import (
 
 // collect gathers the steps that every worker has recorded in full.
 func (p *Pipeline) collect(ranks []int) error {
+	p.namesCalls = slices.ContainsFunc(p.trace.Ops, func(op traces.Op) bool { return op.Traffic == traces.PP })
 	var steps []*step
 	byNumber := map[int]*step{}
 	for w, rank := range ranks {
@@ -57,24 +59,33 @@ func (p *Pipeline) gather(rank int, window interval) worker {
 	for _, a := range r.Actions[i:] {
 		if a.Start >= window.end {
 			break
-		} else if a.Phase != traces.Update {
+		}
+		if a.With.Phase != traces.Other && p.empty[a.With.Stage] {
+			a.With = traces.Work{}
+		} else if a.With.Phase != traces.Other && p.empty[a.Stage] {
+			a.Work, a.With = a.With, traces.Work{}
+		}
+		if a.Phase != traces.Update && !p.empty[a.Stage] {
 			w.pieces = append(w.pieces, piece{Action: a, time: a.End - a.Start, recorded: a.End - a.Start})
 		}
 	}
 	var chores []chore
 	var unmarked time.Duration // the last end of a kernel that no marker holds
-	for _, lane := range r.Lanes {
+	for l, lane := range r.Lanes {
 		i, _ := slices.BinarySearchFunc(lane.Spans, window.start, func(s traces.Span, t time.Duration) int { return cmp.Compare(s.Start, t) })
 		for ; i < len(lane.Spans); i++ {
 			s := &lane.Spans[i]
 			if s.Start >= window.end {
 				break
 			}
-			op, at := &p.trace.Ops[s.Op], interval{s.Start, s.End, s}
+			op, at := &p.trace.Ops[s.Op], interval{s.Start, s.End, traces.Ref{Rank: uint16(rank), Lane: uint16(l), Index: int32(i)}, true}
 			m := messageOf(traces.Work{Phase: op.Phase, Stage: op.Stage, Microbatch: s.Microbatch})
 			switch {
 			case op.Phase == traces.Update:
 				chores = append(chores, newChore(op, lane.Kind, at))
+			case strings.HasPrefix(op.Name, "gloo:"): // its calls last until the host asks for them, so they time nothing
+			case op.Stage < 0 && (op.Traffic == traces.PP || op.Kind == "send_recv" && !p.namesCalls):
+				w.calls = append(w.calls, at)
 			case op.Stage < 0 && (op.Phase == traces.Other || lane.Kind == traces.Compute) && lane.Kind != traces.Host:
 				unmarked = max(unmarked, s.End)
 			case op.Traffic != traces.PP || op.Stage < 0:
@@ -85,6 +96,7 @@ func (p *Pipeline) gather(rank int, window interval) worker {
 			}
 		}
 	}
+	slices.SortStableFunc(w.calls, func(a, b interval) int { return cmp.Compare(a.end, b.end) })
 	if len(w.pieces) > 0 && (p.trace.Measured || p.ranks > 1 && len(w.sends) == 0) { // liftSimulated makes its own
 		p.place(&w, chores)
 		if last := w.pieces[len(w.pieces)-1].End; unmarked > last && len(w.after) == 0 {

@@ -47,6 +47,9 @@ func (r *Report) Text(everyStep bool) string {
 		fmt.Fprintf(&b, "\nSlowest: rank %d takes %s longer than the others that hold its stage. At their time the step would be %s shorter.\n",
 			s.Number, units.Percent(s.Excess), units.Percent(s.Gain))
 	}
+	for _, late := range r.Late {
+		b.WriteString("\n" + text.Wrap("", late.Text, 100))
+	}
 	r.writeWaits(&b)
 	if len(r.Assumptions) > 0 {
 		b.WriteString("\nAssumed\n")

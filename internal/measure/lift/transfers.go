@@ -1,12 +1,12 @@
 package lift
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/traces"
-	"github.com/pipec-dev/pipec/traces/measured"
 )
 
 // place locates a piece in a step.
@@ -80,13 +80,14 @@ type member struct {
 	*chore
 }
 
+func lastToCome(members []member) member {
+	return slices.MaxFunc(members, func(a, b member) int { return cmp.Compare(a.start, b.start) })
+}
+
 // timeChores takes the waiting out of each collective: data moves only once its last member has come.
 func (p *Pipeline) timeChores(s *step) {
 	for _, members := range p.meetings(s) {
-		last := members[0].start
-		for _, m := range members {
-			last = max(last, m.start)
-		}
+		last := lastToCome(members).start
 		for _, m := range members {
 			m.time = max(m.end-last, 0)
 		}
@@ -100,6 +101,7 @@ func (p *Pipeline) timeTransfers() {
 		for _, l := range p.links(s) {
 			links++
 			receive, ok := s.workers[l.to.worker].receives[l.input]
+			send := s.workers[l.from.worker].sends[l.sent]
 			if !ok {
 				continue
 			}
@@ -107,12 +109,15 @@ func (p *Pipeline) timeTransfers() {
 			if l.to.piece == 0 || receive.start+clockNoise >= s.at(place{l.to.worker, l.to.piece - 1}).End {
 				late++
 			}
-			ready := max(receive.start, s.at(l.from).End, s.workers[l.from.worker].sends[l.sent].start)
+			ready := max(receive.start, s.at(l.from).End, send.start)
 			s.workers[l.to.worker].transfers[l.input] = max(receive.end-ready, 0)
 		}
 	}
 	p.recorded = received > links/2
 	p.blocking = p.recorded && late > received*9/10
+	if p.blockingSends = p.recorded && p.sendsBlock(); p.blockingSends {
+		p.assume("a rank computes nothing while its send moves data")
+	}
 	switch {
 	case !p.recorded:
 		for _, s := range p.steps {
@@ -131,38 +136,6 @@ func (p *Pipeline) timeTransfers() {
 	}
 }
 
-// TrimWaits shortens a trace's sends, receives and once-a-step collectives to the time in which
-// they moved data, so that their wait for a peer shows as a bubble. A trace that cannot be lifted stays as it is.
-func TrimWaits(tr *measured.Trace) {
-	if !tr.Measured || !slices.ContainsFunc(tr.Ops, func(op traces.Op) bool { return op.Kind == "receive" && op.Stage >= 0 }) {
-		return
-	}
-	p, err := New(tr)
-	if err != nil || !p.recorded {
-		return
-	}
-	trim := func(i interval, d time.Duration) {
-		if i.span != nil {
-			i.span.Start = max(i.span.Start, i.span.End-d)
-		}
-	}
-	for _, s := range p.steps {
-		for _, l := range p.links(s) {
-			to := &s.workers[l.to.worker]
-			trim(to.receives[l.input], to.transfers[l.input])
-			trim(s.workers[l.from.worker].sends[l.sent], to.transfers[l.input])
-		}
-		for _, w := range s.workers {
-			for c := range w.chores {
-				if !c.computes {
-					trim(c.interval, c.time)
-				}
-			}
-		}
-	}
-	tr.Notes = append(tr.Notes, "a transfer is shown from when its last member was ready; the wait before that is a bubble")
-}
-
 // clockNoise is how far out of order two times may be through rounding alone.
 const clockNoise = 50 * time.Microsecond
 
@@ -171,7 +144,9 @@ const clockNoise = 50 * time.Microsecond
 // Clocks that break no causality are left alone: what they are off by is less than a transfer.
 func (p *Pipeline) align(s *step) {
 	least := make([]map[int]time.Duration, len(s.workers))
+	first := slices.Repeat([]int{len(s.workers)}, len(s.workers)) // of the workers that each hears from
 	observe := func(from, to int, delay time.Duration) {
+		first[to] = min(first[to], from)
 		if least[from] == nil {
 			least[from] = map[int]time.Duration{}
 		}
@@ -194,24 +169,22 @@ func (p *Pipeline) align(s *step) {
 	}
 	offsets := make([]time.Duration, len(s.workers))
 	for w := 1; w < len(s.workers); w++ {
-		for other := range w {
-			in, hasIn := least[other][w]
-			if !hasIn {
-				continue
-			}
-			out, hasOut := least[w][other]
-			in, out = in-offsets[other], out+offsets[other]
-			if !hasOut {
-				offsets[w] = max(-in, 0)
-			} else if min(in, out) < -clockNoise {
-				offsets[w] = (out - in) / 2
-				p.checkNeighbours(&s.workers[other], &s.workers[w], in+out)
-			}
-			break
+		other := first[w]
+		if other >= w {
+			continue
+		}
+		out, hasOut := least[w][other]
+		in, out := least[other][w]-offsets[other], out+offsets[other]
+		if !hasOut {
+			offsets[w] = max(-in, 0)
+		} else if min(in, out) < -clockNoise {
+			offsets[w] = (out - in) / 2
+			p.checkNeighbours(&s.workers[other], &s.workers[w], in+out)
 		}
 	}
+	earliest := slices.Min(offsets)
 	for w, offset := range offsets {
-		s.workers[w].shift(offset - slices.Min(offsets))
+		s.workers[w].shift(offset - earliest)
 		p.aligned = max(p.aligned, offset.Abs())
 	}
 }

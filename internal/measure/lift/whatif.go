@@ -16,8 +16,10 @@ import (
 
 // WhatIf is the changes to make to a measured pipeline. They are made in the order of its fields.
 type WhatIf struct {
-	Ideal  bool // no stragglers: every op takes its kind's typical time
-	Scales []Scale
+	Ideal bool // no stragglers: every op takes its kind's typical time
+	// The stages share the model's time evenly; every micro-batch takes its stage's mean.
+	EvenStages, EvenMicrobatches bool
+	Scales                       []Scale
 
 	// Each of these stays as it was recorded if it is zero.
 	Schedule          schedule.Kind
@@ -28,7 +30,9 @@ type WhatIf struct {
 
 func (w *WhatIf) reorders() bool { return w.Schedule != "" || w.VPP > 0 || w.Microbatches > 0 }
 
-func (w *WhatIf) changes() bool { return w.Ideal || len(w.Scales) > 0 || w.reorders() }
+func (w *WhatIf) changes() bool {
+	return w.Ideal || w.EvenStages || w.EvenMicrobatches || len(w.Scales) > 0 || w.reorders()
+}
 
 // Scale multiplies the time of the work that a selector picks.
 type Scale struct {
@@ -36,16 +40,18 @@ type Scale struct {
 	stage, rank int    // -1 for any
 	phase       string // or "", or compute, transfer or update
 	kind        string // of kernel, or the name of a chore, or ""
+	link        []int  // the ranks at its ends, or nil
 	factor      float64
 }
 
 var (
 	numbered    = regexp.MustCompile(`^(stage|rank)[ :=_-]?(\d{1,7})$`)
+	linkTerm    = regexp.MustCompile(`^link[ :=_]?(\d{1,7})-(\d{1,7})$`)
 	phaseWords  = []string{"forward", "backward", "dx", "dw", "compute", "transfer", "update"}
 	scaleSyntax = "SELECTOR=FACTOR, such as stage3=0.8, rank2/backward=0.9, transfer=0 or matmul=0.5"
 )
 
-// ParseScale reads SELECTOR=FACTOR. A selector is any of stageN, rankN, a phase and a kind of op, joined by slashes.
+// ParseScale reads SELECTOR=FACTOR. A selector is any of stageN, rankN, a phase and a kind of op, joined by slashes; or linkA-B.
 func ParseScale(s string) (Scale, error) {
 	i := strings.LastIndexByte(s, '=')
 	if i <= 0 {
@@ -56,6 +62,12 @@ func ParseScale(s string) (Scale, error) {
 		return Scale{}, fmt.Errorf("in %s the factor multiplies a time, and must be a number from 0 to 1000", text.Quote(s))
 	}
 	sc := Scale{text: s, stage: -1, rank: -1, factor: factor}
+	if m := linkTerm.FindStringSubmatch(strings.ToLower(strings.TrimSpace(s[:i]))); m != nil {
+		a, _ := strconv.Atoi(m[1])
+		b, _ := strconv.Atoi(m[2])
+		sc.link = []int{a, b}
+		return sc, nil
+	}
 	for term := range strings.SplitSeq(strings.ToLower(s[:i]), "/") {
 		term = strings.TrimSpace(term)
 		m := numbered.FindStringSubmatch(term)
@@ -101,6 +113,12 @@ func (p *Pipeline) change(w *WhatIf) (*Pipeline, error) {
 	if w.Ideal {
 		q.idealise()
 	}
+	if w.EvenStages {
+		q.evenStages()
+	}
+	if w.EvenMicrobatches {
+		q.evenMicrobatches()
+	}
 	for _, sc := range w.Scales {
 		if !q.scale(sc) {
 			return nil, fmt.Errorf("--scale %s picks nothing in this trace, %s", text.Printable(sc.text), p.lacks(sc))
@@ -129,6 +147,8 @@ func (p *Pipeline) lacks(sc Scale) string {
 		ranks = append(ranks, p.trace.Ranks[w.rank].ID)
 	}
 	switch {
+	case sc.link != nil:
+		return "which times no transfer between those two ranks"
 	case sc.rank >= 0 && !slices.Contains(ranks, sc.rank):
 		return fmt.Sprintf("which has no rank %d; its ranks lie between %d and %d", sc.rank, slices.Min(ranks), slices.Max(ranks))
 	case sc.stage >= p.stages || sc.kind != "":
@@ -176,6 +196,9 @@ func times(d time.Duration, factor float64) time.Duration {
 
 // scale applies sc, and reports whether it picked anything.
 func (p *Pipeline) scale(sc Scale) (picked bool) {
+	if sc.link != nil {
+		return p.scaleLink(sc)
+	}
 	if sc.phase == "transfer" && !p.recorded && sc.stage < 0 && sc.rank < 0 && sc.kind == "" {
 		p.overheads.latency = [2]time.Duration{times(p.overheads.latency[0], sc.factor), times(p.overheads.latency[1], sc.factor)}
 		return true
@@ -184,6 +207,18 @@ func (p *Pipeline) scale(sc Scale) (picked bool) {
 		for i := range s.workers {
 			if w := &s.workers[i]; sc.rank < 0 || sc.rank == p.trace.Ranks[w.rank].ID {
 				picked = p.scaleWorker(w, sc) || picked
+			}
+		}
+	}
+	return picked
+}
+
+func (p *Pipeline) scaleLink(sc Scale) (picked bool) {
+	for _, s := range p.steps {
+		for _, l := range p.links(s) {
+			transfers := s.workers[l.to.worker].transfers
+			if d, ok := transfers[l.input]; ok && slices.Contains(sc.link, p.id(l.from.worker)) && slices.Contains(sc.link, p.id(l.to.worker)) {
+				transfers[l.input], picked = times(d, sc.factor), true
 			}
 		}
 	}

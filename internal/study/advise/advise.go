@@ -48,6 +48,8 @@ type Result struct {
 	Together *Row     `json:"together,omitempty"`
 	Worth    []Row    `json:"worth"` // what is to be bought or built
 	Warnings []string `json:"warnings"`
+
+	measured bool // the rows are what-ifs on a trace, for pipec replay
 }
 
 // Row is a change, and what comes of it.

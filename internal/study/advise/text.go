@@ -17,7 +17,7 @@ func (r *Result) Text(width int, path string, sets []string) string {
 	say := func(format string, args ...any) {
 		b.WriteString(text.Wrap("", text.Printable(fmt.Sprintf(format, args...)), width))
 	}
-	say("%s: %s a step, %s at the peak%s. Tried %s.", r.Name, units.Seconds(r.StepTimeS), units.Bytes(r.PeakMemoryBytes),
+	say("%s: %s a step%s%s. Tried %s.", r.Name, units.Seconds(r.StepTimeS), pick(r.measured, ", as replayed", ", "+units.Bytes(r.PeakMemoryBytes)+" at the peak"),
 		pick(r.Fits, "", ", which does not fit"), units.Counted(r.Tried, "change"))
 	b.WriteByte('\n')
 	if len(r.Advice) == 0 {
@@ -27,7 +27,7 @@ func (r *Result) Text(width int, path string, sets []string) string {
 		b.WriteString(pick(i > 0, "\n", "") + r.table(g.Title, g.Rows, width))
 	}
 	if r.Together != nil && len(r.Advice) > 0 && path != "" {
-		b.WriteString("\n" + choice.Settings(sets).With(r.Together.Set...).Command(path, width))
+		b.WriteString("\n" + choice.Settings(sets).With(r.Together.Set...).CommandOf(pick(r.measured, "replay", "compile"), path, width))
 	}
 	if len(r.Worth) > 0 {
 		b.WriteString("\n" + r.table(worthTitle, r.Worth, width))
@@ -37,14 +37,14 @@ func (r *Result) Text(width int, path string, sets []string) string {
 
 func (r *Result) none() string {
 	if r.Fits {
-		return "No single change gains " + units.Percent(least) + ". pipec search changes several sizes at once."
+		return "No single change gains " + units.Percent(least) + pick(r.measured, ".", ". pipec search changes several sizes at once.")
 	}
 	return "No few changes make it fit. pipec search tries all parallel sizes, and finds the smallest cluster that would do."
 }
 
 // table has a line for each row, with its reason and its flags below.
 func (r *Result) table(title string, rows []Row, width int) string {
-	cells := [][]string{{"", "gain", "step", "memory"}}
+	cells := [][]string{{"", "gain", "step", pick(r.measured, "", "memory")}}
 	for i, row := range rows {
 		cells = append(cells, []string{pick(len(rows) > 1, strconv.Itoa(i+1), " "), units.Change(row.GainRatio), units.Seconds(row.StepTimeS), r.Price(row)})
 	}

@@ -24,7 +24,9 @@ type Report struct {
 	MemoryDelta int64     `json:"peak_memory_delta_bytes"`
 	Settings    []Setting `json:"settings"`
 	Modules     []Module  `json:"modules"`
-	Warnings    []string  `json:"warnings"`
+	// Gap is there if one run is measured and the other predicted. Its parts add up to the measured step less the predicted.
+	Gap      []Part   `json:"gap,omitempty"`
+	Warnings []string `json:"warnings"`
 }
 
 // Run is one side of a comparison. Its keys mean what they do in compile's report.
@@ -89,11 +91,21 @@ func New(a, b *input.Input) *Report {
 	// A kernel's name and a module's path have nothing in common.
 	if ta.Measured == tb.Measured {
 		r.compareModules(moduleTimes(ta), moduleTimes(tb))
+	} else if ta.Measured {
+		r.explainGap(tb, ta)
+	} else {
+		r.explainGap(ta, tb)
 	}
 	if x, y := a.Resolved, b.Resolved; x != nil && y != nil && x.StepTokens() != y.StepTokens() {
 		r.warn("the two steps hold different numbers of tokens; compare tokens per second, not step time")
 	}
 	return r
+}
+
+func (r *Report) explainGap(predicted, measured *traces.Timeline) {
+	if r.Gap = gap(predicted, measured); len(measured.Ranks) < len(predicted.Ranks) {
+		r.warn(fmt.Sprintf("the job has %d pipeline ranks and the trace %d, so their mean ranks do other work; profile one rank of each stage", len(predicted.Ranks), len(measured.Ranks)))
+	}
 }
 
 func (r *Report) warn(warning string) {

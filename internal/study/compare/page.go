@@ -25,6 +25,10 @@ func (r *Report) Page(a, b *traces.Timeline, top int) *html.Page {
 	if r.hasMemory() {
 		p.Tiles = append(p.Tiles, tile("Peak memory", float64(r.A.PeakMemory), float64(r.B.PeakMemory), units.Bytes))
 	}
+	if len(r.Gap) > 0 {
+		rows, verdict := r.gapTable(top)
+		p.Sections = append(p.Sections, html.Section{Title: gapTitle, Facts: []html.Fact{{Label: "Verdict", Value: verdict}}, Table: html.NewTable(1, rows)})
+	}
 	figures := new(table)
 	r.writeFigures(figures, top)
 	p.Sections = append(p.Sections, html.Section{Title: "Figures", Half: true, Table: html.NewTable(1, figures.rows)})

@@ -24,7 +24,7 @@ func (r *Report) Text(top int) string {
 	fmt.Fprintf(t, "A  %s\nB  %s\n\n%s\n", text.Printable(r.A.Input), text.Printable(r.B.Input), r.verdict())
 	r.writeSettings(t)
 	r.writeFigures(t, top)
-	return t.String() + text.Columns("", 1, t.rows...)
+	return t.String() + text.Columns("", 1, t.rows...) + r.gapText(top)
 }
 
 func (r *Report) writeFigures(t *table, top int) {

@@ -36,6 +36,7 @@ type Input struct {
 	Warnings []string         // for standard error; those of the timeline are in its Notes
 
 	steps [][]measured.Step // of each rank of a measured trace
+	job   *traces.Timeline  // that may have made it
 }
 
 // Figures are those of a compile's report that a timeline does not hold.
@@ -51,7 +52,12 @@ const maxReport = 256 << 20
 // Open opens one input: a job file, which it compiles; an output folder; or the files or
 // folder of a trace. The settings change a job, and make a folder's job compile again.
 func Open(ctx context.Context, paths, sets []string) (*Input, error) {
-	in := &Input{Name: paths[0]}
+	return OpenFor(ctx, paths, sets, nil)
+}
+
+// OpenFor is Open with the timeline of a job, whose order helps to find the pipeline in a trace that has no markers.
+func OpenFor(ctx context.Context, paths, sets []string, job *traces.Timeline) (*Input, error) {
+	in := &Input{Name: paths[0], job: job}
 	path := paths[0]
 	var err error
 	switch {
@@ -139,7 +145,8 @@ func (in *Input) readTrace(path string) error {
 func (in *Input) readMeasured(ctx context.Context, paths []string) error {
 	trace, err := measured.Read(ctx, paths, measured.Options{})
 	if err == nil {
-		lift.TrimWaits(trace)
+		waits, _ := lift.FindWaits(trace, in.job)
+		waits.Trim(trace.Timeline)
 		in.Timeline, in.steps = trace.Timeline, trace.Steps
 	}
 	return err
@@ -166,17 +173,23 @@ func (in *Input) OneStep() (t *traces.Timeline, steps int) {
 	})[(len(extents)-1)/2]
 	one := *in.Timeline
 	one.Step, one.Ranks = length(median), slices.Clone(one.Ranks)
+	dropped := make([][]int32, len(one.Ranks))
 	for i := range one.Ranks {
 		if one.Ranks[i].Begin = median.Start; len(extents) > 1 {
-			crop(&one.Ranks[i], one.Step)
+			dropped[i] = crop(&one.Ranks[i], one.Step)
 		}
+	}
+	if len(extents) > 1 {
+		renumberCauses(&one, dropped)
 	}
 	return &one, len(extents)
 }
 
 // crop leaves a measured rank only what it did in one step from its Begin, which becomes time 0.
 // Work outside the step would count as taking no time, and make all inside it look slow.
-func crop(r *traces.Rank, step time.Duration) {
+// It returns how many spans it dropped from the start of each lane.
+func crop(r *traces.Rank, step time.Duration) []int32 {
+	dropped := make([]int32, len(r.Lanes))
 	inside := func(start, end *time.Duration) bool {
 		from, to := *start-r.Begin, *end-r.Begin
 		*start, *end = max(from, 0), min(to, step)
@@ -194,10 +207,34 @@ func crop(r *traces.Rank, step time.Duration) {
 		for _, s := range lane.Spans {
 			if inside(&s.Start, &s.End) {
 				r.Lanes[i].Spans = append(r.Lanes[i].Spans, s)
+			} else if r.Lanes[i].Spans == nil {
+				dropped[i]++
 			}
 		}
 	}
 	r.Begin = 0
+	return dropped
+}
+
+func renumberCauses(t *traces.Timeline, dropped [][]int32) {
+	for _, r := range t.Ranks {
+		for _, l := range r.Lanes {
+			for i, s := range l.Spans {
+				if s.Cause == traces.None {
+					continue
+				}
+				if s.Cause.Index -= dropped[s.Cause.Rank][s.Cause.Lane]; s.Cause.Index < 0 {
+					s.Cause = traces.None
+				}
+				l.Spans[i] = s
+			}
+		}
+	}
+}
+
+// IsMeasured reports whether path is a trace that a profiler wrote, or a folder of them.
+func IsMeasured(path string) bool {
+	return !isOutputFolder(path) && !isOwnTrace(path) && measured.Is(path)
 }
 
 func isOutputFolder(path string) bool {

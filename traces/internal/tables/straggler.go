@@ -12,6 +12,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
+	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/traces"
 	"github.com/pipec-dev/pipec/traces/internal/record"
 )
@@ -55,6 +56,9 @@ func ReadParquet(in io.ReaderAt, size int64, f *record.File) (err error) {
 	file, err := parquet.OpenFile(in, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
 	if err != nil {
 		return fmt.Errorf("the Parquet file is cut off or damaged, and its index is at its end: %w", err)
+	}
+	if file.NumRows() > record.MaxEvents {
+		return fmt.Errorf("the Parquet file has %s rows, and the limit is %s; record fewer steps", units.Int(file.NumRows()), units.Int(record.MaxEvents))
 	}
 	c := &cells{table: &text.Table{Name: f.Path}}
 	for _, path := range file.Schema().Columns() {

@@ -9,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pipec-dev/pipec/internal/base/text"
@@ -19,16 +21,34 @@ import (
 // format is a kind of table, known by some of its columns.
 type format struct {
 	name    string
-	columns []string
+	columns []string // the first says what a row is
+	others  []string // that it has as a rule
 	// bind finds the columns that it reads, and returns the function that reads a row.
 	bind func(t *text.Table, f *record.File) (func(*cells), error)
 }
 
 var formats = []format{
-	{record.Ascend, []string{"Name", "Start Time(us)", "Duration(us)"}, bindAscend},
-	{record.Ascend, []string{"Op Name", "Task Duration(us)"}, bindAscend},
-	{record.Straggler, []string{"optype", "start_ts"}, bindStraggler},
-	{"plain CSV", []string{"rank", "phase"}, bindPlain},
+	{record.Ascend, []string{"Name", "Start Time(us)", "Duration(us)"}, []string{"Accelerator Core", "Wait Time(us)"}, bindAscend},
+	{record.Ascend, []string{"Op Name", "Task Duration(us)"}, []string{"OP Type", "Task Start Time(us)"}, bindAscend},
+	{record.Straggler, []string{"optype", "start_ts"}, []string{"mb_id", "gmc", "seq_id"}, bindStraggler},
+	{"plain CSV", []string{"phase", "rank"}, []string{"microbatch", "stage", "start_s", "start_ms", "start_us", "start_ns"}, bindPlain},
+}
+
+// Lacks returns an error that names the columns which a table lacks to be a trace, or nil if it is nothing like one.
+func Lacks(path string, head []byte) *text.Diagnostic {
+	head = head[:bytes.LastIndexByte(head, '\n')+1]
+	for _, f := range formats {
+		known := slices.Concat(f.columns, f.others)
+		for _, name := range known {
+			t, _ := text.ParseTable(path, head, name)
+			if t == nil || len(slices.DeleteFunc(slices.Clone(known), func(c string) bool { return t.Column(c) < 0 })) < 3 {
+				continue
+			}
+			d, _ := errors.AsType[*text.Diagnostic](need(t, slices.Collect(slices.Chunk(f.columns, 1))...))
+			return d
+		}
+	}
+	return nil
 }
 
 // detect returns the format of the table that starts with head, and the line of its header.
@@ -88,15 +108,34 @@ func Read(in io.Reader, f *record.File) error {
 			rows = rows[:n-1]
 			f.CutOff()
 		}
+		if n := len(rows); n > 0 && !more && isTotals(c.table, rows[n-1], format) {
+			rows = rows[:n-1]
+		}
+		c.table.Rows = rows
 		for _, c.row = range rows {
 			if c.failed = false; len(c.errs) < maxErrors {
 				read(c)
+			}
+			if c.rounded > 1 && 3*c.rounded > c.times {
+				return c.place(c.lostDigits())
 			}
 		}
 		c.offset += bytes.Count(batch, []byte("\n")) - 1
 		batch = append(append(batch[:0], header...), '\n')
 	}
 	return c.errs.Err()
+}
+
+var totals = regexp.MustCompile(`(?i)^((grand |sub)?totals?|sum|summe|gesamt|somme|合计|总计|总和):?$`)
+
+// isTotals reports whether a table's last row is one of sums: it says so, or it has sums under no more than two columns.
+func isTotals(t *text.Table, row text.Row, f *format) bool {
+	filled := slices.DeleteFunc(slices.Clone(row.Cells), func(cell string) bool { return cell == "" })
+	what := row.Cell(t.Column(f.columns[0]))
+	if totals.MatchString(filled[0]) {
+		return what == "" || what == filled[0] && len(filled) < len(t.Header)
+	}
+	return what == "" && row.Cells[0] == "" && len(filled) <= 2
 }
 
 // fill adds whole rows to batch, and reports whether the file has more.
@@ -127,6 +166,9 @@ type cells struct {
 	offset int // lines of the file before the batch
 	failed bool
 	errs   text.Diagnostics
+	// Of the cells read as times, rounded have too few digits for their size, and example is the last of those.
+	times, rounded int
+	example        string
 }
 
 // place moves an error in the batch to its line in the file.
@@ -165,7 +207,11 @@ func (c *cells) index(column int) int {
 }
 
 func (c *cells) time(column int, unit time.Duration) time.Duration {
-	if t, ok := record.Time(c.text(column), unit); ok {
+	cell := c.table.Decimal(c.row, column)
+	if t, ok := record.Time(cell, unit); ok {
+		if c.times++; t > 24*time.Hour && (t%(1000*time.Second) == 0 || strings.ContainsAny(cell, "eE") && fewDigits.MatchString(cell)) {
+			c.rounded, c.example = c.rounded+1, c.table.Header[column]+" is "+text.Quote(c.text(column))
+		}
 		return t
 	}
 	f, err := c.table.Number(c.row, column)
@@ -175,6 +221,16 @@ func (c *cells) time(column int, unit time.Duration) time.Duration {
 		c.check(fmt.Errorf("%s: %g is too large for a time", c.table.Header[column], f))
 	}
 	return t
+}
+
+// fewDigits matches a clock's reading as a spreadsheet shows it. Saved once more, it ends in zeros.
+var fewDigits = regexp.MustCompile(`^\d(\.\d{0,6})?[eE]`)
+
+func (c *cells) lostDigits() error {
+	return &text.Diagnostic{
+		File: c.table.Name, Line: c.row.Line, Message: "the times have lost their digits, as they do when a spreadsheet saves them: " + c.example,
+		Hint: "Give the file as it was first written, or import its columns of times as text before you save it.",
+	}
 }
 
 // need returns an error that lists the columns that a table lacks. Each may have several names.
