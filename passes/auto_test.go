@@ -70,14 +70,20 @@ func splits(n, places int) (all [][]int) {
 
 // everyLayout puts the MTP layers, together, in any stage from the last decoder layer's on.
 func everyLayout(job *spec.Job) (all []spec.Layout) {
+	units := job.Model.Units()
 	for _, counts := range splits(job.Model.Layers, job.Stages()) {
+		first := 1
+		if slices.ContainsFunc(counts, func(n int) bool { first += n; return units[first].Joined }) {
+			continue
+		}
 		for at := len(counts) - 1; at >= 0; at-- {
 			layout := make(spec.Layout, len(counts))
 			for s, n := range counts {
 				layout[s].Layers = n
 			}
 			layout[0].Embedding, layout[at].MTP, layout[len(layout)-1].Head = true, job.Model.MTPLayers, true
-			if all = append(all, layout); counts[at] > 0 || job.Model.MTPLayers == 0 {
+			all = append(all, layout)
+			if counts[at] > 0 || job.Model.MTPLayers == 0 {
 				break
 			}
 		}
@@ -98,6 +104,10 @@ func TestBalanceMatchesExhaustiveSearch(t *testing.T) {
 		"vpp and mtp":   {sets: []string{interleaved, "parallel.vpp=2", "model.layers=5", "model.mtp_layers=2", "passes.overlap=auto"}},
 		"woven":         {sets: []string{"passes.schedule=interleaved-fb", "passes.overlap=auto", "parallel.dp=2", "parallel.ep=2", moe}},
 		"zero bubble":   {sets: []string{"passes.schedule=zb-v", "passes.split_backward=true", "model.layers=5"}},
+		"hybrid":        {sets: []string{"parallel.pp=3", "model.layers=10", moe, mamba, "model.pattern=MEM*EM-ME*", "training.seq=16k"}},
+		"vision":        {sets: []string{"parallel.pp=4", "model.layers=7", vision, "training.images={per_sequence: 2, patches: 4096}"}},
+		"reused picks":  {sets: []string{"parallel.pp=3", "model.layers=9", mla, indexer, "model.pattern=sparse + 2*(sparse + 3*sparse_reuse)"}},
+		"snapshots":     {sets: []string{"parallel.pp=3", "model.layers=7", "model.residual={kind: attention, block: 1}", "cluster.devices_per_node=1"}},
 		"tight":         {sets: []string{"parallel.pp=3", "model.layers=9", "training.micro_batch=2"}, tight: true},
 		"tight and vpp": {sets: []string{interleaved, "parallel.vpp=2", "model.layers=7", "training.seq=8k"}, tight: true},
 	} {

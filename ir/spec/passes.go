@@ -76,4 +76,5 @@ const (
 	Recurrent  Modules = module.Recurrent // a delta net, KDA, lightning or Mamba mixer, whole
 	GatedNorm  Modules = module.GatedNorm // its last norm
 	Streams    Modules = module.Streams   // the mixing of a wide residual
+	Encoder    Modules = module.Vision    // the layers of a vision encoder, which go by the first layer's rule
 )

@@ -20,6 +20,9 @@ func (m *Model) Units() []layers.Unit {
 		units = append(units, layers.Unit{UnitID: ir.UnitID{Kind: kind, Number: uint16(number)}, Body: body, Rule: rule, In: in})
 	}
 	add(ir.EmbeddingUnit, 0, -1, m.input(vocabulary))
+	if m.Vision != nil {
+		units[0].Rule = 0
+	}
 	// Equal layers share one value, which is quicker to make and to compare.
 	bodies := map[layerKey]layers.Body{}
 	for i := range m.Layers {

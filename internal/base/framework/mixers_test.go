@@ -15,9 +15,13 @@ func TestApplicableModulesAreThoseOfTheOps(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, u := range job.Model.Units()[1 : 1+job.Model.Layers] {
-			if got, want := applicable(&job.Model, u.Rule), spec.Modules(u.Facts().Modules); got != want {
-				t.Errorf("layer %d of %s has %s, but its ops have %s", u.Rule, p.Name, got, want)
+		has := make(spec.Rules, job.Model.Layers)
+		for _, u := range job.Model.Units()[:1+job.Model.Layers] {
+			has[max(u.Rule, 0)] |= spec.Modules(u.Facts().Modules)
+		}
+		for layer, want := range has {
+			if got := applicable(&job.Model, layer); got != want {
+				t.Errorf("layer %d of %s has %s, but its ops have %s", layer, p.Name, got, want)
 				break
 			}
 		}

@@ -71,6 +71,9 @@ func applicable(m *spec.Model, layer int) spec.Modules {
 	if t.MLP == "dense" || t.MLP == "moe" && m.MoE.Shortcut {
 		has |= spec.MLP | spec.Activation
 	}
+	if m.Vision != nil && layer == 0 {
+		has |= spec.Encoder
+	}
 	if m.Residual != nil {
 		has |= spec.Streams
 	}

@@ -66,6 +66,7 @@ type Unit struct {
 	Body
 	In Stream // what it is given; for the embedding, what it makes
 	// Rule is its index in spec.Rules, which counts decoder layers and then MTP layers, or -1.
+	// A vision encoder shares the first layer's: they have no module in common.
 	Rule int
 	// Joined says that it reads what an earlier layer made, which is not sent on, so no stage can start with it.
 	Joined bool

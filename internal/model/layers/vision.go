@@ -62,6 +62,7 @@ func (v Vision) encode(b *builder, hidden int) []value {
 	c.SequenceParallel, c.Dropout, c.Quantized, c.Documents = false, false, graph.Numerics{}, nil
 	if b.Images == 0 { // no gradient reaches it, so it is held as frozen weights are
 		defer b.Freeze(true)()
+		defer b.In(module.Vision)()
 		scratch, weights := graph.New(&c, 0, 0), int64(0)
 		v.forward(scratch, hidden)
 		for _, op := range scratch.Graph.Ops {
@@ -92,22 +93,23 @@ func (v Vision) forward(b *builder, hidden int) (tokens []value) {
 	if v.InputNorm {
 		x = v.Layer.Norm.over(b, "norm", x, x.Cols)
 	}
-	// within names the ops that a part appends, and takes them out of the text layers' modules.
-	within := func(path string, part func()) {
+	// within names the ops that a part appends, and gives them modules in place of the text layers'.
+	within := func(path string, modules uint16, part func()) {
 		first := len(b.Graph.Ops)
 		part()
 		for i := range b.Graph.Ops[first:] {
 			op := &b.Graph.Ops[first+i]
-			op.Name, op.Modules = path+"/"+op.Name, 0
+			op.Name, op.Modules = path+"/"+op.Name, modules
 		}
 	}
 	for i := range v.Layers {
-		within("layer"+strconv.Itoa(i), func() { x = v.layer(b, i).forward(b, x) })
+		within("layer"+strconv.Itoa(i), module.Vision, func() { x = v.layer(b, i).forward(b, x) })
+		b.Last().Modules = 0                                                            // the layer's output is kept, and the next is rebuilt from that
 		for len(tokens) < (i+1)*(v.Deepstack+1)/v.Layers && len(tokens) < v.Deepstack { // at even distances
-			within("deepstack"+strconv.Itoa(len(tokens)), func() { tokens = append(tokens, v.project(b, x, hidden, true)) })
+			within("deepstack"+strconv.Itoa(len(tokens)), 0, func() { tokens = append(tokens, v.project(b, x, hidden, true)) })
 		}
 	}
-	within("projector", func() { tokens = append(tokens, v.project(b, x, hidden, false)) })
+	within("projector", 0, func() { tokens = append(tokens, v.project(b, x, hidden, false)) })
 	return tokens
 }
 

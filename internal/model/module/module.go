@@ -20,6 +20,7 @@ const (
 	Recurrent
 	GatedNorm
 	Streams
+	Vision
 )
 
 // Method is how a module is recomputed.
@@ -59,6 +60,7 @@ var Table = []Info{
 	{Name: "recurrent", Recompute: Checkpoint, Covers: GatedNorm},
 	{Name: "gated_norm", Recompute: Rebuild},
 	{Name: "streams", Recompute: Rebuild},
+	{Name: "vision", Recompute: Rebuild},
 }
 
 // The sets of modules that the table implies.

@@ -129,10 +129,10 @@ func (t *Trial) Rules(o *Outcome) (recompute, swap spec.Rules) {
 	for u, p := range chosen {
 		rule := t.Units[u].Rule
 		if rule >= 0 && !t.Job.Passes.Recompute.Set {
-			recompute[rule] = p.Recompute
+			recompute[rule] |= p.Recompute
 		}
 		if rule >= 0 && !t.Job.Passes.Swap.Set {
-			swap[rule] = p.Swap
+			swap[rule] |= p.Swap
 		}
 	}
 	return recompute, swap

@@ -49,8 +49,13 @@ func NewTrial(p *profile.Profile, o, shorter *Order, mode profile.Mode) *Trial {
 	t.Shape.Microbatches, t.Shape.Group = p.Job.Microbatches(), p.Job.Passes.Group
 	t.sends = make([]send, s.Stages)
 	known := make([]send, len(s.Ranks)) // to the next rank
-	op := ir.Op{Kind: ir.Send, Group: ir.Pipeline, Bytes: p.Units[1].In.Bytes(lower.Config(p.Job, p.HW, mode.Dispatch)), Width: 2}
+	op, config := ir.Op{Kind: ir.Send, Group: ir.Pipeline, Width: 2}, lower.Config(p.Job, p.HW, mode.Dispatch)
 	for stage := range s.Stages - 1 {
+		// A stream may widen with depth. It is taken where an even split would cut it.
+		if bytes := p.Units[1+(stage+1)*p.Job.Model.Layers/s.Stages].In.Bytes(config); bytes != op.Bytes {
+			op.Bytes = bytes
+			clear(known)
+		}
 		from := s.Rank(stage, 0)
 		switch op.Peer = s.Rank(stage+1, 0); {
 		case op.Peer == from+1 && known[from].time > 0:

@@ -2,6 +2,8 @@
 package lower
 
 import (
+	"slices"
+
 	"github.com/pipec-dev/pipec/internal/model/graph"
 	"github.com/pipec-dev/pipec/internal/model/layers"
 	"github.com/pipec-dev/pipec/ir"
@@ -82,6 +84,13 @@ func BorrowsTable(job *spec.Job, s *schedule.Schedule, stage int) bool {
 func Rule(rules spec.Rules, u layers.Unit) spec.Modules {
 	if u.Rule < 0 || u.Rule >= len(rules) {
 		return 0
+	}
+	partly := func(m spec.Modules) bool { return m&spec.Full == 0 }
+	if u.Kind == ir.EmbeddingUnit && !slices.ContainsFunc(rules, partly) { // full recompute takes in a vision encoder
+		return spec.Encoder
+	}
+	if u.Kind == ir.EmbeddingUnit {
+		return rules[u.Rule] & spec.Encoder
 	}
 	return rules[u.Rule]
 }

@@ -131,6 +131,9 @@ func (t *trial) contender(c estimate.Cuts) *contender {
 }
 
 func (t *trial) allowsLayout(c estimate.Cuts) bool {
+	if slices.ContainsFunc(c[:len(c)-1], func(at int) bool { return t.Units[at].Joined }) {
+		return false
+	}
 	return t.permits(func(job *spec.Job) { job.Passes.Balance = spec.Fixed(spec.Balance{Layout: t.layout(c)}) })
 }
 

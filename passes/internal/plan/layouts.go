@@ -27,9 +27,18 @@ func (t *trial) layout(c estimate.Cuts) spec.Layout {
 }
 
 // canCut reports whether a stage may start at a unit: the embedding is in the first
-// stage, the head in the last, and the MTP layers stay together, as Megatron keeps them.
+// stage, the head in the last, the MTP layers stay together, as Megatron keeps them,
+// and a layer stays with the one whose picks or keys it reuses.
 func (t *trial) canCut(at int) bool {
-	return at >= 1 && at < len(t.Units) && (t.Units[at].Kind != ir.MTPUnit || t.Units[at-1].Kind != ir.MTPUnit)
+	return at >= 1 && at < len(t.Units) && !t.Units[at].Joined && (t.Units[at].Kind != ir.MTPUnit || t.Units[at-1].Kind != ir.MTPUnit)
+}
+
+// cutFrom returns the first unit, from one that is no later than the first MTP layer, at which a stage may start.
+func (t *trial) cutFrom(at int) int {
+	for !t.canCut(at) {
+		at++
+	}
+	return at
 }
 
 // even returns the layout whose slowest stage is fastest, and whose others are as even as that allows.
@@ -81,7 +90,7 @@ func (t *trial) slotted() estimate.Cuts {
 	stages, layers := t.Stages(), t.Job.Model.Layers
 	c := make(estimate.Cuts, stages+1)
 	for s := 1; s < stages; s++ {
-		c[s] = 1 + min(layers, s*((layers+stages-1)/stages))
+		c[s] = t.cutFrom(1 + min(layers, s*((layers+stages-1)/stages)))
 	}
 	c[stages] = len(t.Units)
 	return c
@@ -93,7 +102,7 @@ func (t *trial) spread() estimate.Cuts {
 	stages, layers := t.Stages(), t.Job.Model.Layers
 	c := make(estimate.Cuts, stages+1)
 	for s := 1; s < stages; s++ {
-		c[s] = 1 + s*(layers/stages) + min(s, layers%stages)
+		c[s] = t.cutFrom(1 + s*(layers/stages) + min(s, layers%stages))
 	}
 	c[stages] = len(t.Units)
 	return c
