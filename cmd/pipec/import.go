@@ -11,8 +11,8 @@ import (
 var importCommand = command{
 	name: "import", args: "FILE", min: 1, max: 1,
 	summary: "Print the job file for a config, log or launch script",
-	help: `FILE is a Megatron-LM or MindSpeed training log, flag list, YAML config or launch
-script, or a Hugging Face config.json. A log also gives the measured step time and memory.
+	help: `FILE is a launch script, config or log of Megatron-LM, MindSpeed, Megatron-Bridge, MindFormers,
+ms-swift, slime, verl or torchtitan, or a Hugging Face config.json. A log also gives measured figures.
 
 A script is read and never run. Give a variable that it leaves open with --set NAME=VALUE,
 and its arguments with --set 1=VALUE. Every command that takes a job takes these files too.`,

@@ -140,6 +140,8 @@ func TestPackingAndFreezing(t *testing.T) {
 	const swift = "NPROC_PER_NODE=2 megatron sft --max_length 1024 --model Qwen/Qwen3-8B "
 	const sft = "torchrun --nproc_per_node 8 -m verl.trainer.sft_trainer model.path=Qwen/Qwen3-8B data.train_batch_size=64 data.max_length=2048 "
 	for _, c := range []struct{ text, set, want string }{
+		{"PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True " + swift, "name=a", "software.allocator=expandable"},
+		{"torchrun pretrain_gpt.py " + base + "--use-fused-swiglu", "name=a", "software.allocator=caching"},
 		{base + "--sft", "name=a", "?the launch packs documents"},
 		{base + "--reset-attention-mask --use-fused-swiglu", "name=a", "?the launch packs documents"},
 		{base + "--no-pad-to-seq-lengths", "name=a", "?vary in length"},
@@ -168,6 +170,20 @@ func TestALogDatesItsSoftware(t *testing.T) {
 	log := strings.ReplaceAll(fixture(t, "train.log"), " iteration ", " [2024-05-07 10:00:01] iteration ")
 	job, err := loadText(t, "train.log", strings.ReplaceAll(log, "per [2024-05-07 10:00:01] iteration", "per iteration"))
 	outcome(t, "train.log", job, err, "software.release=\"2024-05\"")
+}
+
+func TestAConfigsWarningsStayInItsJobFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "config.json")
+	const config = `{"model_type": "llama", "num_hidden_layers": 2, "hidden_size": 64, "num_attention_heads": 4, "intermediate_size": 128, "vocab_size": 100, "audio_config": {"hidden_size": 8}}`
+	if err := os.WriteFile(path, []byte(config), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	imported, err := Import(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	job, err := loadText(t, "job.yaml", string(imported.YAML), "training.seq=64", "training.global_batch=1")
+	outcome(t, string(imported.YAML), job, err, "?audio encoder is left out")
 }
 
 func TestPyNativeConfig(t *testing.T) {

@@ -1,6 +1,7 @@
 package drivers
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -93,6 +94,9 @@ func Import(path string, sets ...string) (*Imported, error) {
 	for _, o := range framework.Objections(job.Framework, job) {
 		out.Warnings = append(out.Warnings, fmt.Sprintf("this job may not start: %s %s", framework.Title(job.Framework), o.Reason))
 	}
+	if l == nil {
+		keepModelWarnings(job)
+	}
 	switch {
 	case l != nil:
 		out.write(l.File(), l.Settings(sets))
@@ -106,6 +110,17 @@ func Import(path string, sets ...string) (*Imported, error) {
 		out.write(&tree.Node{Kind: tree.Map, Items: slices.DeleteFunc(written.Items, func(section *tree.Node) bool { return !known(section) })}, sets)
 	}
 	return out, nil
+}
+
+// keepModelWarnings moves what a Hugging Face config's reader could not model into the job, whose file no longer names that config.
+func keepModelWarnings(job *spec.Job) {
+	again, err := spec.Parse("", job.YAML())
+	for _, f := range job.Findings() {
+		if err == nil && strings.HasPrefix(f.Key, "model") && !slices.Contains(again.Warnings, f.Text) {
+			job.Launch = cmp.Or(job.Launch, &spec.Launch{})
+			job.Launch.Warnings = append(job.Launch.Warnings, f.Text)
+		}
+	}
 }
 
 // write lays out the job with its settings applied, and a comment for each missing key.

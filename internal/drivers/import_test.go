@@ -302,14 +302,14 @@ func BenchmarkImportLog(b *testing.B) {
 }
 
 func FuzzImport(f *testing.F) {
-	names := []string{"train.log", "pretrain.sh", "config.yaml", "run_config.yaml", "mindformers.yaml", "swift.sh", "verl.sh", "torchtitan.json"}
+	names := []string{"train.log", "pretrain.sh", "config.yaml", "run_config.yaml", "mindformers.yaml", "swift.sh", "verl.sh", "torchtitan.json", "slime/run.sh"}
 	for i, name := range names {
 		data, _ := os.ReadFile(filepath.Join("testdata", name))
 		f.Add(uint8(i), string(data))
 	}
 	f.Add(uint8(1), `A=(1 2); B=${A[1]:0:1}${#A}${A/1/2}${!A}; for i in {1..3}; do ((i++)); let "x=i<<2"; done; case $1 in a*) ;; esac; t.py `+base)
 	f.Fuzz(func(t *testing.T, kind uint8, contents string) {
-		_, err := loadText(t, names[int(kind)%len(names)], contents)
+		_, err := loadText(t, filepath.Base(names[int(kind)%len(names)]), contents)
 		if err != nil && err.Error() == "" {
 			t.Error("an error has no message")
 		}

@@ -133,8 +133,16 @@ func (l *Launch) SetDevices() {
 var slowing = strings.Fields(`CUDA_LAUNCH_BLOCKING=1 ASCEND_LAUNCH_BLOCKING=1 NCCL_P2P_DISABLE=1 NCCL_IB_DISABLE=1 NCCL_NET_GDR_LEVEL=0
 	TASK_QUEUE_ENABLE=0 PYTORCH_NO_CUDA_MEMORY_CACHING=1 TORCH_NCCL_BLOCKING_WAIT=1`)
 
-// WarnOfVariables names the variables that change a run and that no key holds.
-func (l *Launch) WarnOfVariables() {
+// allocators are the variables that configure PyTorch's allocator.
+var allocators = []string{"PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_NPU_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF"}
+
+// SetVariables gives the job what the program's variables say, and names those that change a run and that no key holds.
+func (l *Launch) SetVariables() {
+	for _, name := range allocators {
+		if strings.Contains(l.Env[name], "expandable_segments:True") {
+			l.Set("software.allocator", "expandable")
+		}
+	}
 	for _, setting := range slowing {
 		if name, value, _ := strings.Cut(setting, "="); l.Env[name] == value {
 			l.Warnf("%s slows the run, and is not modelled", setting)

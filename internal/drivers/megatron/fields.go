@@ -23,7 +23,7 @@ type Fields struct {
 // listFields take a list, even of one item.
 var listFields = []string{"recompute_modules", "offload_modules", "cuda_graph_modules", "cuda_graph_scope", "window_size"}
 
-var variableSetting = regexp.MustCompile(`\b[A-Z][A-Z0-9_]+=\w+`)
+var variableSetting = regexp.MustCompile(`\b[A-Z][A-Z0-9_]+=\S+`)
 
 // ExportFields exports a plan for Megatron-LM, and resolves the flags that only its parser understands.
 // The flags that the job carries in the target's own format are left to the target.

@@ -10,9 +10,14 @@ import (
 	"github.com/pipec-dev/pipec/internal/base/units"
 )
 
+// sizeFlags match the flags for which a named model stands in.
+var sizeFlags = regexp.MustCompile(`hidden_size$|^(num_(attention_heads|query_groups|experts)|group_query_attention|kv_channels|position_embedding_type|qk_layernorm|swiglu|` +
+	`use_gated_attention|attention_output_gate|moe_(layer_freq|router_topk|shared_expert_(gate|intermediate_size)))$`)
+
 // namedModel applies what a launch can change in a model that it only names.
 func (t *translation) namedModel() {
 	m := t.named
+	t.Ignore(sizeFlags)
 	t.moe, t.mla = m.MoE != nil, m.MLA != nil
 	t.someDense = !t.moe || m.MoE.DenseLayers > 0 || len(m.MoE.AlsoDense) > 0
 	if layers := len(t.pipeline.layers); layers != m.Layers {

@@ -26,8 +26,11 @@ func (t *translation) software() {
 	if scopes := t.graphs(); scopes != nil {
 		t.Set("software.graphs", launch.Words(strings.Join(scopes, ", ")), "cuda_graph_impl")
 	}
-	t.Flag("software.deterministic", t.On("deterministic_mode", "use_deter_comp", "npu_deterministic") || t.Env["NVTE_ALLOW_NONDETERMINISTIC_ALGO"] == "0")
-	t.WarnOfVariables()
+	t.Flag("software.deterministic", t.On("deterministic_mode", "use_deter_comp", "npu_deterministic"))
+	if t.mindspeed && len(t.Entry) > 0 { // a whole script shows its variables, so the preset's need not be assumed
+		t.Set("software.allocator", "caching")
+	}
+	t.SetVariables()
 }
 
 // attentionKernel is "" where Transformer Engine chooses.

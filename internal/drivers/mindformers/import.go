@@ -62,7 +62,7 @@ func translate(l *launch.Launch) {
 	}
 	l.Set("passes.swap", launch.Words("none"))
 	l.Set("passes.host_order", false)
-	l.WarnOfVariables()
+	l.SetVariables()
 	l.Keep("mindformers", func(name string, a *launch.Arg) bool {
 		return describesModel.MatchString(name) && !slices.Contains(planKeys, name) && !strings.HasPrefix(a.Flag, "--")
 	})

@@ -206,6 +206,10 @@ func (r *run) software() {
 	if r.Has("training.disable_cuda_graphs") && !r.On("training.disable_cuda_graphs") {
 		r.Set("software.graphs", tree.Plain("step"))
 	}
+	if strings.HasSuffix(strings.Join(r.Entry, " "), "run_train.sh") { // which sets it
+		r.Env["PYTORCH_ALLOC_CONF"] = "expandable_segments:True"
+	}
+	r.SetVariables()
 	r.Flag("software.deterministic", r.On("debug.deterministic", "training.deterministic"))
 }
 
