@@ -92,10 +92,10 @@ func (l *Launch) World() int {
 	world := min(l.counted(1, nodeCount...), 1<<24) * min(l.counted(0, append(nodeSize, "ray_gpus")...), 1<<24)
 	for _, set := range l.Sets { // an export's comment
 		if count, ok := strings.CutPrefix(set, "cluster.devices="); ok && world == 0 {
-			world, _ = strconv.Atoi(count) // if it is no number, the job refuses it
+			world, _ = strconv.Atoi(count) // the job's own check names a bad one
 		}
 	}
-	return world
+	return max(0, world)
 }
 
 // counted returns one of the launcher's counts. One that a scheduler sets at run time is 0, and a warning names it.
