@@ -3,8 +3,6 @@ package spec
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/pipec-dev/pipec/internal/model/layers"
 )
@@ -21,10 +19,10 @@ func (r *reporter) checkPattern() {
 		if layer >= m.Layers && len(m.MTPType) > 0 {
 			key = "model.mtp_type"
 		}
-		for _, section := range mixerSections[t.Mixer] {
+		for _, section := range kindOf(t.Mixer).sections {
 			used[section] = true
 		}
-		lacking := m.lacks(t.Mixer)
+		lacking := m.lacks(kindOf(t.Mixer))
 		if t.MLP == "moe" && m.MoE == nil {
 			lacking = "moe"
 		}
@@ -44,10 +42,12 @@ func (r *reporter) checkPattern() {
 		}
 		return
 	}
-	for _, mixer := range slices.Sorted(maps.Keys(mixerSections)) {
-		if section := mixerSections[mixer][0]; m.has(section) && !used[section] {
-			used[section] = true
-			r.noEffect("model."+section, ": model.pattern has no layer that uses it")
+	for _, kind := range mixerKinds {
+		for _, section := range kind.sections {
+			if m.has(section) && !used[section] {
+				used[section] = true
+				r.noEffect("model."+section, ": model.pattern has no layer that uses it")
+			}
 		}
 	}
 	if len(m.MTPType) > 0 && m.MTPLayers == 0 && r.given("model.mtp_type") && isSetting(r.job.origin.nodes["model.mtp_type"]) {

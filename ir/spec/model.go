@@ -137,16 +137,6 @@ func (m *Model) anyLayer(holds func(LayerType) bool) bool {
 	return false
 }
 
-// clone copies the model's sections, so that a change to one leaves the other alone.
-func (m *Model) clone() Model {
-	c := *m
-	c.MLA, c.MoE, c.WindowedHeads, c.KVReuse = copyOf(m.MLA), copyOf(m.MoE), copyOf(m.WindowedHeads), copyOf(m.KVReuse)
-	c.Indexer, c.Compressed, c.DeltaNet, c.KDA = copyOf(m.Indexer), copyOf(m.Compressed), copyOf(m.DeltaNet), copyOf(m.KDA)
-	c.Lightning, c.Mamba, c.Residual, c.Lookup = copyOf(m.Lightning), copyOf(m.Mamba), copyOf(m.Residual), copyOf(m.Lookup)
-	c.Vision, c.Pattern, c.MTPType = copyOf(m.Vision), slices.Clone(m.Pattern), slices.Clone(m.MTPType)
-	return c
-}
-
 func one(b bool) float64 {
 	if b {
 		return 1

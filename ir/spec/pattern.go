@@ -20,8 +20,7 @@ type LayerType struct{ Mixer, MLP string }
 type Pattern []LayerType
 
 var (
-	mixerWords = []string{"attention", "sparse", "sparse_reuse", "csa", "hca", "delta_net", "kda", "lightning", "mamba", "mamba_attention", "none"}
-	mlpWords   = []string{"dense", "moe", "none"}
+	mlpWords = []string{"dense", "moe", "none"}
 
 	// patternLetters are those of Megatron's hybrid pattern, where a layer is a mixer or an MLP alone.
 	patternLetters = map[rune]LayerType{
@@ -55,7 +54,8 @@ func (p *Pattern) decode(d *decoder, key string, _ *field, n *tree.Node) {
 	if !lettered {
 		parser := patternParser{tokens: patternToken.FindAllString(written, -1)}
 		var err error
-		if all, err = parser.sum(0); err != nil {
+		all, err = parser.sum(0)
+		if err != nil {
 			d.refuse(key, n, strings.TrimSpace(parser.hint+" "+patternHint), "%v", err)
 			return
 		}
@@ -153,7 +153,8 @@ func (r *patternParser) term(depth int) (p Pattern, err error) {
 		p, err = r.layerType()
 	}
 	if err == nil && !counted && r.take("*") {
-		if times, counted = r.count(); !counted {
+		times, counted = r.count()
+		if !counted {
 			err = errors.New("a count is missing after *")
 		}
 	}
@@ -172,8 +173,13 @@ func (r *patternParser) layerType() (Pattern, error) {
 	mixer, mlp, both := strings.Cut(r.tokens[0], "/")
 	r.tokens = r.tokens[1:]
 	var t LayerType
+	var mixerWords []string
+	for _, kind := range mixerKinds {
+		mixerWords = append(mixerWords, kind.word)
+	}
 	var err error
-	if t.Mixer, err = r.word("mixer", mixer, mixerWords); err == nil && both {
+	t.Mixer, err = r.word("mixer", mixer, mixerWords)
+	if err == nil && both {
 		t.MLP, err = r.word("MLP", mlp, mlpWords)
 	}
 	if err == nil && t == (LayerType{"none", "none"}) {

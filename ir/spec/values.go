@@ -2,59 +2,121 @@ package spec
 
 import (
 	"cmp"
+	"reflect"
+	"slices"
+	"strings"
 
 	"github.com/pipec-dev/pipec/internal/model/layers"
 )
 
+// mixerKind is a word of model.pattern.
+type mixerKind struct {
+	word     string
+	sections []string // of model, which give its sizes
+	modules  Modules  // that its ops have; Attention stands for all of attention's
+	value    func(*Model, layerKey) layers.Sublayer
+}
+
+// mixerKinds has a row for each. A mixer with keys of its own also has a field in Model, and a file in internal/model/layers.
+var mixerKinds = []mixerKind{
+	{"attention", nil, Attention, (*Model).attention},
+	{"sparse", []string{"indexer"}, Attention, (*Model).attention},
+	{"sparse_reuse", []string{"indexer"}, Attention, (*Model).attention},
+	{"csa", []string{"compressed", "indexer"}, Attention, (*Model).attention},
+	{"hca", []string{"compressed"}, Attention, (*Model).attention},
+	{"delta_net", []string{"delta_net"}, Recurrent | GatedNorm, func(m *Model, _ layerKey) layers.Sublayer { return layers.DeltaNet(*m.DeltaNet) }},
+	{"kda", []string{"kda"}, Recurrent | GatedNorm, func(m *Model, _ layerKey) layers.Sublayer { return layers.KDA(*m.KDA) }},
+	{"lightning", []string{"lightning"}, Recurrent | GatedNorm, func(m *Model, _ layerKey) layers.Sublayer { return layers.Lightning(*m.Lightning) }},
+	{"mamba", []string{"mamba"}, Recurrent | GatedNorm, func(m *Model, _ layerKey) layers.Sublayer { return layers.Mamba(*m.Mamba) }},
+	{"mamba_attention", []string{"mamba"}, Recurrent | GatedNorm | Attention, func(m *Model, key layerKey) layers.Sublayer {
+		return layers.Both{First: layers.Mamba(*m.Mamba), Second: m.attention(key)}
+	}},
+	{word: "none"},
+}
+
+// kindOf returns the row of a word, or that of none.
+func kindOf(word string) *mixerKind {
+	for i := range mixerKinds {
+		if mixerKinds[i].word == word {
+			return &mixerKinds[i]
+		}
+	}
+	return &mixerKinds[len(mixerKinds)-1]
+}
+
 // mixer returns the value of a layer's mixer. It is nil for none, and where the model lacks the section that it needs.
 func (m *Model) mixer(key layerKey) layers.Sublayer {
-	switch word := key.Mixer; {
-	case word == "none" || m.lacks(word) != "":
+	kind := kindOf(key.Mixer)
+	if kind.value == nil || m.lacks(kind) != "" {
 		return nil
-	case word == "delta_net":
-		return layers.DeltaNet(*m.DeltaNet)
-	case word == "kda":
-		return layers.KDA(*m.KDA)
-	case word == "lightning":
-		return layers.Lightning(*m.Lightning)
-	case word == "mamba":
-		return layers.Mamba(*m.Mamba)
-	case word == "mamba_attention":
-		return layers.Both{First: layers.Mamba(*m.Mamba), Second: m.attention(key)}
 	}
-	return m.attention(key)
+	return kind.value(m, key)
 }
 
-// mixerSections gives the sections of model that each mixer needs.
-var mixerSections = map[string][]string{
-	"sparse": {"indexer"}, "sparse_reuse": {"indexer"}, "csa": {"compressed", "indexer"}, "hca": {"compressed"},
-	"delta_net": {"delta_net"}, "kda": {"kda"}, "lightning": {"lightning"}, "mamba": {"mamba"}, "mamba_attention": {"mamba"},
-}
+// sections maps the key of each of Model's sections to its field.
+var sections = func() map[string]int {
+	index := map[string]int{}
+	for f := range reflect.TypeFor[Model]().Fields() {
+		key, _, _ := strings.Cut(f.Tag.Get("key"), ",")
+		if f.Type.Kind() == reflect.Pointer {
+			index[key] = f.Index[0]
+		}
+	}
+	return index
+}()
 
 func (m *Model) has(section string) bool {
-	switch section {
-	case "indexer":
-		return m.Indexer != nil
-	case "compressed":
-		return m.Compressed != nil
-	case "delta_net":
-		return m.DeltaNet != nil
-	case "kda":
-		return m.KDA != nil
-	case "lightning":
-		return m.Lightning != nil
+	return !reflect.ValueOf(m).Elem().Field(sections[section]).IsNil()
+}
+
+// clone copies the model's sections, so that a change to one leaves the other alone.
+func (m *Model) clone() Model {
+	c := *m
+	c.Pattern, c.MTPType = slices.Clone(m.Pattern), slices.Clone(m.MTPType)
+	for _, i := range sections {
+		if field := reflect.ValueOf(&c).Elem().Field(i); !field.IsNil() {
+			own := reflect.New(field.Type().Elem())
+			own.Elem().Set(field.Elem())
+			field.Set(own)
+		}
 	}
-	return m.Mamba != nil
+	return c
 }
 
 // lacks returns the first section that a mixer needs and the model does not have.
-func (m *Model) lacks(mixer string) string {
-	for _, section := range mixerSections[mixer] {
+func (m *Model) lacks(kind *mixerKind) string {
+	for _, section := range kind.sections {
 		if !m.has(section) {
 			return section
 		}
 	}
 	return ""
+}
+
+// ModulesOf returns those that a layer has, from its type alone: the planner asks too often to lower it.
+// A test holds them to those of its ops.
+func (m *Model) ModulesOf(layer int) Modules {
+	t := m.TypeOf(layer)
+	has := Norm | Full | ByOp | kindOf(t.Mixer).modules
+	if has&Attention != 0 && (m.MLA != nil || m.Compressed != nil) {
+		has |= MLAQKV
+	}
+	if has&Attention != 0 && m.MLA != nil && !slices.Contains(kindOf(t.Mixer).sections, "indexer") { // sparse attention makes no keys for each head
+		has |= MLAKV
+	}
+	if t.MLP == "moe" {
+		has |= Experts | Permute | Probs | Activation
+	}
+	if t.MLP == "dense" || t.MLP == "moe" && m.MoE.Shortcut {
+		has |= MLP | Activation
+	}
+	if m.Vision != nil && layer == 0 {
+		has |= Encoder
+	}
+	if m.Residual != nil {
+		has |= Streams
+	}
+	return has
 }
 
 var gates = map[string]layers.Gate{"head": layers.HeadGate, "element": layers.ElementGate}

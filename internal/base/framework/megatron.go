@@ -188,6 +188,6 @@ func (v *view) evenButForEnds() bool {
 var megatronCaveats = []caveat{
 	{megatronFamily, func(v *view) bool { return v.moe && !v.groupsExperts() && !v.launched() },
 		"the framework has no grouped matmul for this device and data type, so the experts run one by one, which is slower than predicted"},
-	{megatron, func(v *view) bool { return v.recomputes(spec.Activation) && v.moe && !v.Model.IsMoE(0) },
+	{megatron, func(v *view) bool { return v.recomputes(spec.Activation) && v.moe && v.Model.TypeOf(0).MLP == "dense" },
 		"moe_act leaves the activations of dense layers in memory, which the plan recomputes"},
 }

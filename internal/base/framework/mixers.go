@@ -1,6 +1,10 @@
 package framework
 
-import "github.com/pipec-dev/pipec/ir/spec"
+import (
+	"slices"
+
+	"github.com/pipec-dev/pipec/ir/spec"
+)
 
 // Hybrid reports whether each layer is a mixer or an MLP alone, as in Megatron's hybrid model.
 func Hybrid(m *spec.Model) bool {
@@ -58,14 +62,24 @@ func expertPart(key string, has set, lack string, used func(*spec.MoE) bool) fea
 	return part("moe."+key, "", has, lack, func(m *spec.Model) bool { return m.MoE != nil && used(m.MoE) })
 }
 
+// otherMixer returns a mixer of the model that no row here names, and that therefore only PyTorch has, or "".
+func otherMixer(m *spec.Model) string {
+	for _, t := range slices.Concat(m.Pattern, m.MTPType) {
+		if !slices.Contains(namedMixers, t.Mixer) && m.Uses(t.Mixer) {
+			return t.Mixer
+		}
+	}
+	return ""
+}
+
+var namedMixers = []string{"none", "attention", "delta_net", "mamba", "sparse", "sparse_reuse", "csa", "hca"}
+
 // mixerFeatures are the layers other than plain attention, and what lies round them.
 var mixerFeatures = []feature{
 	mixer("delta_net", megatronFamily, "has no gated delta net"),
 	mixer("mamba", megatronFamily, "has no Mamba"),
 	mixer("sparse", megatronFamily, "has no sparse attention"),
-	mixer("kda", 0, "has no KDA"),
-	mixer("lightning", 0, "has no lightning attention"),
-	mixer("mamba_attention", 0, "has no layer with both Mamba and attention"),
+	part("pattern", "", 0, "has no {other mixer} layer", func(m *spec.Model) bool { return otherMixer(m) != "" }),
 	part("compressed", "", mindspeed, "has no compressed attention on its main branch", func(m *spec.Model) bool { return m.Compressed != nil }),
 	part("attention_gate", "element", megatronFamily, "has no gate on attention", func(m *spec.Model) bool { return m.AttentionGate == "element" }),
 	part("attention_gate", "head", 0, "has no gate for each head on its main branch", func(m *spec.Model) bool { return m.AttentionGate == "head" }),
@@ -77,6 +91,10 @@ var mixerFeatures = []feature{
 	part("kv_reuse", "", 0, "has no layers that reuse keys and values", func(m *spec.Model) bool { return m.KVReuse != nil }),
 	part("mla.conv", "", 0, "has no convolutions in MLA", func(m *spec.Model) bool { return m.MLA != nil && m.MLA.Conv > 0 }),
 	part("lookup", "", 0, "has no embedding tables beside the vocabulary's", func(m *spec.Model) bool { return m.Lookup != nil }),
+	{ // Megatron-Bridge and ms-swift add it to Megatron
+		key: "training.images", has: megatron | torch, effect: OtherModel, lack: "has no vision encoder",
+		usedBy: func(v *view) bool { return v.Training.Images != nil },
+	},
 	residual("mhc", megatronFamily), residual("hyper", 0), residual("low_rank", 0), residual("attention", 0),
 	expertPart("latent", megatron, "has no latent experts", func(e *spec.MoE) bool { return e.Latent > 0 }),
 	expertPart("latent_norm", 0, "has no norm on latent experts", func(e *spec.MoE) bool { return e.LatentNorm }),

@@ -1,8 +1,6 @@
 package framework
 
 import (
-	"strings"
-
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/schedule"
 )
@@ -46,40 +44,6 @@ func Slots(layout spec.Layout) (each, empty int, ok bool) {
 	return each, empty + each*len(layout), ok
 }
 
-// applicable returns the modules that a layer has, from its type alone: the planner asks too often to lower it.
-func applicable(m *spec.Model, layer int) spec.Modules {
-	has, t := spec.Norm|spec.Full|spec.ByOp, m.TypeOf(layer)
-	attention := spec.Attention
-	if m.MLA != nil {
-		attention |= spec.MLAKV | spec.MLAQKV
-	}
-	if m.Compressed != nil || m.MLA != nil && strings.HasPrefix(t.Mixer, "sparse") { // no keys and values are made for each head
-		attention = spec.Attention | spec.MLAQKV
-	}
-	switch t.Mixer {
-	case "none":
-	case "delta_net", "kda", "lightning", "mamba":
-		has |= spec.Recurrent | spec.GatedNorm
-	case "mamba_attention":
-		has |= spec.Recurrent | spec.GatedNorm | attention
-	default:
-		has |= attention
-	}
-	if t.MLP == "moe" {
-		has |= spec.Experts | spec.Permute | spec.Probs | spec.Activation
-	}
-	if t.MLP == "dense" || t.MLP == "moe" && m.MoE.Shortcut {
-		has |= spec.MLP | spec.Activation
-	}
-	if m.Vision != nil && layer == 0 {
-		has |= spec.Encoder
-	}
-	if m.Residual != nil {
-		has |= spec.Streams
-	}
-	return has
-}
-
 // Pattern is rules in the only shape that flags can say: the first layers of each
 // stage are recomputed whole, and all others have the same modules.
 type Pattern struct {
@@ -97,7 +61,7 @@ func PatternOf(job *spec.Job, rules spec.Rules) (p Pattern, ok bool) {
 		if modules&spec.Full != 0 {
 			full++
 		} else if modules&^p.Modules != 0 {
-			p.Modules |= modules & applicable(m, layer)
+			p.Modules |= modules & m.ModulesOf(layer)
 		}
 	}
 	if full > 0 && full == len(rules) {
@@ -108,7 +72,7 @@ func PatternOf(job *spec.Job, rules spec.Rules) (p Pattern, ok bool) {
 		if modules == 0 && layer < len(recompute) && recompute[layer]&spec.Full != 0 { // it has nothing to swap
 			continue
 		}
-		if modules&spec.Full != 0 && layer >= m.Layers || modules&spec.Full == 0 && modules != p.Modules && (modules^p.Modules)&applicable(m, layer) != 0 {
+		if modules&spec.Full != 0 && layer >= m.Layers || modules&spec.Full == 0 && modules != p.Modules && (modules^p.Modules)&m.ModulesOf(layer) != 0 {
 			return p, false
 		}
 	}

@@ -48,7 +48,7 @@ func (v *view) graphed(scopes spec.Graphs) bool {
 
 func (v *view) anyLayerHas(m spec.Modules) bool {
 	for layer := range v.Model.Layers {
-		if applicable(&v.Model, layer)&m != 0 {
+		if v.Model.ModulesOf(layer)&m != 0 {
 			return true
 		}
 	}

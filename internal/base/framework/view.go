@@ -67,6 +67,7 @@ var placeholders = map[string]func(*view) any{
 	"{flag faults}":  func(v *view) any { return v.flagFaults() },
 	"{dense slots}":  func(v *view) any { dense, _ := v.denseSlots(); return dense },
 	"{rank slots}":   func(v *view) any { _, slots := v.denseSlots(); return slots / v.Parallel.PP },
+	"{other mixer}":  func(v *view) any { return otherMixer(&v.Model) },
 	"{refusal}":      func(v *view) any { return v.scheduleRefusal() },
 }
 

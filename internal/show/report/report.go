@@ -68,6 +68,7 @@ type Params struct {
 	Total     int64 `json:"total"`
 	Active    int64 `json:"active"`
 	MTP       int64 `json:"mtp"`
+	Vision    int64 `json:"vision"`
 	Trainable int64 `json:"trainable"`
 }
 
@@ -129,7 +130,7 @@ func New(given *spec.Job, result *passes.Result) *Report {
 		MFU: result.MFU, FLOPConvention: Convention, ModelFLOPs: result.ModelFLOPs, BubbleRatio: sum.BubbleRatio,
 		OverlapRatio: sum.OverlapRatio, SteadyOverlap: steadyOverlap(result.Timeline), PeakMemoryBytes: sum.PeakMemory,
 		Devices: job.Cluster.Devices, Microbatches: job.Microbatches(), Ops: result.Ops(), MeasuredRatio: measuredShare(result),
-		Params: Params{Total: params.Total, Active: params.Active, MTP: params.MTP}, Memory: newMemory(result), Plan: NewPlan(result),
+		Params: Params{Total: params.Total, Active: params.Active, MTP: params.MTP, Vision: params.Vision}, Memory: newMemory(result), Plan: NewPlan(result),
 		Comm: map[string]Comm{}, Runners: []Runner{}, Inferred: append([]string{}, given.Inferred...), Findings: Findings(given, result),
 		Accuracy: newAccuracy(job), StepRange: trust.Range(result), given: given, result: result,
 	}

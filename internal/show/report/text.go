@@ -33,6 +33,9 @@ func (r *Report) Text(width int, details bool) string {
 // subject says what is trained, and on what.
 func (r *Report) subject() string {
 	active := choose(r.Params.Active < r.Params.Total, " ("+units.Count(r.Params.Active)+" active)", "")
+	if r.Params.Vision > 0 {
+		active += " and " + units.Count(r.Params.Vision) + " for vision" + choose(r.result.Job.Training.Images == nil, ", held but not run,", "")
+	}
 	return fmt.Sprintf("%s parameters%s on %s × %s", units.Count(r.Params.Total), active, units.Int(r.Devices), r.result.Job.Cluster.Device.Name)
 }
 
