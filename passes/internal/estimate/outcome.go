@@ -29,6 +29,13 @@ func (o *Outcome) Beats(other *Outcome) bool {
 	return o.Before(&other.Estimate)
 }
 
+// Saves reports whether any layer recomputes or swaps.
+func (o *Outcome) Saves() bool {
+	return slices.ContainsFunc(o.loads, func(l *load) bool {
+		return slices.ContainsFunc(l.groups, func(g group) bool { return g.price.Option != profile.Option{} })
+	})
+}
+
 // Try chooses the options under which a layout is fastest and fits, or else comes nearest.
 func (t *Trial) Try(c Cuts) *Outcome {
 	switch {

@@ -15,7 +15,7 @@ const (
 	alternates  = 4       // layouts kept for each contender, for the replay to choose among
 	layoutWork  = 200_000 // actions timed in improving one contender's layout
 	fewLayouts  = 3000    // up to this many, every layout is tried if the work allows
-	longBatches = 5       // with more micro-batches than this for each rank, the time of the rest is extrapolated
+	longBatches = 3       // with more micro-batches than this for each rank, the time of the rest is extrapolated
 )
 
 // contender is one schedule and one mode, with their best layouts so far.
@@ -94,7 +94,7 @@ func (p *Planner) contend(s spec.Schedule) (*contender, error) {
 	}
 	lean := mode
 	lean.Split = false // late dw ops hold memory
-	if c.best[0].Excess > 0 && mode.Split && !mode.Splits && !p.job.Passes.SplitBackward.Set && p.permitsMode(s, t.Stages(), lean) {
+	if c.short() && mode.Split && !mode.Splits && !p.job.Passes.SplitBackward.Set && p.permitsMode(s, t.Stages(), lean) {
 		if other := t.under(p, lean).contender(c.best[0].Cuts); other.best[0].Beats(c.best[0]) {
 			c = other
 		}
@@ -142,6 +142,9 @@ func (c *contender) actions() int {
 	ranks := c.Order.Schedule.Ranks
 	return len(ranks) * len(ranks[0])
 }
+
+// short reports whether memory has kept the best layout from fitting, or has cost it time.
+func (c *contender) short() bool { return c.best[0].Excess > 0 || c.FreeOptions() && c.best[0].Saves() }
 
 func (c *contender) freeLayout() bool { return !c.Job.Passes.Balance.Set && c.Stages() > 1 }
 

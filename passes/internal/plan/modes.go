@@ -107,6 +107,9 @@ const leadWeight = 1000
 
 // Spoiled returns an error if some layer of a job recomputes what it is to swap.
 func Spoiled(job *spec.Job) error {
+	if !slices.ContainsFunc(job.Passes.Swap.Value, func(m spec.Modules) bool { return m != 0 }) {
+		return nil
+	}
 	for _, u := range job.Model.Units() {
 		swap := lower.Rule(job.Passes.Swap.Value, u)
 		if swap == 0 {

@@ -40,8 +40,12 @@ func (s *search) pursue(c *contender, from *candidate, root bool) {
 		s.arrive(c, from, root)
 		return
 	}
-	const gain = 0.02 // that a search of layouts usually finds
-	s.later(c.family(), less(first.Time, gain), less(c.Bare(first.Cuts).Time, gain), from, func() {
+	const usual, most = 0.02, 0.12 // that a search of layouts gains
+	gain := usual
+	if root && c.freeLayout() && s.spare() {
+		gain = most
+	}
+	s.later(c.family(), less(first.Time, usual), less(c.Bare(first.Cuts).Time, gain), from, func() {
 		if s.polishes < surePolishes || s.polishes < mostPolishes && s.spare() || from != nil && from == s.found[0] {
 			c.polish()
 			s.polishes++
@@ -62,7 +66,7 @@ func (s *search) arrive(c *contender, from *candidate, root bool) {
 	}
 	s.runners = append(s.runners, best)
 	s.reorder(best, nil)
-	if best.Excess > 0 && best.Excess < s.limit/4 { // a leaner mode may fit
+	if best.Excess < s.limit/4 && (best.Excess > 0 || best.saves()) { // a leaner mode may fit, or recompute less
 		s.later(c.family(), best.Time, c.Bare(best.cuts).Time, nil, func() { s.vary(best, nil) })
 	}
 }
@@ -95,7 +99,8 @@ func (s *search) expand(c *candidate) {
 		guess = less(guess, -doubt)
 	}
 	s.later(t.family(), less(guess, 2*worthwhile), min(roomy, less(guess, doubt/2)), c, func() {
-		if c.excess == 0 && !s.spare() && c != s.found[0] {
+		leads := s.records[family{schedule: c.Name()}].best == c
+		if c.excess == 0 && c != s.found[0] && (!s.spare() || !leads) {
 			return
 		}
 		s.shift(c, margins, tight)
@@ -151,10 +156,7 @@ func (s *search) vary(p *Plan, from *candidate) {
 		if row == choice.Schedule || row == choice.Balance { // seed and shift cover more than their neighbours
 			continue
 		}
-		if (row == choice.Recompute || row == choice.Swap) && !p.saves() && p.Excess == 0 {
-			continue
-		}
-		for _, change := range row.Neighbours(resolved) {
+		for _, change := range s.changes(row, p, resolved, from) {
 			held, trial := *p.trial.Job, *resolved
 			change.Apply(&held)
 			change.Apply(&trial)
@@ -189,6 +191,22 @@ func (s *search) vary(p *Plan, from *candidate) {
 			})
 		}
 	}
+}
+
+// changes lists the values of a row that are worth holding. Recompute and swap are chosen together, and
+// the fast path's menu may hide a better mix, so one is also held at the value that it has in the plan.
+func (s *search) changes(row *choice.Choice, p *Plan, resolved *spec.Job, from *candidate) []choice.Change {
+	switch {
+	case row != choice.Recompute && row != choice.Swap:
+		return row.Neighbours(resolved)
+	case !p.saves() && p.Excess == 0:
+		return nil
+	}
+	all := row.Neighbours(p.trial.Job)
+	if from != nil && from == s.found[0] {
+		return all
+	}
+	return slices.DeleteFunc(all, func(c choice.Change) bool { return c.Set[0] != row.Key+"=none" && c.Set[0] != row.Key+"=full" })
 }
 
 // reorder adds a lead for the optimiser's order on p's stages, under the true limit of memory.

@@ -116,10 +116,10 @@ func (t *trial) search(plan *Plan) error {
 }
 
 // optimise has the optimiser order the stages of an outcome, in t's placement and under the true limit of
-// memory. It returns nil if no order fits, or the job's framework cannot run the one found.
+// memory. It returns nil if no other order fits, or the job's framework cannot run the one found.
 func (t *trial) optimise(from *estimate.Outcome) *Plan {
 	result, err := schedule.Optimize(t.Order.Schedule.Placement, t.Shape, t.Costs(from))
-	if err != nil || !t.planner.permitsMode(spec.Schedule{Order: result.Schedule}, t.Stages(), t.Mode) {
+	if err != nil || fingerprint(result.Schedule) == fingerprint(t.Order.Schedule) || !t.planner.permitsMode(spec.Schedule{Order: result.Schedule}, t.Stages(), t.Mode) {
 		return nil
 	}
 	order, err := estimate.NewOrder(result.Schedule)

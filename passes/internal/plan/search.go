@@ -157,8 +157,8 @@ func (s *search) spare() bool { return s.replays == 0 || s.work+s.work/s.replays
 // score is a candidate's step in nanoseconds, with a little added for each way in which it is frail.
 func (s *search) score(c *candidate) float64 {
 	score := 1.0
-	if !s.job.Passes.Swap.Set && slices.Max(c.Swap) != 0 {
-		score += level
+	if !s.job.Passes.Swap.Set && slices.Max(c.Swap) != 0 { // and more, the more of the host it takes
+		score += level * min(3, 1+float64(c.HostPeak)/float64(s.job.Cluster.Device.Memory))
 	}
 	if c.cramped > 0 {
 		score += level
