@@ -21,7 +21,7 @@ func BenchmarkGPT175B(b *testing.B) {
 		sets []string
 		Options
 	}{
-		{"plans", nil, Options{Every: true}},
+		{"plans", []string{"framework=any"}, Options{Every: true}},
 		// As in Calculon's search, a candidate fixes recompute, overlap and sharding, and its stages are equal.
 		{"sweep", []string{"passes={balance: even, schedule: interleaved, split_backward: false, swap: none}"}, Options{Vary: axes(b,
 			"parallel.tp=1,2,4,8,16,32", "parallel.pp=1,2,4,8,16,32", "parallel.vpp=1,2,3,4,6,8,12,16,24,32,48", "training.micro_batch=1,2,4,8",

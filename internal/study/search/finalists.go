@@ -2,21 +2,16 @@ package search
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
-
-	"github.com/pipec-dev/pipec/internal/show/report"
-	"github.com/pipec-dev/pipec/ir/spec"
-	"github.com/pipec-dev/pipec/passes"
 )
 
 // How many candidates are compiled in full beyond those that must be. They are counts, so that results repeat.
 const (
-	finalistOps   = 2_000_000
-	buildCost     = 30 // building an op takes about as long as replaying this many
+	finalistWork  = 6_000_000 // ops replayed
 	mostFinalists = 160
-	batch         = 8
+	batch         = 4
 	margin        = 1.2 // how much slower or fuller than it must be a candidate may look, and still be compiled
+	slowest       = 2   // how many times slower than the best a plan may be, and still be on the front
 	frontSize     = 3   // plans compiled for the front alone
 )
 
@@ -26,34 +21,43 @@ func (s *searcher) finalists() (rows []*Row) {
 	rest := s.sorted(func(e *entry) bool { return e.out == "" || e.out == doesNotFit && e.fullness <= margin },
 		func(a, b *entry) int { return cmp.Compare(b.TokensPerS, a.TokensPerS) })
 	fitting := slices.DeleteFunc(slices.Clone(rest), func(e *entry) bool { return !e.Fits })
-	next := slices.Clone(fitting[:min(len(fitting), s.Top)])
+	next := slices.Clone(s.distinct(fitting))
+	next = slices.Clip(next[:min(len(next), s.Top)])
 	edge := front(fitting, func(e *entry) int64 { return e.PeakMemoryBytes })
+	edge = slices.DeleteFunc(edge, func(e *entry) bool { return s.plans != nil && e.TokensPerS*slowest < fitting[0].TokensPerS })
 	for k := 1; k <= frontSize && len(edge) > 0; k++ {
 		if e := edge[k*(len(edge)-1)/frontSize]; !slices.Contains(next, e) {
 			next = append(next, e)
 		}
 	}
-	var speeds []float64 // of the rows that pass
-	for ops := 0; ; next = slices.Clone(rest[:min(batch, len(rest))]) {
+	for work := 0; ; next = slices.Clone(rest[:min(batch, len(rest))]) {
 		extra := len(rows) > 0
 		for _, row := range s.compileAll(next) {
 			if extra {
-				ops += row.ops
+				work += row.work
 			}
-			if rows = append(rows, row); s.passes(row) {
-				speeds = append(speeds, row.TokensPerS)
-			}
+			rows = append(rows, row)
 		}
-		slices.Sort(speeds)
-		enough := len(speeds) >= s.Top
+		best := s.best(rows)
+		enough := len(best) >= s.Top
 		rest = slices.DeleteFunc(rest, func(e *entry) bool {
-			return slices.Contains(next, e) || enough && e.TokensPerS*margin < speeds[len(speeds)-s.Top]
+			return slices.Contains(next, e) || enough && e.TokensPerS*margin < best[s.Top-1].TokensPerS
 		})
-		spent := len(rows) >= s.Top+mostFinalists || ops >= finalistOps && (enough || len(rows) >= s.Top+frontSize+batch)
+		spent := len(rows) >= s.Top+mostFinalists || work >= finalistWork && (enough || len(rows) >= 2*s.Top+frontSize+2*batch)
 		if len(rest) == 0 || spent || s.ctx.Err() != nil {
 			return rows
 		}
 	}
+}
+
+// best returns the rows that may be results, fastest first and folded. Those with no room for uneven routing count only if all are such.
+func (s *searcher) best(rows []*Row) []*Row {
+	rows = slices.DeleteFunc(slices.Clone(rows), func(row *Row) bool { return !s.passes(row) })
+	if s.plans != nil && slices.ContainsFunc(rows, func(row *Row) bool { return !row.cramped }) {
+		rows = slices.DeleteFunc(rows, func(row *Row) bool { return row.cramped })
+	}
+	slices.SortStableFunc(rows, func(a, b *Row) int { return compare(&a.Figures, &b.Figures) })
+	return s.distinctRows(rows)
 }
 
 // compileAll gives each entry a row, unless the compiler refuses it after all.
@@ -63,7 +67,7 @@ func (s *searcher) compileAll(entries []*entry) (rows []*Row) {
 	}
 	total := s.done + len(entries)
 	s.each(len(entries), func(i int) {
-		if s.compile(entries[i].row) != nil {
+		if s.compile(entries[i].row) != nil && s.ctx.Err() == nil {
 			entries[i].row = nil
 		}
 		s.tick("compiling", total)
@@ -74,50 +78,4 @@ func (s *searcher) compileAll(entries []*entry) (rows []*Row) {
 		}
 	}
 	return rows
-}
-
-func (s *searcher) estimatedRow(e *entry) *Row {
-	job, _ := s.space.job(e.index) // it has been admitted
-	row := newRow(settings(s.space, e.index, s.base, job), job)
-	row.Figures, row.Estimated, row.values = e.Figures, true, s.space.values(e.index)
-	return row
-}
-
-func newRow(set map[string]string, job *spec.Job) *Row {
-	params := job.Model.Params()
-	row := &Row{
-		Set: map[string]any{}, Devices: job.Cluster.Devices, set: set, job: job,
-		Params: report.Params{Total: params.Total, Active: params.Active, MTP: params.MTP},
-	}
-	for key, value := range set {
-		if row.Set[key] = value; value == "true" || value == "false" {
-			row.Set[key] = value == "true"
-		} else if isNumber(value) && json.Valid([]byte(value)) {
-			row.Set[key] = json.Number(value)
-		}
-	}
-	return row
-}
-
-// compile fills in a row from its settings, as pipec compile with them would.
-func (s *searcher) compile(row *Row) error {
-	job, err := s.base.With(pairs(row.set)...)
-	if err != nil {
-		return err
-	}
-	planner := &s.root
-	if s.plans == nil {
-		planner = s.root.Fresh()
-	}
-	r, err := planner.Compile(job)
-	if err != nil {
-		return err
-	}
-	row.Figures = newFigures(job, passes.Estimate{StepTime: r.Timeline.Step, PeakMemory: r.Summary.PeakMemory, Fits: r.Fits, MFU: r.MFU})
-	row.Estimated, row.Plan, row.job, row.host = false, new(report.NewPlan(r)), r.Job, r.HostMemory
-	row.ops = r.Ops() + r.Ops()/job.Microbatches()*buildCost
-	for _, rank := range r.Summary.Ranks {
-		row.recompute = max(row.recompute, rank.Recompute.Seconds()/row.StepTimeS)
-	}
-	return nil
 }

@@ -43,7 +43,7 @@ func (r *Result) writePage(w io.Writer) error {
 
 func (p *page) htmlTable(rows []*Row) *html.Table {
 	lines := make([][]string, 1+len(rows))
-	for _, c := range p.columns(rows) {
+	for _, c := range slices.Concat(p.choices(rows), p.figures(rows)[1:]) {
 		for i, cell := range c.cells {
 			lines[i] = append(lines[i], cell)
 		}

@@ -33,7 +33,7 @@ func (s *searcher) leanest() []*Row {
 		return nil
 	}
 	if job, _ := s.space.job(over[0].index); !long(job) { // it has been admitted
-		return s.compileAll(over[:min(len(over), batch)])
+		return s.compileAll(over[:min(len(over), 2*batch)])
 	}
 	if over[0].weighed {
 		return []*Row{s.estimatedRow(over[0])}
@@ -54,13 +54,13 @@ func (s *searcher) leanest() []*Row {
 func (s *searcher) smallestCluster(miss *Row) *Row {
 	job, kept := s.base, map[string]string{}
 	if s.plans == nil { // the model may be the sweep's
-		job, _ = s.base.With(pairs(miss.set)...) // as it was weighed
+		job, _ = s.base.With(miss.Set...) // as it was weighed
 		kept = miss.set
 	}
 	node, tried := job.Cluster.DevicesPerNode, 0
 	most := mostGrowth * max(miss.Devices, 8*node)
 	for devices := (miss.Devices/node + 1) * node; devices <= most && tried < mostSizes && s.ctx.Err() == nil; devices += node {
-		p, planner := newPlans(job, devices), s.root.Fresh()
+		p, planner := newPlans(job, devices, s.held), s.root.Fresh()
 		best := s.weighSome(p, planner, p.lean(p.bounds(planner)))
 		tried += min(len(best), 1)
 		for _, e := range best[:min(len(best), leanestFew)] {
@@ -100,7 +100,7 @@ func (s *searcher) weighSome(p *plans, planner *passes.Planner, candidates []int
 	}
 	weigh(true)
 	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.PeakMemoryBytes, b.PeakMemoryBytes) })
-	entries = entries[:min(len(entries), 2*batch)]
+	entries = entries[:min(len(entries), 4*batch)]
 	weigh(false)
 	slices.SortStableFunc(entries, func(a, b entry) int { return compare(&a.Figures, &b.Figures) })
 	return entries

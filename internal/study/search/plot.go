@@ -33,7 +33,9 @@ func (r *Result) quantities(points []point) (across, up quantity) {
 		return slices.ContainsFunc(points, func(p point) bool { return math.Abs(of(p)-of(points[0])) > 1e-6*of(p) })
 	}
 	across = quantity{"parameters (billions)", func(p point) float64 { return float64(p.params) / 1e9 }}
-	if vary := r.search.Vary; len(vary) == 1 && !slices.ContainsFunc(points, func(p point) bool { return math.IsNaN(p.value) }) {
+	if vary := r.search.Vary; len(vary) == 1 && r.ByDevices != nil {
+		across = quantity{"device-hours for a billion tokens", func(p point) float64 { return hoursPerBillion(p.Figures, int(p.value)) }}
+	} else if len(vary) == 1 && !slices.ContainsFunc(points, func(p point) bool { return math.IsNaN(p.value) }) {
 		across = quantity{vary[0].Key, func(p point) float64 { return p.value }}
 	} else if !varies(across.of) {
 		across = quantity{"peak memory (GiB)", func(p point) float64 { return float64(p.PeakMemoryBytes) / (1 << 30) }}

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/pipec-dev/pipec/internal/base/framework"
+	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
 const (
-	// slack leaves room above the best for what a full compile gains over the fast path, by a better layout.
+	// slack leaves room above the best for the fast path's worst error, which TestFastPathError in passes measures.
 	slack = 1.05
 	// The cutoff moves only between waves of candidates, so that the thread count changes nothing.
 	wave = 16
@@ -29,13 +30,13 @@ func (s *searcher) weighPlans() {
 	})
 	live := s.sorted(func(e *entry) bool { return e.out == notReached }, func(a, b *entry) int { return cmp.Compare(s.promise(a), s.promise(b)) })
 	prune := !s.Every && s.Shard.whole() && len(live) > fewPlans
-	var best []float64
+	var best []*entry // fastest first, and folded
 	s.done = 0
 	for rest := live; len(rest) > 0 && s.ctx.Err() == nil; {
 		n := min(len(rest), wave+s.done/wave) // waves grow as the cutoff settles
 		var cutoff time.Duration
 		if prune && len(best) == s.Top {
-			cutoff = time.Duration(slack * best[s.Top-1] * float64(time.Second))
+			cutoff = time.Duration(slack * best[s.Top-1].StepTimeS * float64(time.Second))
 		}
 		s.each(n, func(i int) {
 			if e := rest[i]; cutoff > 0 && e.bound > cutoff {
@@ -47,10 +48,11 @@ func (s *searcher) weighPlans() {
 		})
 		for _, e := range rest[:n] {
 			if e.out == "" {
-				best = append(best, e.StepTimeS)
+				best = append(best, e)
 			}
 		}
-		slices.Sort(best)
+		slices.SortStableFunc(best, func(a, b *entry) int { return compare(&a.Figures, &b.Figures) })
+		best = s.distinct(best)
 		best, rest = best[:min(len(best), s.Top)], rest[n:]
 	}
 }
@@ -91,12 +93,14 @@ func (p *plans) bounds(planner *passes.Planner) boundFunc {
 	all := make([]func() (passes.Estimate, error), len(sorts)*len(p.sizes))
 	for k := range all {
 		all[k] = sync.OnceValues(func() (passes.Estimate, error) {
-			return planner.Bound(p.jobOf(candidate{int32(k / len(sorts)), 1, sorts[k%len(sorts)]}))
+			job := p.jobOf(candidate{int32(k / len(sorts)), 1, sorts[k%len(sorts)]})
+			job.Passes = spec.Passes{Schedule: job.Passes.Schedule} // what is held may not go with that schedule
+			return planner.Bound(job)
 		})
 	}
 	return func(index int) (passes.Estimate, error) {
 		c, sort := p.candidates[index], 0
-		if c.kind.Pairs() {
+		if c.kind == "" || c.kind.Pairs() { // a schedule that is held may pair
 			sort = max(1, slices.Index(sorts[:], c.kind))
 		}
 		return all[len(sorts)*int(c.sizes)+sort]()

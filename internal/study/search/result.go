@@ -2,9 +2,9 @@ package search
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
-	"github.com/pipec-dev/pipec/internal/show/report"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
 )
@@ -18,6 +18,13 @@ type Result struct {
 	Compiled    int    `json:"compiled"`
 	Interrupted bool   `json:"interrupted"`
 
+	Held          []string `json:"held,omitempty"` // the keys that a plan search has left as they are
+	SkewMargin    float64  `json:"skew_margin_ratio,omitempty"`
+	MeasuredStepS float64  `json:"measured_step_time_s,omitempty"`
+	// GainRatio is the best row's throughput over the job's, less 1. The job's is as predicted, or as measured if that is higher.
+	GainRatio float64  `json:"gain_ratio"`
+	Warnings  []string `json:"warnings"` // the job's, and those of the best row's compile
+
 	Results []*Row `json:"results"` // those that fit, best first
 	Own     *Row   `json:"own,omitempty"`
 	// OwnRank is the job's place among the candidates that fit. It is 0 unless every one was evaluated.
@@ -25,6 +32,7 @@ type Result struct {
 	Front   []*Row    `json:"front"` // of time against memory, fastest first
 	FellOut []FellOut `json:"fell_out"`
 
+	ByDevices   []*Row `json:"by_devices,omitempty"`   // in a sweep of cluster.devices, the best row at each count
 	DecodeFront []*Row `json:"decode_front,omitempty"` // of training against decoding, fastest to train first
 
 	// Where nothing fits.
@@ -49,25 +57,6 @@ func newFigures(job *spec.Job, e passes.Estimate) Figures {
 	return Figures{e.StepTime.Seconds(), tokens / e.StepTime.Seconds(), e.MFU, e.PeakMemory, e.Fits}
 }
 
-// Row is a candidate that has been compiled.
-type Row struct {
-	Set map[string]any `json:"set"`
-	Figures
-	Estimated bool          `json:"estimated,omitempty"` // not compiled: an interrupt came first, or it is a way out with a long step
-	Devices   int           `json:"devices"`
-	Params    report.Params `json:"params"`
-	Plan      *report.Plan  `json:"plan,omitempty"`
-
-	Decode *report.DecodeFigures `json:"decode,omitempty"`
-
-	set       map[string]string
-	values    []string  // of the space's keys
-	job       *spec.Job // with every auto resolved
-	recompute float64   // the share of the step that it takes on the rank that does most
-	host      int64     // bytes
-	ops       int
-}
-
 // FellOut counts the candidates that fell out for one reason.
 type FellOut struct {
 	Reason  string `json:"reason"`
@@ -87,20 +76,97 @@ func (s *searcher) result() *Result {
 		rows = append(rows, s.leanest()...)
 	}
 	slices.SortStableFunc(rows, func(a, b *Row) int { return compare(&a.Figures, &b.Figures) })
-	if s.plans != nil && r.Own != nil && r.Own.Fits && len(s.Where) == 0 && s.Shard.whole() &&
-		(len(rows) == 0 || compare(&r.Own.Figures, &rows[0].Figures) < 0) {
-		rows = slices.Insert(rows, 0, r.Own) // it lies outside the space, and is better than all in it
-	}
-	if len(rows) > 0 && !rows[0].Fits && s.ctx.Err() == nil {
+	if !slices.ContainsFunc(rows, fits) && len(rows) > 0 && s.ctx.Err() == nil && !r.ownCompetes() {
 		r.NearestMiss, r.SmallestCluster = rows[0], s.smallestCluster(rows[0])
 	}
-	rows = slices.DeleteFunc(rows, func(row *Row) bool { return !s.passes(row) })
-	r.Results = append([]*Row{}, rows[:min(len(rows), s.Top)]...)
+	rows = s.best(rows)
+	if r.ownCompetes() && (len(rows) == 0 || compare(&r.Own.Figures, &rows[0].Figures) < 0) {
+		rows = slices.Insert(rows, 0, r.Own) // it lies outside the space, and is better than all in it
+	}
 	r.Front = append([]*Row{}, front(rows, func(row *Row) int64 { return row.PeakMemoryBytes })...)
+	if s.plans != nil {
+		preferSound(rows, r.Own)
+	}
+	r.Results = append([]*Row{}, rows[:min(len(rows), s.Top)]...)
+	r.addDevices()
+	r.describe()
 	r.addDecode()
 	r.Interrupted = s.ctx.Err() != nil
 	r.count()
 	return r
+}
+
+// ownCompetes reports whether the job as it is may be among the results.
+func (r *Result) ownCompetes() bool {
+	s := r.search
+	return s.plans != nil && r.Own != nil && r.Own.Fits && len(s.Where) == 0 && s.Shard.whole()
+}
+
+// mostSizesShown bounds the cluster sizes in the table of time against cost.
+const mostSizesShown = 24
+
+// addDevices compiles the best candidate at each count of devices, if that is swept.
+func (r *Result) addDevices() {
+	s := r.search
+	k := slices.IndexFunc(s.Vary, func(a Axis) bool { return a.Key == "cluster.devices" })
+	if k < 0 {
+		return
+	}
+	best := map[string]*entry{}
+	for _, e := range s.sorted(func(e *entry) bool { return e.out == "" }, func(a, b *entry) int { return compare(&a.Figures, &b.Figures) }) {
+		if count := s.space.values(e.index)[k]; best[count] == nil && len(best) < mostSizesShown {
+			best[count] = e
+		}
+	}
+	s.compileAll(slices.DeleteFunc(slices.Collect(maps.Values(best)), func(e *entry) bool { return e.row != nil }))
+	for _, e := range best {
+		if e.row != nil && s.passes(e.row) {
+			r.ByDevices = append(r.ByDevices, e.row)
+		}
+	}
+	slices.SortFunc(r.ByDevices, func(a, b *Row) int { return a.Devices - b.Devices })
+}
+
+// describe adds what a reader needs beside the rows: the caveats, and the gain that can be claimed.
+func (r *Result) describe() {
+	s := r.search
+	rows := slices.Clone(r.Results)
+	if s.base.Failures != nil { // which change the days of every row
+		rows = slices.Concat(rows, r.Front, r.ByDevices)
+	}
+	if r.Own != nil && len(r.Results) > 0 {
+		rows = append(rows, r.Own)
+	}
+	var once []*Row
+	for _, row := range rows {
+		if !slices.Contains(once, row) {
+			once = append(once, row)
+		}
+	}
+	s.each(len(once), func(i int) { s.describe(once[i]) })
+	r.Warnings, r.MeasuredStepS = append([]string{}, s.base.Warnings...), s.base.Measured.StepTime.Seconds()
+	if s.plans != nil {
+		r.Held, r.SkewMargin = s.held.list(), s.plans.base.Passes.SkewMargin
+	}
+	if len(r.Results) == 0 {
+		return
+	}
+	for _, w := range r.Results[0].warnings {
+		if !slices.Contains(r.Warnings, w) {
+			r.Warnings = append(r.Warnings, w)
+		}
+	}
+	if r.Own != nil && (r.Own.Fits || r.MeasuredStepS > 0) {
+		r.GainRatio = r.Results[0].TokensPerS/max(r.Own.TokensPerS, r.measuredSpeed()) - 1
+	}
+}
+
+// measuredSpeed is the job's tokens a second in its real run, or 0.
+func (r *Result) measuredSpeed() float64 {
+	if r.MeasuredStepS == 0 {
+		return 0
+	}
+	return float64(r.search.base.StepTokens()) / r.MeasuredStepS
 }
 
 // passes reports whether a row may be among the results.

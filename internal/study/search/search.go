@@ -30,7 +30,9 @@ const (
 
 // Options says what to search.
 type Options struct {
-	Vary     []Axis // if empty, the plans
+	Vary     []Axis   // if empty, the plans
+	Sets     []string // that the job was loaded with; a plan search holds their keys
+	Keep     []string // more keys to hold
 	Where    []Test
 	Top      int
 	Shard    Shard
@@ -68,6 +70,7 @@ type searcher struct {
 	base    *spec.Job
 	space   space
 	plans   *plans // the space, unless that is a sweep
+	held    held
 	entries []entry
 	root    passes.Planner
 
@@ -90,6 +93,16 @@ func Run(ctx context.Context, job *spec.Job, o Options) (*Result, error) {
 		return nil, err
 	}
 	s.evaluate()
+	if s.plans != nil && job.Framework == "auto" && s.plans.base.Framework != "any" && ctx.Err() == nil &&
+		!slices.ContainsFunc(s.entries, func(e entry) bool { return e.Fits }) {
+		anywhere := *job // as auto does when its framework has no plan that fits
+		anywhere.Framework = "any"
+		if s, err = newSearcher(ctx, &anywhere, o); err != nil {
+			return nil, err
+		}
+		s.base = job
+		s.evaluate()
+	}
 	if err := s.inputFault(); err != nil {
 		return nil, err
 	}
@@ -98,8 +111,11 @@ func Run(ctx context.Context, job *spec.Job, o Options) (*Result, error) {
 
 func newSearcher(ctx context.Context, job *spec.Job, o Options) (s *searcher, err error) {
 	s = &searcher{Options: o, ctx: ctx, base: job, families: map[int]*family{}}
+	if s.held, err = newHeld(job, &o); err != nil {
+		return nil, err
+	}
 	if len(s.Vary) == 0 {
-		s.plans = newPlans(job, job.Cluster.Devices)
+		s.plans = newPlans(job, job.Cluster.Devices, s.held)
 		s.space = s.plans
 	} else if s.space, err = newSweep(job, s.Vary); err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"encoding/xml"
 	"fmt"
 	"io"
@@ -43,6 +44,7 @@ model: {layers: 5, hidden: 4096, heads: 32, ffn: 14336, vocab: 32000}
 training: {seq: 2048, global_batch: 4}
 parallel: {pp: 2}
 cluster: {device: a100-80g, devices: 4, devices_per_node: 2}
+framework: any
 passes: {schedule: 1f1b, recompute: none}`), sets...))(tb)
 }
 
@@ -81,7 +83,11 @@ func written(tb testing.TB, r *Result, write func(*Result, io.Writer) error) str
 func reproduces(t *testing.T, job *spec.Job, row *Row) {
 	t.Helper()
 	var sets []string
-	for key, value := range row.Set {
+	var object map[string]any
+	if err := json.Unmarshal(must(json.Marshal(row.Set))(t), &object); err != nil {
+		t.Fatal(err)
+	}
+	for key, value := range object {
 		sets = append(sets, fmt.Sprint(key, "=", value))
 	}
 	r := must(passes.Compile(must(job.With(sets...))(t)))(t)
@@ -110,30 +116,26 @@ func TestEqualsCompilingEveryCandidate(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := run(t, c.job, Options{Vary: c.vary})
-			var speeds []float64
-			for i := range r.Candidates {
-				job, err := r.search.space.job(i)
-				if err != nil {
-					continue
-				}
-				planner := new(passes.Planner)
-				if c.vary == nil {
-					planner = &r.search.root // reproduces shows that sharing changes nothing
-				}
-				if full, err := planner.Compile(job); err == nil && full.Fits {
-					speeds = append(speeds, newFigures(job, passes.Estimate{StepTime: full.Timeline.Step}).TokensPerS)
+			var all []*Row
+			for i := range r.search.entries {
+				if e := &r.search.entries[i]; !strings.HasPrefix(e.out, cannotRun) {
+					if row := r.search.estimatedRow(e); r.search.compile(row) == nil {
+						all = append(all, row)
+					}
 				}
 			}
-			slices.Sort(speeds)
-			slices.Reverse(speeds)
-			var got []float64
+			speeds := func(rows []*Row) (list []float64) {
+				for _, row := range rows {
+					list = append(list, -row.TokensPerS)
+				}
+				return slices.Sorted(slices.Values(list))
+			}
 			for _, row := range r.Results {
-				if reproduces(t, c.job, row); row != r.Own {
-					got = append(got, row.TokensPerS)
-				}
+				reproduces(t, c.job, row)
 			}
-			if len(got) < DefaultTop-1 || !slices.Equal(got, speeds[:len(got)]) {
-				t.Errorf("the search finds %.0f tokens/s; compiling all %d gives %.0f", got, r.Candidates, speeds)
+			got, want := speeds(slices.DeleteFunc(slices.Clone(r.Results), func(row *Row) bool { return row == r.Own })), speeds(r.search.best(all))
+			if len(got) < min(len(want), DefaultTop-1) || !slices.Equal(got, want[:len(got)]) {
+				t.Errorf("the search finds %.0f tokens/s; compiling all %d gives %.0f", got, r.Candidates, want)
 			}
 			for i, row := range r.Front[1:] {
 				if reproduces(t, c.job, row); row.TokensPerS > r.Front[i].TokensPerS || row.PeakMemoryBytes >= r.Front[i].PeakMemoryBytes {
@@ -159,7 +161,7 @@ func TestPruningKeepsTheBest(t *testing.T) {
 		t.Skip("evaluates every plan of a large job")
 	}
 	t.Parallel()
-	job := example(t, "gpt-175b")
+	job := example(t, "gpt-175b", "framework=any")
 	best := func(r *Result) (list []int) {
 		for _, e := range r.search.sorted(func(e *entry) bool { return e.out == "" }, func(a, b *entry) int { return compare(&a.Figures, &b.Figures) }) {
 			list = append(list, e.index)

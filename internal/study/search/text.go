@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pipec-dev/pipec/internal/base/choice"
 	"github.com/pipec-dev/pipec/internal/base/footprint"
 	"github.com/pipec-dev/pipec/internal/base/text"
 	"github.com/pipec-dev/pipec/internal/base/units"
@@ -60,15 +61,20 @@ func (p *page) best() {
 		rows = append(slices.Clip(rows), p.Own)
 	}
 	p.table(rows)
-	if standing := p.standing(); standing != "" {
-		p.WriteByte('\n')
-		p.say("%s", standing)
+	p.WriteByte('\n')
+	for _, sentence := range []string{p.standing(), p.measurement(), p.legend()} {
+		if sentence != "" {
+			p.say("%s", sentence)
+		}
 	}
 	p.WriteByte('\n')
 	p.command(p.Results[0])
-	if len(p.Front) > 1 {
+	if len(p.ByDevices) > 1 {
+		p.WriteString("\nTime against cost\n")
+		p.table(p.ByDevices)
+	} else if leaner := slices.DeleteFunc(slices.Clone(p.Front), func(row *Row) bool { return slices.Contains(rows, row) }); len(leaner) > 0 {
 		p.WriteString("\nSlower, but with less memory\n")
-		p.table(p.Front[1:])
+		p.table(leaner)
 	}
 	p.decodeFront()
 }
@@ -82,8 +88,12 @@ func (p *page) standing() string {
 	if !own.Fits {
 		return "The job as it is (own) does not fit."
 	}
-	gain := p.Results[0].TokensPerS/own.TokensPerS - 1
+	gain := p.GainRatio
 	switch {
+	case p.measuredSpeed() > own.TokensPerS && gain <= 0:
+		return "No row is predicted to beat the job's measured step, so no gain is claimed."
+	case p.measuredSpeed() > own.TokensPerS:
+		return "The best is predicted to have " + units.Percent(gain) + " more throughput than the job's measured run."
 	case gain < 0:
 		return "The best has " + units.Percent(-gain) + " less throughput than the job as it is (own)."
 	case gain == 0:
@@ -97,6 +107,39 @@ func (p *page) standing() string {
 		return s
 	}
 	return s + fmt.Sprintf("At least %s candidates beat it; --every counts them all.", units.Int(p.ahead))
+}
+
+// measurement sets the job's measured step beside the prediction.
+func (p *page) measurement() string {
+	if p.MeasuredStepS == 0 || p.Own == nil {
+		return ""
+	}
+	s := fmt.Sprintf("The job was measured at %s a step, and its prediction is %s.", units.Seconds(p.MeasuredStepS), units.Change(p.Own.StepTimeS/p.MeasuredStepS-1))
+	if p.MeasuredStepS < p.Own.StepRange[0] || p.MeasuredStepS > p.Own.StepRange[1] {
+		s += " That is outside the range, so the other rows are in doubt too: run pipec calibrate first."
+	}
+	return s
+}
+
+// legend explains the table, and says what the search has kept to.
+func (p *page) legend() string {
+	s := "Four real runs in five should fall in a row's range. Tokens/s and TFLOP/s are for one device."
+	if slices.ContainsFunc(p.Results, func(row *Row) bool { return row.Level }) {
+		s += fmt.Sprintf(" Rows marked = are level, within %.0f%%; the first is the simplest, or has more room.", 100*level)
+	}
+	if slices.ContainsFunc(p.Results, func(row *Row) bool { return row.Similar > 0 }) {
+		s += " Alike counts plans that differ only in schedule, vpp or micro-batch, and are nearly as fast."
+	}
+	switch {
+	case p.SkewMargin > 1 && p.Results[0].cramped:
+		s += fmt.Sprintf(" The first row does not fit if routing is %g times as skewed as the job says.", p.SkewMargin)
+	case p.SkewMargin > 1:
+		s += fmt.Sprintf(" The plans found still fit if routing is %g times as skewed as the job says (passes.skew_margin).", p.SkewMargin)
+	}
+	if len(p.Held) > 0 {
+		s += " Held: " + strings.Join(p.Held, ", ") + "."
+	}
+	return s
 }
 
 func (p *page) miss() {
@@ -124,20 +167,5 @@ func (row *Row) peak() string {
 
 // command writes the one that compiles a row, with its lines continued as a shell would.
 func (p *page) command(row *Row) {
-	sets := slices.DeleteFunc(slices.Clone(p.sets), func(set string) bool {
-		key, _, _ := strings.Cut(set, "=")
-		return row.set[key] != ""
-	})
-	line := "  pipec compile " + shellWord(p.path)
-	for _, set := range append(sets, pairs(row.set)...) {
-		word := " --set " + shellWord(set)
-		if text.Width(line+word+` \`) > p.width {
-			p.WriteString(line + " \\\n")
-			line = "   "
-		}
-		line += word
-	}
-	p.WriteString(line + "\n")
+	p.WriteString(choice.Settings(p.sets).With(row.Set...).Command(p.path, p.width))
 }
-
-func shellWord(s string) string { return text.ShellWord(text.Printable(s)) }
