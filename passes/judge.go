@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/model/graph"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes/internal/plan"
@@ -63,6 +64,9 @@ func (j *judge) measure(p *plan.Plan, order *schedule.Schedule) (v plan.Verdict,
 	v = c.verdict()
 	j.work += v.Work
 	v.Step, v.Peaks, err = replay.Measure(c.program, nil)
+	for _, s := range c.stages {
+		graph.Recycle(s.graph)
+	}
 	return v, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/model/graph"
 	"github.com/pipec-dev/pipec/internal/model/layers"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
@@ -50,6 +51,7 @@ func measure(job *spec.Job, hw *hardware.Model, units []layers.Unit, option prof
 			sample.HostBytes += op.Bytes
 		}
 	}
+	graph.Recycle(s.graph)
 	return sample
 }
 

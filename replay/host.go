@@ -13,9 +13,6 @@ func (e *engine) launch(d *device, r *run, o *op, cause traces.Ref) bool {
 	}
 	ring := d.issues % opinfo.LaunchQueue
 	if !d.launched {
-		if int(ring) == len(d.issuedAt) {
-			d.issuedAt = append(d.issuedAt, 0)
-		}
 		d.hostTime = max(d.hostTime, d.issuedAt[ring]) + o.launch
 		d.launched = true
 	}

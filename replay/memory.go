@@ -7,8 +7,8 @@ import (
 
 // tensor is the state of a tensor of a run.
 type tensor struct {
-	users int32 // its writer and readers that have not ended
-	index int32 // in its rank's tensors
+	readers int32 // that have not ended
+	index   int32 // in its rank's tensors
 }
 
 var classes = [...]traces.Class{
@@ -21,10 +21,16 @@ func onDevice(t ir.Tensor) bool { return t.Bytes > 0 && t.Class != ir.HostCopy }
 // allocate brings the outputs of t to life.
 func (d *device) allocate(t task) {
 	d.held += t.op.written
+	if d.rank != nil || t.op.counts {
+		d.enter(t)
+	}
+}
+
+func (d *device) enter(t task) {
 	for i := range t.op.writes {
 		w := &t.op.writes[i]
 		x := &t.run.tensors[w.id]
-		x.users = w.users
+		x.readers = w.readers
 		if d.rank != nil {
 			x.index = int32(len(d.rank.Tensors))
 			born := next(&d.rank.Tensors)
@@ -35,10 +41,16 @@ func (d *device) allocate(t task) {
 
 // free ends the life of each tensor that t was the last to use.
 func (d *device) free(t task) {
-	for _, id := range t.op.uses {
+	d.held -= t.op.freed
+	if d.rank != nil {
+		for _, id := range t.op.frees {
+			d.rank.Tensors[t.run.tensors[id].index].Died = d.now
+		}
+	}
+	for _, id := range t.op.shared {
 		x := &t.run.tensors[id]
-		x.users--
-		if x.users > 0 {
+		x.readers--
+		if x.readers > 0 {
 			continue
 		}
 		d.held -= t.run.template.writes[id].bytes

@@ -95,7 +95,13 @@ func (e *engine) advance(d *device, cause traces.Ref) {
 				waiting = d.queued // an op that takes no time may have released others
 			}
 		}
-		if d.blocked || d.lanes[hostLane].state != idle || !e.issue(d, cause) {
+		if d.blocked || d.lanes[hostLane].state != idle {
+			return
+		}
+		if d.acting && d.stalled == 0 && !e.coupled {
+			cause = e.sprint(d, cause)
+		}
+		if d.lanes[hostLane].state != idle || !e.issue(d, cause) {
 			return
 		}
 	}
@@ -218,9 +224,14 @@ func (e *engine) finish(l *lane) {
 	}
 	e.release(d, l.current, l.cause)
 	if e.watch != nil && l.kind == ir.ComputeLane {
-		e.watch(Kernel{ir.Ref{Run: l.current.run.id, Op: l.current.op.index}, l.started, d.now, d.peak, d.held})
-		d.peak, d.earlierPeak = 0, max(d.earlierPeak, d.peak)
+		e.show(d, l.current, l.started)
 	}
+}
+
+// show gives the watcher a kernel that has just ended.
+func (e *engine) show(d *device, t task, started time.Duration) {
+	e.watch(Kernel{ir.Ref{Run: t.run.id, Op: t.op.index}, started, d.now, d.peak, d.held})
+	d.peak, d.earlierPeak = 0, max(d.earlierPeak, d.peak)
 }
 
 // release marks t as ended, for its readers, its edges and the device that waits on it.

@@ -31,15 +31,18 @@ type op struct {
 	written      int64   // bytes
 	deps         []int32 // the watch of each op that it may have to wait for
 	writes       []write
-	uses         []int32 // the tensors on the device that it reads or writes
+	freed        int64   // bytes of the tensors that end with it in any order: those that it alone reads, or writes for no reader
+	frees        []int32 // those tensors
+	shared       []int32 // the tensors on the device that it reads, and another op does too
+	counts       bool    // it writes such a tensor
 	cost         *ir.Cost
 	weight       float64 // 1 over the largest share it takes of a link
 }
 
 type write struct {
-	id, users int32
-	bytes     int64
-	class     traces.Class
+	id, readers int32
+	bytes       int64
+	class       traces.Class
 }
 
 func (o *op) instant() bool { return o.kind == ir.Receive || o.kind == ir.Sync }
@@ -119,12 +122,12 @@ func deal[T any](runs []run, table func(*run) (to *[]T, size int32)) []T {
 func (e *engine) template(g *ir.Graph) *template {
 	t := &template{ops: make([]op, len(g.Ops)), writes: make([]write, 0, len(g.Tensors))}
 	writers := g.Writers()
-	users, ids := make([]int32, len(g.Tensors)), make([]int32, len(g.Tensors))
+	readers, ids := make([]int32, len(g.Tensors)), make([]int32, len(g.Tensors))
 	reads := 0
 	for i := range g.Ops {
 		reads += len(g.Ops[i].Reads)
 		for _, r := range g.Ops[i].Reads {
-			users[r]++
+			readers[r]++
 		}
 	}
 	// All ops' lists lie end to end, which is kinder to the cache and the allocator.
@@ -152,20 +155,30 @@ func (e *engine) template(g *ir.Graph) *template {
 		}
 		o.deps, first = ints[first:], len(ints)
 		for _, r := range src.Reads {
-			if onDevice(g.Tensors[r]) {
+			if onDevice(g.Tensors[r]) && readers[r] > 1 {
 				ints = append(ints, ids[r])
+			}
+		}
+		o.shared, first = ints[first:], len(ints)
+		for _, r := range src.Reads {
+			if x := g.Tensors[r]; onDevice(x) && readers[r] == 1 {
+				ints, o.freed = append(ints, ids[r]), o.freed+x.Bytes
 			}
 		}
 		firstWrite := len(t.writes)
 		for _, w := range src.Writes {
-			if x := g.Tensors[w]; onDevice(x) {
-				ids[w] = int32(len(t.writes))
-				ints = append(ints, ids[w])
-				t.writes = append(t.writes, write{ids[w], users[w] + 1, x.Bytes, classes[x.Class]})
-				o.written += x.Bytes
+			x := g.Tensors[w]
+			if !onDevice(x) {
+				continue
+			}
+			ids[w] = int32(len(t.writes))
+			t.writes = append(t.writes, write{ids[w], readers[w], x.Bytes, classes[x.Class]})
+			o.written, o.counts = o.written+x.Bytes, o.counts || readers[w] > 1
+			if readers[w] == 0 {
+				ints, o.freed = append(ints, ids[w]), o.freed+x.Bytes
 			}
 		}
-		o.uses, o.writes = ints[first:], t.writes[firstWrite:]
+		o.frees, o.writes = ints[first:], t.writes[firstWrite:]
 	}
 	return t
 }

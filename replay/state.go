@@ -3,6 +3,7 @@ package replay
 import (
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/model/opinfo"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/traces"
 )
@@ -50,7 +51,7 @@ type device struct {
 	launched bool          // hostTime counts the next slot already
 	synced   bool          // the host has waited for the device since the last launch
 	issues   uint
-	issuedAt []time.Duration // a ring of the last opinfo.LaunchQueue ops
+	issuedAt [opinfo.LaunchQueue]time.Duration // a ring of the latest ops
 
 	first, last time.Duration // the start of its first op, and the end of its last
 	held, peak  int64         // bytes

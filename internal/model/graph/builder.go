@@ -5,6 +5,7 @@ package graph
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/pipec-dev/pipec/ir"
 )
@@ -99,10 +100,17 @@ type Builder struct {
 
 // New returns the builder of a stage's graph, with room for so many ops.
 func New(c *Config, stage, room int) *Builder {
-	b := &Builder{Graph: &ir.Graph{Stage: stage, Ops: make([]ir.Op, 0, room), Tensors: make([]ir.Tensor, 0, room)}}
+	g := spare.Get().(*ir.Graph)
+	b := &Builder{Graph: &ir.Graph{Stage: stage, Ops: slices.Grow(g.Ops[:0], room), Tensors: slices.Grow(g.Tensors[:0], room)}}
 	b.configure(c)
 	return b
 }
+
+// spare holds graphs whose room can be used again. A planner builds thousands, and reads each once.
+var spare = sync.Pool{New: func() any { return new(ir.Graph) }}
+
+// Recycle gives up a graph that nothing will read again.
+func Recycle(g *ir.Graph) { spare.Put(g) }
 
 func (b *Builder) configure(c *Config) {
 	b.Config, b.Tokens = c, c.MicroBatch*c.Seq/c.CP

@@ -60,7 +60,7 @@ func TestNoGainIsClaimedOverAFasterMeasurement(t *testing.T) {
 	t.Parallel()
 	r := run(t, tiny(t, "measured.step_time=1ms", "training.tokens=1e12"), Options{Keep: []string{"parallel"}, Top: 1})
 	page := r.Text(400, "job.yaml", nil)
-	if r.GainRatio >= 0 || strings.Contains(page, "more throughput") || !strings.Contains(page, "calibrate") {
+	if r.GainRatio != 0 || strings.Contains(page, "more throughput") || !strings.Contains(page, "calibrate") {
 		t.Error(page)
 	}
 	if row := r.Results[0]; row.Run.Days <= 0 || row.StepRange[0] >= row.StepTimeS || row.StepRange[1] <= row.StepTimeS || row.TFLOPSPerDevice <= 0 {

@@ -7,7 +7,7 @@ import (
 
 // How many candidates are compiled in full beyond those that must be. They are counts, so that results repeat.
 const (
-	finalistWork  = 6_000_000 // ops replayed
+	finalistWork  = 3_000_000 // ops replayed
 	mostFinalists = 160
 	batch         = 4
 	margin        = 1.2 // how much slower or fuller than it must be a candidate may look, and still be compiled

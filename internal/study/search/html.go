@@ -16,13 +16,14 @@ func (r *Result) writePage(w io.Writer) error {
 	if r.Interrupted {
 		doc.Warnings = []string{"The search was interrupted: these are the best so far."}
 	}
+	doc.Warnings = append(doc.Warnings, r.Warnings...)
 	switch rows := r.Results; {
 	case len(rows) > 0:
 		if r.Own != nil && !slices.Contains(rows, r.Own) {
 			rows = append(slices.Clip(rows), r.Own)
 		}
 		p.command(rows[0])
-		doc.Sections = []html.Section{{Title: "The best", Notes: []string{p.standing()}, Table: p.htmlTable(rows), Code: p.String()}}
+		doc.Sections = []html.Section{{Title: "The best", Notes: p.notes(), Table: p.htmlTable(rows), Code: p.String()}}
 	case r.NearestMiss != nil:
 		p.miss()
 		doc.Sections = []html.Section{{Code: p.String()}}

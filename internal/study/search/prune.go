@@ -2,6 +2,7 @@ package search
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -17,6 +18,8 @@ const (
 	slack = 1.05
 	// The cutoff moves only between waves of candidates, so that the thread count changes nothing.
 	wave = 16
+	// sample is how many plans must have been weighed before their distance from their bounds is trusted.
+	sample = 32
 	// fewPlans or fewer are all weighed: it takes no time, and gives the true front and ranks.
 	fewPlans = 1000
 )
@@ -31,6 +34,8 @@ func (s *searcher) weighPlans() {
 	live := s.sorted(func(e *entry) bool { return e.out == notReached }, func(a, b *entry) int { return cmp.Compare(s.promise(a), s.promise(b)) })
 	prune := !s.Every && s.Shard.whole() && len(live) > fewPlans
 	var best []*entry // fastest first, and folded
+	// No plan reaches its bound, which hides every transfer. The nearest that any has come is taken to hold for the rest.
+	tightest, nearest, weighed := 1.0, math.Inf(1), 0
 	s.done = 0
 	for rest := live; len(rest) > 0 && s.ctx.Err() == nil; {
 		n := min(len(rest), wave+s.done/wave) // waves grow as the cutoff settles
@@ -39,7 +44,7 @@ func (s *searcher) weighPlans() {
 			cutoff = time.Duration(slack * best[s.Top-1].StepTimeS * float64(time.Second))
 		}
 		s.each(n, func(i int) {
-			if e := rest[i]; cutoff > 0 && e.bound > cutoff {
+			if e := rest[i]; cutoff > 0 && float64(s.promise(e))*tightest > float64(cutoff) {
 				e.out = tooSlow
 			} else {
 				s.weigh(e, s.plans.jobOf(s.plans.candidates[e.index]), &s.root, cutoff)
@@ -47,9 +52,15 @@ func (s *searcher) weighPlans() {
 			s.tick("weighing", len(live))
 		})
 		for _, e := range rest[:n] {
+			if e.weighed {
+				nearest, weighed = min(nearest, e.StepTimeS/s.promise(e).Seconds()), weighed+1
+			}
 			if e.out == "" {
 				best = append(best, e)
 			}
+		}
+		if weighed >= sample {
+			tightest = max(1, nearest/slack)
 		}
 		slices.SortStableFunc(best, func(a, b *entry) int { return compare(&a.Figures, &b.Figures) })
 		best = s.distinct(best)
@@ -75,12 +86,24 @@ func (s *searcher) screen(e *entry, bound boundFunc) {
 	}
 }
 
-// promise is a plan's bound with a textbook bubble. It only decides who goes first.
-func (s *searcher) promise(e *entry) float64 {
+// promise is a plan's bound with the least bubble that its schedule has on equal stages. A schedule that
+// splits or mirrors its backwards still waits for part of the first forward. Steps that overlap may hide it all.
+func (s *searcher) promise(e *entry) time.Duration {
 	c := s.plans.candidates[e.index]
 	z := s.plans.sizes[c.sizes]
 	microbatches := s.base.Training.GlobalBatch * z.tp * z.cp * z.pp / (s.base.Cluster.Devices * z.microBatch)
-	return float64(e.bound) * (1 + float64(z.pp-1)/float64(int(c.vpp)*microbatches))
+	bubble := float64(z.pp-1) / float64(int(c.vpp)*microbatches)
+	switch {
+	case s.base.Training.OptimizerSync == "post-validate":
+		bubble = 0
+	case c.kind == schedule.DualPipe:
+		bubble /= 8
+	case c.kind == "" || c.kind.Splits():
+		bubble /= 4
+	default:
+		bubble *= 0.8 // the stages at the ends may be lighter
+	}
+	return time.Duration(float64(e.bound) * (1 + bubble))
 }
 
 // boundFunc gives a step time and a peak that a candidate cannot go below.

@@ -21,8 +21,9 @@ type Result struct {
 	Held          []string `json:"held,omitempty"` // the keys that a plan search has left as they are
 	SkewMargin    float64  `json:"skew_margin_ratio,omitempty"`
 	MeasuredStepS float64  `json:"measured_step_time_s,omitempty"`
-	// GainRatio is the best row's throughput over the job's, less 1. The job's is as predicted, or as measured if that is higher.
-	GainRatio float64  `json:"gain_ratio"`
+	// GainRatio is the best row's throughput over the job's, less 1. The job's is as predicted, or as measured
+	// if that is higher. It is left out where the measurement contradicts the prediction.
+	GainRatio float64  `json:"gain_ratio,omitempty"`
 	Warnings  []string `json:"warnings"` // the job's, and those of the best row's compile
 
 	Results []*Row `json:"results"` // those that fit, best first
@@ -127,19 +128,16 @@ func (r *Result) addDevices() {
 	slices.SortFunc(r.ByDevices, func(a, b *Row) int { return a.Devices - b.Devices })
 }
 
+// fewLayerRuns is the layers × micro-batches whose timeline takes some tens of milliseconds.
+const fewLayerRuns = 512
+
 // describe adds what a reader needs beside the rows: the caveats, and the gain that can be claimed.
 func (r *Result) describe() {
 	s := r.search
-	rows := slices.Clone(r.Results)
-	if s.base.Failures != nil { // which change the days of every row
-		rows = slices.Concat(rows, r.Front, r.ByDevices)
-	}
-	if r.Own != nil && len(r.Results) > 0 {
-		rows = append(rows, r.Own)
-	}
 	var once []*Row
-	for _, row := range rows {
-		if !slices.Contains(once, row) {
+	for i, row := range slices.Concat(r.Results, r.Front, r.ByDevices, []*Row{r.Own}) {
+		// Failures change the days of every row. Otherwise only the best is worth the time of a large timeline.
+		if row != nil && !slices.Contains(once, row) && (i == 0 || s.base.Failures != nil || row.job.Model.Layers*row.job.Microbatches() <= fewLayerRuns) {
 			once = append(once, row)
 		}
 	}
@@ -156,9 +154,14 @@ func (r *Result) describe() {
 			r.Warnings = append(r.Warnings, w)
 		}
 	}
-	if r.Own != nil && (r.Own.Fits || r.MeasuredStepS > 0) {
+	if r.Own != nil && r.Own.Fits && !r.contradicted() {
 		r.GainRatio = r.Results[0].TokensPerS/max(r.Own.TokensPerS, r.measuredSpeed()) - 1
 	}
+}
+
+// contradicted reports whether the job's measured step lies outside the range of its prediction.
+func (r *Result) contradicted() bool {
+	return r.MeasuredStepS > 0 && (r.MeasuredStepS < r.Own.StepRange[0] || r.MeasuredStepS > r.Own.StepRange[1])
 }
 
 // measuredSpeed is the job's tokens a second in its real run, or 0.

@@ -41,7 +41,6 @@ var leaves = map[string]func(to, from *spec.Job){
 	"passes.overlap":             func(to, from *spec.Job) { to.Passes.Overlap = from.Passes.Overlap },
 	"passes.recompute":           func(to, from *spec.Job) { to.Passes.Recompute = from.Passes.Recompute },
 	"passes.split_backward":      func(to, from *spec.Job) { to.Passes.SplitBackward = from.Passes.SplitBackward },
-	"passes.swap":                func(to, from *spec.Job) { to.Passes.Swap = from.Passes.Swap },
 }
 
 func newSweep(base *spec.Job, axes []Axis) (*sweep, error) {
@@ -60,7 +59,7 @@ func newSweep(base *spec.Job, axes []Axis) (*sweep, error) {
 		swept := sweptAxis{Axis: a, shared: within(a.Key, "passes") || within(a.Key, "parallel") || within(a.Key, "decode") ||
 			slices.Contains([]string{"model.layers", "training.micro_batch", "training.global_batch"}, a.Key)}
 		// Rules are read against the model's layers, and a vpp that is no number is inferred.
-		byLayer := a.Key == "passes.recompute" || a.Key == "passes.swap"
+		byLayer := a.Key == "passes.recompute"
 		inferred := a.Key == "parallel.vpp" && slices.ContainsFunc(a.Values, func(v string) bool { return !isNumber(v) })
 		if leaves[a.Key] == nil || byLayer && varies("model") || inferred {
 			stems *= len(a.Values)

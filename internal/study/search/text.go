@@ -62,10 +62,8 @@ func (p *page) best() {
 	}
 	p.table(rows)
 	p.WriteByte('\n')
-	for _, sentence := range []string{p.standing(), p.measurement(), p.legend()} {
-		if sentence != "" {
-			p.say("%s", sentence)
-		}
+	for _, note := range p.notes() {
+		p.say("%s", note)
 	}
 	p.WriteByte('\n')
 	p.command(p.Results[0])
@@ -79,6 +77,11 @@ func (p *page) best() {
 	p.decodeFront()
 }
 
+// notes are the paragraphs below the table of results.
+func (p *page) notes() []string {
+	return slices.DeleteFunc([]string{p.standing(), p.measurement(), p.legend()}, func(note string) bool { return note == "" })
+}
+
 // standing says how the job as it is compares with the best.
 func (p *page) standing() string {
 	own := p.Own
@@ -90,6 +93,8 @@ func (p *page) standing() string {
 	}
 	gain := p.GainRatio
 	switch {
+	case p.contradicted():
+		return "No gain is claimed, since the measured step contradicts the prediction."
 	case p.measuredSpeed() > own.TokensPerS && gain <= 0:
 		return "No row is predicted to beat the job's measured step, so no gain is claimed."
 	case p.measuredSpeed() > own.TokensPerS:
@@ -115,7 +120,7 @@ func (p *page) measurement() string {
 		return ""
 	}
 	s := fmt.Sprintf("The job was measured at %s a step, and its prediction is %s.", units.Seconds(p.MeasuredStepS), units.Change(p.Own.StepTimeS/p.MeasuredStepS-1))
-	if p.MeasuredStepS < p.Own.StepRange[0] || p.MeasuredStepS > p.Own.StepRange[1] {
+	if p.contradicted() {
 		s += " That is outside the range, so the other rows are in doubt too: run pipec calibrate first."
 	}
 	return s

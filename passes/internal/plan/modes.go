@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -51,10 +52,21 @@ func (p *Planner) mode(s spec.Schedule) profile.Mode {
 		}
 	}
 	if !passes.Dispatch.Set {
-		for _, dispatch := range p.profile.Dispatchers()[1:] {
+		under := func(dispatch string) profile.Mode {
 			other := m
 			other.Dispatch = dispatch
-			cheaper(other)
+			return other
+		}
+		likeliest := slices.DeleteFunc(p.profile.Dispatchers(), func(d string) bool { return !p.permitsMode(s, stages, under(d)) })
+		if len(likeliest) > 1 {
+			slices.SortStableFunc(likeliest, func(a, b string) int { return cmp.Compare(p.layerFloor(under(a)), p.layerFloor(under(b))) })
+		}
+		for i, dispatch := range likeliest {
+			if i == 0 {
+				m = under(dispatch)
+			} else if p.layerFloor(under(dispatch)) < p.layerCost(m) { // or it need not be measured
+				cheaper(under(dispatch))
+			}
 		}
 	}
 	if other := m; !passes.SplitBackward.Set && !m.Split && m.Overlap != (spec.Overlap{}) {
@@ -100,6 +112,20 @@ func (p *Planner) layerCost(m profile.Mode) (cost time.Duration) {
 		}
 	}
 	return cost
+}
+
+// layerFloor is a time that layerCost is not below.
+func (p *Planner) layerFloor(m profile.Mode) (floor time.Duration) {
+	for i := range p.profile.Classes {
+		if c := &p.profile.Classes[i]; c.Unit.Kind == ir.LayerUnit {
+			f := p.profile.FloorUnder(c, m.Dispatch)
+			if m.Overlap.FB {
+				f.Apart -= time.Duration(profile.SteadyShare * float64(f.Apart-f.Woven))
+			}
+			floor += time.Duration(c.Count) * f.Apart
+		}
+	}
+	return floor
 }
 
 // leadWeight makes a send that starts early worth a little, so that it settles a tie.

@@ -12,29 +12,49 @@ import (
 )
 
 // Floor is the least that a micro-batch can take in a unit, in any order of its ops.
-type floor struct {
+type Floor struct {
 	Woven, Apart time.Duration // with its forward beside another's backward, and without
 	Buckets      []optim.Bucket
 }
 
-// Floor takes the best dispatcher's. It needs the unit's ops priced, but not ordered or replayed.
-func (p *Profile) Floor(c *Class) floor {
-	return p.tables.floors.Get(c.key, func() (least floor) {
-		dispatchers := layers.Dispatchers[:1]
-		if c.hasExperts() {
-			dispatchers = p.Dispatchers()
+// Floor is that of the best dispatcher, and counts what ZeRO 2 and 3 send for every micro-batch.
+func (p *Profile) Floor(c *Class) Floor {
+	least := p.FloorUnder(c, layers.Dispatchers[0])
+	if c.hasExperts() {
+		for _, dispatch := range p.Dispatchers()[1:] {
+			f := p.FloorUnder(c, dispatch)
+			least.Woven, least.Apart = min(least.Woven, f.Woven), min(least.Apart, f.Apart)
 		}
-		for i, dispatch := range dispatchers {
-			config := lower.Config(p.Job, p.HW, dispatch)
-			g := c.Unit.Alone(config)
-			graph.Backward(config, g)
-			woven, apart := p.leastTimes(g)
-			if i == 0 {
-				least = floor{woven, apart, optim.Buckets(g)}
-			}
-			least.Woven, least.Apart = min(least.Woven, woven), min(least.Apart, apart)
+	}
+	var sends time.Duration
+	for _, b := range least.Buckets {
+		level := lower.ShardLevel(p.Job)
+		if op := b.Reduce(p.Job); level >= 2 && b.Copies(p.Job) > 1 && b.Trained() > 0 {
+			sends += p.HW.Price(&op, 0).Time
 		}
-		return least
+		if op := b.Gather(p.Job); level == 3 && b.Copies(p.Job) > 1 {
+			sends += p.HW.Price(&op, 0).Time
+		}
+	}
+	least.Woven, least.Apart = max(least.Woven, sends), max(least.Apart, sends)
+	return least
+}
+
+// FloorUnder is that of a unit's own ops under one dispatcher. It needs them priced, but not ordered or replayed.
+func (p *Profile) FloorUnder(c *Class, dispatch string) Floor {
+	key := floorKey{c.key, dispatch}
+	key.sizes = p.sizes(c.hasExperts(), 0)
+	if !c.hasExperts() {
+		key.dispatch = ""
+	}
+	return p.tables.floors.Get(key, func() (f Floor) {
+		config := lower.Config(p.Job, p.HW, dispatch)
+		g := c.Unit.Alone(config)
+		defer graph.Recycle(g)
+		graph.Backward(config, g)
+		f.Woven, f.Apart = p.leastTimes(g)
+		f.Buckets = optim.Buckets(g)
+		return f
 	})
 }
 

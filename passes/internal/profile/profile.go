@@ -50,7 +50,8 @@ type Weights struct {
 
 // New returns the profile of a job.
 func New(job *spec.Job, hw *hardware.Model, tables *Tables) *Profile {
-	p := &Profile{Job: job, HW: hw, tables: tables, Units: lower.Units(job)}
+	p := &Profile{Job: job, HW: hw, tables: tables}
+	p.Units = tables.units.Get(job.Model.Layers, func() []layers.Unit { return lower.Units(job) })
 	p.ClassOf = make([]uint16, len(p.Units))
 	for i, u := range p.Units {
 		k := p.classify(u)
@@ -61,7 +62,7 @@ func New(job *spec.Job, hw *hardware.Model, tables *Tables) *Profile {
 		p.TableUsers = append(p.TableUsers, slices.IndexFunc(p.Units, func(u layers.Unit) bool { return u.Kind == kind }))
 	}
 	p.Table = sync.OnceValue(func() *Weights { return p.Update(optim.Table(job)) })
-	p.Workspace = tables.workspaces.Get(workspaceKey{job.Model.Layers, p.sizes(true)}, func() int64 {
+	p.Workspace = tables.workspaces.Get(workspaceKey{job.Model.Layers, p.sizes(true, job.Parallel.ZeRO)}, func() int64 {
 		return lower.Workspace(lower.Config(job, hw, ""), p.Units)
 	})
 	return p
@@ -96,7 +97,7 @@ func (p *Profile) classify(u layers.Unit) int {
 		}
 	}
 	c := Class{Unit: u, modules: spec.Modules(u.Facts().Modules)}
-	c.key, c.Fixed = unitKey{u.Body, u.In, p.sizes(c.hasExperts())}, c.Limit(chosen)
+	c.key, c.Fixed = unitKey{u.Body, u.In, p.sizes(c.hasExperts(), p.Job.Parallel.ZeRO)}, c.Limit(chosen)
 	p.Classes = append(p.Classes, c)
 	return len(p.Classes) - 1
 }
@@ -107,11 +108,11 @@ func (c *Class) hasExperts() bool { return c.modules&spec.Experts != 0 }
 func (c *Class) Limit(o Option) Option { return Option{o.Recompute & c.modules, o.Swap & c.modules} }
 
 // sizes leaves out those that make no difference to a unit, so that more jobs share its prices.
-func (p *Profile) sizes(moe bool) sizes {
+func (p *Profile) sizes(moe bool, zero int) sizes {
 	s := sizes{p.Job.Parallel, p.Job.Training.MicroBatch, p.Job.Cluster.Devices}
-	s.VPP = 0
+	s.VPP, s.ZeRO = 0, zero
 	if s.ZeRO < 2 && p.HW.Uniform() && p.Job.Training.Routing.LossScope != "dp_group" { // its weights move only in the update
-		s.PP, s.DP, s.ZeRO = 0, 0, 0
+		s.PP, s.DP, s.ZeRO, s.Shard = 0, 0, 0, 0
 	}
 	if !moe {
 		s.EP, s.ETP, s.TPExtendEP = 0, 0, false

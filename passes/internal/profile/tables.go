@@ -40,7 +40,8 @@ type Tables struct {
 	prices     Memo[priceKey, *Price]
 	menus      Memo[menuKey, *Menu]
 	workspaces Memo[workspaceKey, int64]
-	floors     Memo[unitKey, floor]
+	floors     Memo[floorKey, Floor]
+	units      Memo[int, []layers.Unit] // by the count of layers
 }
 
 // NewTables returns empty tables.
@@ -78,6 +79,11 @@ type unitKey struct {
 	body layers.Body
 	in   layers.Stream
 	sizes
+}
+
+type floorKey struct {
+	unitKey
+	dispatch string
 }
 
 type workspaceKey struct {

@@ -9,36 +9,45 @@ import (
 // At 0 the op nearest to a transfer goes first, as in Johnson's rule; at 100, the critical path.
 var leanings = [...]float64{0.3, 0, 1, 100}
 
-// priorities ranks the ops for one leaning: of those that can start soonest, the highest goes first.
-func (w *weaver) priorities(leaning float64) []float64 {
-	n := len(w.nodes)
-	keys := make([]float64, n)
-	tail := make([]time.Duration, n) // the longest path to the end
-	near := make([]time.Duration, n) // the least compute before a transfer can start
-	for i := n - 1; i >= 0; i-- {
-		node := &w.nodes[i]
-		near[i] = w.total / 4
-		for _, x := range w.succ[i] {
-			tail[i], near[i] = max(tail[i], tail[x]), min(near[i], near[x])
-		}
-		tail[i], near[i] = tail[i]+node.Time, near[i]+node.Time
-		if keys[i] = (float64(leaning*float64(tail[i])) - float64(near[i])) / (1 + leaning); node.Async {
-			near[i], keys[i] = 0, float64(tail[i])
-		}
-		if node.Filler {
-			keys[i] -= float64(w.total)
-		}
-	}
-	return keys
-}
-
-// lister is one run of the list scheduler.
+// lister is the list scheduler. It keeps its tables from one leaning to the next.
 type lister struct {
 	*weaver
-	keys        []float64
-	left        []int32 // each op's dependencies that have not been issued
-	main, async []offer // the ops that have none
+	tail        []time.Duration // each op's longest path to the end
+	near        []time.Duration // the least compute from its start until a transfer can start
+	keys        []float64       // of the ops that can start soonest, the highest goes first
+	left        []int32         // each op's dependencies that have not been issued
+	main, async []offer         // the ops that have none
 	order       []int32
+}
+
+func newLister(w *weaver) *lister {
+	n := len(w.nodes)
+	l := &lister{weaver: w, tail: make([]time.Duration, n), near: make([]time.Duration, n), keys: make([]float64, n), left: make([]int32, n), order: make([]int32, 0, n)}
+	for i := n - 1; i >= 0; i-- {
+		tail, near := time.Duration(0), w.total/4
+		for _, x := range w.succ[i] {
+			tail, near = max(tail, l.tail[x]), min(near, l.near[x])
+		}
+		l.tail[i] = tail + w.nodes[i].Time
+		if !w.nodes[i].Async {
+			l.near[i] = near + w.nodes[i].Time
+		}
+	}
+	return l
+}
+
+// rank sets the ops' keys for one leaning.
+func (l *lister) rank(leaning float64) {
+	for i := range l.nodes {
+		key := float64(l.tail[i])
+		if !l.nodes[i].Async {
+			key = (float64(leaning*key) - float64(l.near[i])) / (1 + leaning)
+		}
+		if l.nodes[i].Filler {
+			key -= float64(l.total)
+		}
+		l.keys[i] = key
+	}
 }
 
 type offer struct {
@@ -46,9 +55,11 @@ type offer struct {
 	ready time.Duration
 }
 
-// list issues, whenever the device is free, the op that can start soonest.
-func (w *weaver) list(leaning float64) []int32 {
-	l := lister{weaver: w, keys: w.priorities(leaning), left: make([]int32, len(w.nodes)), order: make([]int32, 0, len(w.nodes))}
+// list issues, whenever the device is free, the op that can start soonest. The order holds until the next call.
+func (l *lister) list(leaning float64) []int32 {
+	w := l.weaver
+	l.rank(leaning)
+	l.order = l.order[:0]
 	w.reset()
 	for i := range w.nodes {
 		l.left[i] = int32(len(w.nodes[i].Deps))

@@ -38,11 +38,11 @@ const Effort = 100_000
 func Order(nodes []Node, effort int) ([]int32, time.Duration) {
 	w := newWeaver(nodes)
 	var best []int32
-	bestScore := math.Inf(1)
+	bestScore, l := math.Inf(1), newLister(w)
 	for _, leaning := range leanings {
-		order := w.list(leaning)
+		order := l.list(leaning)
 		if _, score := w.time(order); score < bestScore {
-			best, bestScore = order, score
+			best, bestScore = append(best[:0], order...), score
 		}
 	}
 	best = w.anneal(best, effort/len(nodes))
@@ -118,6 +118,9 @@ func (w *weaver) time(order []int32) (time.Duration, float64) {
 // anneal moves one op at a time to another place between what it needs and what needs it.
 // It goes on from orders that are a little worse, and less so as the moves run out.
 func (w *weaver) anneal(start []int32, moves int) []int32 {
+	if moves == 0 {
+		return start
+	}
 	random := rand.New(rand.NewPCG(uint64(len(start)), 0))
 	order, best := slices.Clone(start), start
 	_, score := w.time(order)
