@@ -9,7 +9,7 @@ import (
 )
 
 var allAuto = []string{
-	"passes.schedule=auto", "passes.split_backward=auto", "passes.dispatch=auto",
+	"framework=any", "passes.schedule=auto", "passes.split_backward=auto", "passes.dispatch=auto",
 	"passes.recompute=auto", "passes.swap=auto", "passes.host_order=auto",
 }
 

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -212,6 +213,28 @@ func TestAgainstAnExhaustiveSearch(t *testing.T) {
 	}
 	g.check(t)
 }
+
+// The hardest cases have a heavy last stage and tight memory, and their dx frees part of an activation.
+func TestAHeavyLastStageUnderTightMemory(t *testing.T) {
+	slow(t)
+	rng := rand.New(rand.NewPCG(9, 9))
+	shapes := []Shape{{3, 1, 6, 0}, {3, 1, 7, 0}, {4, 1, 5, 0}, {4, 1, 6, 0}, {2, 1, 10, 0}}
+	var g gaps
+	for i := range *hardCases {
+		sh := shapes[i%len(shapes)]
+		c := randomCosts(rng, sh)
+		heavier := 1.1 + rng.Float64()
+		for _, times := range [][]time.Duration{c.Forward, c.Dx, c.Dw} {
+			times[sh.Ranks-1] = time.Duration(heavier * float64(times[sh.Ranks-1]))
+		}
+		c.Kept, c.Limit = []float64{0.2 + 0.6*rng.Float64()}, []float64{float64(2 + rng.IntN(sh.Ranks-1))}
+		res := optimized(t, Loop, sh, c)
+		g.add(t, fmt.Sprintf("%+v %+v", sh, c), res, exhaust(Loop, sh, c, res.Time+1))
+	}
+	g.check(t)
+}
+
+var hardCases = flag.Int("cases", 10, "how many hard cases to search exhaustively")
 
 // Real layouts have stages with no layers, and ranks with different room.
 func TestUnevenStages(t *testing.T) {

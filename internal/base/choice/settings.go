@@ -34,12 +34,27 @@ var settings = []*Choice{
 		return hasExperts(job) && (job.Training.Routing.Skew > 1 || len(job.Training.Routing.Counts) > 0)
 	}, func(job *spec.Job) string { return job.Training.Routing.Placement },
 		offer{"balanced", "Busy experts then share a device with idle ones, and every device waits less for the busiest."}),
-	setting("software.loss", nil, func(job *spec.Job) string { return job.Software.Loss },
-		offer{"fused", "A fused loss makes fewer passes over the logits, and fewer copies of them."},
-		offer{"chunked", "A chunked loss never holds all of the logits."}),
-	setting("software.graphs", func(job *spec.Job) bool { return job.Cluster.Device.Family != "ascend" },
-		func(job *spec.Job) string { return pick(job.Software.Graphs == 0, "none", "some") },
+	setting("software.loss", func(job *spec.Job) bool { return job.Software.Framework() != "torch" }, loss, fusedLoss),
+	setting("software.loss", func(job *spec.Job) bool { return job.Software.Framework() == "torch" }, loss,
+		fusedLoss, offer{"chunked", "A chunked loss never holds all of the logits."}),
+	setting("software.graphs", func(job *spec.Job) bool {
+		return job.Cluster.Device.Family != "ascend" && !job.Software.Graphs.Covers(spec.GraphLayer)
+	}, graphs,
 		offer{"layer", "A CUDA graph launches a layer's kernels at once, so the device no longer waits for its host."}),
+}
+
+var fusedLoss = offer{"fused", "A fused loss makes fewer passes over the logits, and fewer copies of them."}
+
+func loss(job *spec.Job) string { return job.Software.Loss }
+
+func graphs(job *spec.Job) string {
+	switch g := job.Software.Graphs; {
+	case g == 0:
+		return "none"
+	case g.Covers(spec.GraphLayer):
+		return pick(g.Covers(spec.GraphStep), "step", "layer")
+	}
+	return "parts of a layer"
 }
 
 // offer is a value, and why it may pay.

@@ -175,7 +175,15 @@ func (a *adviser) confirm(candidates []*trial, top, work int) (best []*trial) {
 	return best
 }
 
-func (a *adviser) helps(t *trial) bool { return t.Fits && (!a.compiled.Fits || a.gain(t) >= least) }
+// helps reports whether a trial that has been replayed gains or cures, and does so by its own key.
+func (a *adviser) helps(t *trial) bool {
+	if row := t.moves[0].row; row != nil && len(t.moves) == 1 {
+		if _, moved := row.Difference(a.compiled.Job, t.outcome.Job); !moved {
+			return false
+		}
+	}
+	return t.Fits && (!a.compiled.Fits || a.gain(t) >= least)
+}
 
 // rank puts those that fit first, and then the faster.
 func (a *adviser) rank(trials []*trial) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pipec-dev/pipec/internal/base/choice"
+	"github.com/pipec-dev/pipec/internal/base/footprint"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
 )
@@ -16,6 +17,7 @@ type trial struct {
 	moves []move
 	set   choice.Settings
 	job   *spec.Job // nil if it cannot run
+	freed []string  // the settings among set that its last change needed in order to run
 
 	passes.Estimate                 // the fast path's, until there is an outcome; zero if it is sure to be too slow
 	outcome         *passes.Outcome // of planning and replaying it
@@ -83,7 +85,7 @@ func (a *adviser) try(from *trial, m move, cutoff time.Duration) *trial {
 			continue
 		}
 		if t.Estimate, err = a.planner.EstimateWithin(a.atHome(job), cutoff); err == nil || errors.Is(err, passes.ErrTooSlow) {
-			t.job = job
+			t.job, t.freed = job, freed(from.job, keys...)
 			break
 		}
 	}
@@ -114,7 +116,7 @@ func (a *adviser) singles() []*trial {
 
 // candidates returns the changes that may help, likeliest first.
 func (a *adviser) candidates(singles []*trial) []*trial {
-	list := slices.DeleteFunc(slices.Clone(singles), func(t *trial) bool { return !a.mayFit(t) || a.compiled.Fits && a.idle(t) })
+	list := slices.DeleteFunc(slices.Clone(singles), func(t *trial) bool { return !a.mayFit(t) || a.compiled.Fits && (a.idle(t) || a.borrows(t)) })
 	if !a.compiled.Fits && !slices.ContainsFunc(list, func(t *trial) bool { return t.Fits }) {
 		list = append(list, a.cures(singles)...)
 	}
@@ -124,12 +126,21 @@ func (a *adviser) candidates(singles []*trial) []*trial {
 
 // mayFit allows for the fast path's error, and for the better layout that a compile may find.
 func (a *adviser) mayFit(t *trial) bool {
-	return t.Fits || t.StepTime > 0 && float64(t.PeakMemory) < (1+doubt)*float64(t.job.Cluster.Device.Memory) && t.PeakMemory <= a.own.PeakMemory
+	return t.Fits || t.StepTime > 0 && float64(t.PeakMemory) < (1+2*doubt)*float64(footprint.Of(t.job).Limit()) && t.PeakMemory <= a.own.PeakMemory
 }
 
 // idle reports whether a change does nothing to the step that the fast path can see. It takes no pains over a layout.
 func (a *adviser) idle(t *trial) bool {
 	return t.StepTime == a.own.StepTime && t.moves[0].row != choice.Balance
+}
+
+// borrows reports whether most of a change's gain is that of the passes which it had to free. Those have rows of their own.
+func (a *adviser) borrows(t *trial) bool {
+	if len(t.freed) == 0 || a.gain(t) < 0 {
+		return false
+	}
+	without := a.try(a.start(), move{Change: choice.Change{Set: t.freed}}, 0)
+	return without.job != nil && a.gain(without) > a.gain(t)/2
 }
 
 // decide plans and replays a trial as compile would. It leaves no outcome if the plan cannot run.
