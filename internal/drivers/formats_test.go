@@ -16,7 +16,7 @@ import (
 var fixtures = map[string]string{
 	"run_config.yaml": "model.kv_heads=4; model.mlp=swiglu; model.tied_embeddings=false; model.vocab_multiple=1; model.moe.dense_layers=1; " +
 		"training.recipe=mxfp8; training.quantized_params=true; training.grad_dtype=bf16; parallel.vpp=2; cluster.devices=16; " +
-		"software.graphs=[attention, router]; passes.balance=[2, 2, 2, 1]; passes.overlap=[dp, p2p]; passes.recompute=[activation]",
+		"software.allocator=expandable; software.graphs=[attention, router]; passes.balance=[2, 2, 2, 1]; passes.overlap=[dp, p2p]; passes.recompute=[activation]",
 	"mindformers.yaml": "framework=mindformers; model.qk_norm=true; model.tied_embeddings=false; training.global_batch=32; training.micro_batch=2; " +
 		"training.optimizer.offload=true; parallel.etp=1; cluster.devices=8; passes.balance=[3, 3, 3, 2]; " +
 		"passes.recompute.0={layers: [0-1, 6], modules: full}; passes.recompute.2={layers: [3, 7], modules: [activation]}",

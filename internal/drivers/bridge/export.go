@@ -24,6 +24,7 @@ var fields = []group{
 	{"model", false, `num_layers hidden_size ffn_hidden_size num_attention_heads num_query_groups kv_channels swiglu:gated_linear_unit=false normalization
 		position_embedding_type add_bias_linear=true add_qkv_bias=false qk_layernorm=false vocab_size make_vocab_size_divisible_by should_pad_vocab
 		share_embeddings_and_output_weights mtp_num_layers=null norm_epsilon:layernorm_epsilon
+		apply_layernorm_1p:layernorm_zero_centered_gamma rope_fusion:apply_rope_fusion
 		multi_latent_attention q_lora_rank kv_lora_rank qk_head_dim qk_pos_emb_head_dim v_head_dim softmax_type window_size window_attn_skip_freq
 		attention_output_gate experimental_attention_variant linear_attention_freq linear_conv_kernel_dim linear_key_head_dim linear_value_head_dim
 		linear_num_key_heads linear_num_value_heads hybrid_layer_pattern mamba_num_heads mamba_head_dim mamba_state_dim mamba_num_groups
@@ -53,6 +54,7 @@ var fields = []group{
 	{"checkpoint", true, "ckpt_format"},
 	{"peft", false, "lora_rank:dim target_modules share_expert_adapters"},
 	{"mixed_precision", false, `_target_ bf16 fp16 params_dtype pipeline_dtype grad_reduce_in_fp32 fp8_format:fp8 fp8_recipe fp8_param_gather
+		first_last_layers_bf16 num_layers_at_start_in_bf16 num_layers_at_end_in_bf16
 		fp8_dot_product_attention reuse_grad_buf_for_mxfp8_param_ag fp8_amax_history_len fp8_amax_compute_algo fp4_format:fp4 fp4_recipe fp4_param_gather`},
 }
 
@@ -67,11 +69,16 @@ const overlapSection = "comm_overlap.tp_comm_overlap="
 var modelField = regexp.MustCompile(`^(rotary_(base|percent|interleaved|scaling_factor)|rope_type|mscale(_all_dim)?|layernorm_epsilon|init_method_std|` +
 	`moe_router_(score_function|pre_softmax|num_groups|group_topk|topk_scaling_factor|enable_expert_bias|bias_update_rate|dtype|fusion|load_balancing_type)|` +
 	`moe_(aux|z)_loss_coeff|moe_shared_expert_overlap|moe_token_drop_policy|mtp_loss_scaling_factor|attention_softmax_in_fp32|(attention|hidden)_dropout|` +
-	`bias_dropout_fusion|masked_softmax_fusion|apply_rope_fusion|transformer_impl|activation_func)$`)
+	`bias_dropout_fusion|masked_softmax_fusion|apply_rope_fusion|transformer_impl|activation_func|` +
+	`apply_query_key_layer_scaling|calculate_per_token_loss|use_fused_weighted_squared_relu|dsa_indexer_loss_coeff|mtp_use_repeated_layer|layernorm_zero_centered_gamma)$`)
 
 // implied are Megatron's flags that other fields already say, or that Bridge needs none for.
 var implied = strings.Fields(`group_query_attention untie_embeddings_and_output_weights max_position_embeddings use_flash_attn grad_reduce_in_bf16
-	accumulate_allreduce_grads_in_fp32 use_mcore_models spec squared_relu`)
+	accumulate_allreduce_grads_in_fp32 use_rotary_position_embeddings add_position_embedding use_mcore_models is_hybrid_model spec squared_relu`)
+
+// housekeeping matches the flags that concern neither the model nor a step.
+var housekeeping = regexp.MustCompile(`(^|_)(lr|adam|clip|decay|seed|iters|samples|split|data|dataloader|mmap|tokenizer|file|eval|exit|log|timing|tensorboard|wandb|` +
+	`save|load|ckpt|checkpoint|finetune|distributed_backend|timeout)(_|$)`)
 
 // field splits a word of the table.
 func field(word string) (flag, name, fallback string) {
@@ -133,6 +140,8 @@ func export(p launch.Plan) (*launch.Exported, error) {
 	for _, name := range f.Names {
 		if modelField.MatchString(name) {
 			put("model."+name, f.Values[name])
+		} else if housekeeping.MatchString(name) {
+			out.Left = []string{"the data, the learning rate, logging and checkpoints, which stay the recipe's"}
 		} else if !slices.Contains(implied, name) {
 			left = append(left, "--"+strings.ReplaceAll(name, "_", "-"))
 		}

@@ -67,6 +67,9 @@ func translate(l *launch.Launch) {
 	l.Lift("model.transformer.")                   // where the newer model configs keep Megatron Core's fields
 	l.Rename("dataset.seq_length=data_seq_length") // the model's may be its limit, and the data's is what runs
 	l.Lift(sections...)
+	if limit := l.Find("seq_length"); limit != nil { // which is also the size of a table of learned positions
+		l.Args["max_position_embeddings"] = limit
+	}
 	l.Rename("data_seq_length=seq_length")
 	precision(l)
 	if l.On("grad_reduce_in_fp32") {

@@ -105,6 +105,7 @@ func TestALaunchGoesOutAsItCameIn(t *testing.T) {
 		{"swift.sh", "swift", "name=a", "--model Qwen/Qwen3-30B-A3B-Instruct-2507|--lr 1e-5|--dataset chat.jsonl", "--set model"},
 		{"swift.sh", "swift", "training.seq=2048", "--max_length 2048", "4096"},
 		{"run_config.yaml", "bridge", "name=a", "model.rotary_base=1000000|model.layernorm_epsilon=1.0e-06|++mixed_precision.fp8_recipe=mxfp8", "--set model"},
+		{"config.yaml", "bridge", "name=a", "++model.vocab_size=|++model.ffn_hidden_size=4096", "--set model.vocab"},
 		{"run_config.yaml", "megatron", "name=a", "--rotary-base 1000000|--norm-epsilon 1.0e-06", "Left for you"},
 		{"mindformers.yaml", "mindformers", "name=a", "offset: [[1, 1], [1, 0]]|rope_theta: 1000000|recompute: [[2, 0], [1, 0]]", "--set model"},
 		{"mindformers.yaml", "mindformers", "model.hidden=2048", "hidden_size: 2048|rope_theta: 1000000", "--set model"},

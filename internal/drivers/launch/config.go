@@ -23,7 +23,7 @@ func isConfig(root *tree.Node) bool {
 	if root.Kind == tree.List { // a command line as a JSON array
 		return slices.ContainsFunc(root.Items, func(n *tree.Node) bool { return sizeFlag.MatchString(n.Text) })
 	}
-	return slices.ContainsFunc(append([]string{"num_layers", "platforms", "ENV_VARS"}, sections...), func(key string) bool { return root.Get(key) != nil }) &&
+	return slices.ContainsFunc(append([]string{"num_layers", "platforms", "TEST_TYPE"}, sections...), func(key string) bool { return root.Get(key) != nil }) &&
 		root.Get("model_type") == nil && root.Get("training") == nil
 }
 

@@ -29,16 +29,21 @@ var variableSetting = regexp.MustCompile(`\b[A-Z][A-Z0-9_]+=\S+`)
 // The flags that the job carries in the target's own format are left to the target.
 func ExportFields(p launch.Plan, target string) (*Fields, error) {
 	job := *p.Job
-	if job.Launch != nil && job.Launch.Format == target {
-		job.Launch = nil
-	}
-	p.Job = &job
-	exported, err := Driver.Export(p)
+	job.Launch = nil
+	exported, err := Driver.Export(launch.Plan{Job: &job, PlanOnly: p.PlanOnly})
 	if err != nil {
 		return nil, err
 	}
 	l := launch.New("flags", nil)
 	l.PutWords(slices.Concat(exported.Flags...))
+	// A launch of another format adds its flags. Those that it leaves out are written all the same, as the target has other defaults.
+	if from := p.Job.Launch; from != nil && from.Format != target && !p.PlanOnly {
+		carried, err := Driver.Export(p)
+		if err != nil {
+			return nil, err
+		}
+		l.PutWords(slices.Concat(slices.DeleteFunc(carried.Flags, func(flag []string) bool { return Own.group(flag[0]) >= 0 })...))
+	}
 	for _, name := range chunkCount {
 		delete(l.Args, name)
 	}

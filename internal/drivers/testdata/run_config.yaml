@@ -19,6 +19,7 @@ mixed_precision:
   fp8_param_gather: true
   fp8_recipe: mxfp8
   grad_reduce_in_fp32: false
+env_vars: {PYTORCH_CUDA_ALLOC_CONF: "expandable_segments:True"}
 model:
   _target_: megatron.bridge.models.gpt_provider.GPTModelProvider
   activation_func:
