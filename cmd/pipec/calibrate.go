@@ -12,18 +12,19 @@ import (
 )
 
 var calibrateCommand = command{
-	name: "calibrate", args: "JOB INPUT... -o FILE", min: 2, max: -1,
+	name: "calibrate", args: "JOB [INPUT...] -o FILE", min: 1, max: -1,
 	summary: "Fit costs to traces, bandwidth logs or measured jobs",
 	help: `Fits corrections to the cost model and writes them as a costs file, each with its origin and its
 residual, and says what the data cannot determine. A job uses the file through its costs key, and
 the corrections carry to other plans on the same device.
 
 An input is a trace of JOB (its kernels, or the times of its stages), the output of nccl-tests or
-hccl_test, or a job with measured.step_time. JOB must describe the run that was traced.`,
+hccl_test, or a job or training log with a step time; by default JOB's own. A fit that is not
+physical is refused.`,
 	examples: []string{
 		"pipec calibrate examples/trace.yaml examples/trace -o costs.yaml",
 		"pipec calibrate job.yaml rank0.json.gz all_reduce.log alltoall.log -o costs.yaml",
-		"pipec calibrate job.yaml last-week.yaml yesterday.yaml -o costs.yaml",
+		"pipec calibrate train.log --set cluster.device=h100 -o costs.yaml",
 	},
 	flags: func(fs *pflag.FlagSet) func(*call) error {
 		file := fs.StringP("output", "o", "", "write the costs to `FILE`")
@@ -46,7 +47,10 @@ hccl_test, or a job with measured.step_time. JOB must describe the run that was 
 			if output.Same(*file, append(job.Files(), c.args...)...) {
 				return usagef("-o %s would replace an input; name another file", text.Printable(*file))
 			}
-			in, trace, err := calibrate.Load(c.args[1:], calibrate.SweepOp(*op), *ranks)
+			in, trace, err := calibrate.Load(c.args[1:], calibrate.SweepOp(*op), *ranks, job.Cluster.Device.Name)
+			if len(c.args) == 1 {
+				in.Runs = append(in.Runs, job)
+			}
 			if err == nil && trace != nil {
 				in.Trace, err = read(c, trace)
 			}

@@ -7,8 +7,8 @@ import "time"
 type Costs struct {
 	Format       int                `key:"format,required" min:"1" max:"1" doc:"The version of the costs format."`
 	Device       string             `key:"device" doc:"The device that was measured."`
-	Software     string             `key:"software" doc:"The software that was measured. Under another, its constants here are set aside."`
-	Constants    map[string]float64 `key:"constants" doc:"Values that replace constants of the device or the software, by name."`
+	Software     string             `key:"software" doc:"The software that was measured. Under another, the factors on its constants are set aside."`
+	Factors      map[string]float64 `key:"factors" doc:"What multiplies constants of the device or the software, by name."`
 	Rules        []CostRule         `key:"rules" doc:"Corrections. An op takes the first rule that matches it."`
 	Undetermined []string           `key:"undetermined" doc:"What the measurements could not tell."`
 }

@@ -59,6 +59,7 @@ const (
 	attentionOverhead
 	softmaxWidth
 	memoryEfficiency
+	memoryExposure
 	vectorEfficiency
 	kernelMicros
 	scaleUpEfficiency
@@ -80,15 +81,24 @@ const (
 	sustainedClock
 	jitter
 	powerExponent
+	clockRelief
 
 	launchMicros
+	routingLaunches
 	expertLaunch
 	handoffMicros
 	rendezvousMicros
+	syncMicros
 	stepMillis
 	vectorPasses
 	castPasses
 	permutePasses
+	optimizerPasses
+	linkRate
+	exchangeRate
+	dragScale
+	tileDrag
+	sumPasses
 	matmulRate
 	groupedRate
 	attentionRate
@@ -190,12 +200,24 @@ func constantsOf(job *spec.Job) (constants, error) {
 	if err := values.replace(job, "software.constants", job.Software.Constants, firstOfSoftware); err != nil || job.Costs == nil {
 		return values, err
 	}
-	tabled := values
-	err := values.replace(job, "costs.constants", job.Costs.Constants, 0)
-	if other := job.Costs.Software; other != "" && other != job.Software.Name { // only what was learnt of the silicon carries over
-		copy(values[firstOfSoftware:], tabled[firstOfSoftware:])
+	return values, values.scale(job)
+}
+
+// scale applies the factors of a job's costs. Only what was learnt of the silicon carries over to other software.
+func (c *constants) scale(job *spec.Job) error {
+	t, costs := tables(), job.Costs
+	for _, name := range slices.Sorted(maps.Keys(costs.Factors)) {
+		i, by, key := slices.Index(t.names, name), costs.Factors[name], "costs.factors."+name
+		switch {
+		case i < 0:
+			return job.Errorf(key, text.Choices(name, t.names), "there is no constant %s", text.Quote(name))
+		case !(by > 0):
+			return job.Errorf(key, "It multiplies the constant, so 1 changes nothing.", "the factor on %s is %g, and must be above 0", name, by)
+		case i < firstOfSoftware || costs.Software == "" || costs.Software == job.Software.Name:
+			c[i] = min(max(c[i]*by, t.constants[i].Min), t.constants[i].Max)
+		}
 	}
-	return values, err
+	return nil
 }
 
 // replace puts in the values that a key of the job gives. It may name the constants from first on.

@@ -20,8 +20,11 @@ const (
 // launch returns the host's time to issue op.
 func (m *Model) launch(op *ir.Op) time.Duration {
 	n, pieces := op.Kind.Info().Launches, float64(max(op.Pieces, 1))
-	if op.Kind == ir.GroupedMatmul {
+	switch op.Kind {
+	case ir.GroupedMatmul:
 		n += m.c[expertLaunch] * float64(op.Shape.Batch)
+	case ir.Route, ir.Permute, ir.Unpermute:
+		n *= m.c[routingLaunches]
 	}
 	if op.Kind.Info().Tiles && op.Pieces > 0 {
 		n = max(n/tilesInCall, nativeCall)

@@ -36,7 +36,8 @@ func (m *Model) kernel(op *ir.Op, pieces float64) float64 {
 	var work float64
 	switch op.Kind.Info().Price {
 	case opinfo.Tiled:
-		work = max(m.matmul(op, flops)/(m.c[sustainedClock]*m.clock), stream/m.c[memoryEfficiency])
+		arithmetic, traffic := m.throttled(op, flops), stream/m.c[memoryEfficiency]
+		work = max(arithmetic, traffic) + m.c[memoryExposure]*min(arithmetic, traffic) + m.summing(op, pieces)
 	case opinfo.Flash: // in DeepSeek's trace of a training step it is as quick as alone, but for the drag
 		work = max(m.attention(op, flops)/m.clock, stream/m.c[memoryEfficiency])
 	case opinfo.Chunks:
@@ -53,6 +54,17 @@ func (m *Model) kernel(op *ir.Op, pieces float64) float64 {
 	return (m.c[kernelMicros]*micro + work) * m.slowest()
 }
 
+// summing returns the time for which a dw's cores wait on its result. Where that is added to
+// the sum over micro-batches each tile is read and written, in fp32 if the gradients are.
+func (m *Model) summing(op *ir.Op, pieces float64) float64 {
+	if op.Phase != ir.Dw {
+		return 0
+	}
+	s := op.Shape
+	operands := float64(s.Batch) * float64(s.M+s.N) * float64(s.K) * float64(op.OperandBits()) / 8
+	return m.c[sumPasses] * max(float64(op.Bytes)/pieces-operands, 0) / float64(m.device.MemoryBandwidth)
+}
+
 // passes is the memory traffic of the software's kernels for a vector op, over that of one fused pass.
 func (m *Model) passes(kind ir.Kind) float64 {
 	switch kind {
@@ -60,6 +72,8 @@ func (m *Model) passes(kind ir.Kind) float64 {
 		return m.c[vectorPasses]
 	case ir.Cast:
 		return m.c[castPasses]
+	case ir.Adam:
+		return m.c[optimizerPasses]
 	}
 	return 1 // it is one kernel in any software, or its bytes count its passes
 }
@@ -78,16 +92,32 @@ func (m *Model) slowest() float64 {
 	return 1 + m.c[jitter]*math.Sqrt(2*math.Log(float64(m.mapping.places*m.mapping.pp)))
 }
 
+// throttled returns a matmul's time at the clock that a training run sustains. A kernel that keeps
+// the matrix cores less busy than a large 16-bit one draws less power, and so loses less of its clock.
+func (m *Model) throttled(op *ir.Op, flops float64) float64 {
+	if flops <= 0 {
+		return 0
+	}
+	peak, efficiency := m.matrixRate(op)
+	burst := m.matmul(op, flops, peak, efficiency)
+	busy := flops / (burst * peak * m.c[matmulEfficiency])
+	return burst / min(1, m.c[sustainedClock]*m.clock*math.Pow(busy, -m.c[clockRelief]))
+}
+
+// matrixRate returns the peak for op's operands, and the share of it that a large matmul reaches.
+func (m *Model) matrixRate(op *ir.Op) (peak, efficiency float64) {
+	switch {
+	case op.OperandBits() == 4 && m.device.FP4TFLOPS > 0:
+		return m.device.FP4TFLOPS * tera, m.c[fp4Efficiency]
+	case op.Width == 1 && m.device.FP8TFLOPS > 0:
+		return m.Peak(1), m.c[fp8Efficiency] * m.c[matmulRate]
+	}
+	return m.Peak(max(op.Width, 2)), m.c[matmulEfficiency]
+}
+
 // matmul returns the time on the matrix cores. They work on whole tiles, a wave of one
 // tile each at a time, so padding and a part-filled last wave both cost.
-func (m *Model) matmul(op *ir.Op, flops float64) float64 {
-	peak, efficiency := m.Peak(max(op.Width, 2)), m.c[matmulEfficiency]
-	switch bits := op.OperandBits(); {
-	case bits == 4 && m.device.FP4TFLOPS > 0:
-		peak, efficiency = m.device.FP4TFLOPS*tera, m.c[fp4Efficiency]
-	case op.Width == 1 && m.device.FP8TFLOPS > 0:
-		peak, efficiency = m.Peak(1), m.c[fp8Efficiency]*m.c[matmulRate]
-	}
+func (m *Model) matmul(op *ir.Op, flops, peak, efficiency float64) float64 {
 	rate := peak * efficiency
 	overhead := m.c[tileOverhead] * max(peak/m.Peak(2), 1) // the same time, in steps that are quicker
 	if op.Kind == ir.GroupedMatmul && op.Shape.Batch > 1 {

@@ -14,10 +14,6 @@ import (
 	"github.com/pipec-dev/pipec/ir/spec"
 )
 
-// syncRoundTrip is the time to copy a few counts to the host and wake the thread that
-// waits for them. It is assumed: a small copy over PCIe and a stream synchronization.
-const syncRoundTrip = 20 * time.Microsecond
-
 // Model prices ops for one job. It is safe to use from several goroutines.
 type Model struct {
 	device   spec.Device
@@ -78,7 +74,7 @@ func (m *Model) Price(op *ir.Op, rank int) ir.Cost {
 	case op.Kind.Info().Price == opinfo.Free:
 		return ir.Cost{}
 	case op.Kind.Info().Price == opinfo.Wait:
-		return ir.Cost{Launch: syncRoundTrip}
+		return ir.Cost{Launch: duration(m.c[syncMicros] * micro)}
 	case op.Kind.Info().Price == opinfo.Host: // the copies back to the device wait for it
 		return ir.Cost{Lane: ir.PrefetchLane, Time: duration(float64(op.Shape.N) / m.hostAdam)}
 	case op.Kind.Computes():

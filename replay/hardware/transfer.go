@@ -57,6 +57,9 @@ func (m *Model) transfer(op *ir.Op, rank int, bytes float64) transfer {
 		t = m.send(s, bytes)
 	case op.Kind == ir.AllToAll:
 		t = m.allToAll(s, bytes)
+		if op.Group != ir.CP && op.Group != ir.DP {
+			t.scaleUp, t.nic = t.scaleUp/m.c[exchangeRate], t.nic/m.c[exchangeRate]
+		}
 	case op.Kind == ir.DirectAllToAll: // its messages are all on their way at once
 		t = m.allToAll(s, bytes)
 		t.latency = m.latency(min(s.nodes-1, 1))
@@ -66,7 +69,10 @@ func (m *Model) transfer(op *ir.Op, rank int, bytes float64) transfer {
 		t = m.ring(s, bytes, 1)
 		t.localCopy = m.copyTime(bytes / float64(s.size))
 	}
-	t.moving, t.drag, t.lane = m.pipelined(&t), m.c[drag], laneOf(op, s)
+	t.moving, t.drag, t.lane = m.pipelined(&t), min(m.c[drag]*m.c[dragScale], mostDrag), laneOf(op, s)
+	if op.Kind != ir.Ring && op.Pieces > 0 {
+		t.drag = min(t.drag*m.c[tileDrag], mostDrag)
+	}
 	if t.span = "intra"; s.nodes > 1 {
 		t.span = "inter"
 	}
@@ -126,7 +132,7 @@ func (m *Model) scaleUpRate(peers int) float64 {
 	return rate
 }
 
-func (m *Model) nicRate() float64 { return m.nic * m.c[nicEfficiency] }
+func (m *Model) nicRate() float64 { return m.nic * m.c[nicEfficiency] * m.c[linkRate] }
 
 // copyTime is the time to read and write so many bytes in the device's memory.
 func (m *Model) copyTime(bytes float64) float64 {

@@ -23,6 +23,9 @@ func Of(job *spec.Job) Set {
 		{"compile", s.Compile},
 		{"eager", !s.Compile},
 		{"deterministic", s.Deterministic},
+		{"quantized", job.Recipe() != ""},
+		// Its norms and activations are lines of PyTorch, each of which is a kernel.
+		{"plain", !s.Compile && (s.Name == "torchtitan" || s.Name == "pytorch" && !job.Training.FusedKernels)},
 		{"unfused", !job.Training.FusedKernels},
 	} {
 		if t.holds {

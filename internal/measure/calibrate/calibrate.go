@@ -33,7 +33,8 @@ type Inputs struct {
 // Result is the fitted costs, and what they do to the job.
 type Result struct {
 	Costs         *spec.Costs
-	Before, After time.Duration // the job's step
+	Constants     []hardware.Constant // the job's, before Costs.Factors
+	Before, After time.Duration       // the job's step
 	Warnings      []string
 }
 
@@ -71,15 +72,25 @@ func Fit(ctx context.Context, job *spec.Job, in Inputs) (*Result, error) {
 	if err := c.fitRuns(in.Runs); err != nil {
 		return nil, err
 	}
-	if len(c.Costs.Rules) == 0 {
+	if len(c.Costs.Rules) == 0 && !c.fitsSteps {
 		return nil, fmt.Errorf("the inputs determine no cost of this job: %s", strings.Join(slices.Concat(c.Warnings, c.Costs.Undetermined), "; "))
 	}
-	after, err := c.compile(c.job, c.Costs.Rules)
+	calibrated := *c.job
+	calibrated.Costs = c.Costs
+	after, err := passes.Compile(&calibrated)
 	if err != nil {
 		return nil, err
 	}
+	if err := c.checkPhysical(after.Program); err != nil {
+		return nil, err
+	}
+	if c.Constants, err = hardware.ConstantsOf(c.job); err != nil {
+		return nil, err
+	}
 	c.Before, c.After = c.base.Timeline.Step, after.Timeline.Step
-	c.noteUnmeasured(after.Program)
+	if !c.fitsSteps {
+		c.noteUnmeasured(after.Program)
+	}
 	return &c.Result, nil
 }
 

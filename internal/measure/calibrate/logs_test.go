@@ -86,7 +86,7 @@ func TestRealLogs(t *testing.T) {
 		"nccl-2.17.8_h100_10x8_five-ops":             {"all_reduce 80/8 10", "all_gather 80/8 10", "reduce_scatter 80/8 10", "all_to_all 80/8 10", "sendrecv 80/8 10"},
 	} {
 		path := testenv.Shared(t, "data/hardware/logs", name+".log")
-		in, _, err := Load([]string{path}, "", 0)
+		in, _, err := Load([]string{path}, "", 0, "h100")
 		if err != nil || len(in.Sweeps) != len(want) {
 			t.Fatalf("%s gives %s and %v", name, brief(in.Sweeps), err)
 		}

@@ -30,8 +30,8 @@ func Range(r *passes.Result) [2]float64 { return ProfileOf(r).Range(r.Summary.St
 
 // Range is that of a step of so many seconds.
 func (p Profile) Range(step float64) [2]float64 {
-	width := Width(p, Cases())
-	return [2]float64{step / width, step * width}
+	low, high := Ends(p, Cases())
+	return [2]float64{step * low, step * high}
 }
 
 // ProfileOf describes a compiled job.
@@ -62,6 +62,12 @@ func IsPreset(d spec.Device) bool {
 	p := job.Cluster.Device
 	d.Memory, d.Reserve, d.HostMemory, d.NIC, d.HostLink, d.PerNode = p.Memory, p.Reserve, p.HostMemory, p.NIC, p.HostLink, p.PerNode
 	return reflect.DeepEqual(d, p)
+}
+
+// HasPresetRates reports whether a device has the matrix rate of the preset of its name, and so not a guess.
+func HasPresetRates(d spec.Device) bool {
+	job, err := spec.ParseCluster(d.Name, []byte("cluster: {device: "+d.Name+"}"))
+	return err == nil && job.Cluster.Device.TFLOPS == d.TFLOPS
 }
 
 // Case is a measured run. Its errors are the prediction over the measurement, less 1.
@@ -108,13 +114,19 @@ var Cases = sync.OnceValue(func() (cases []Case) {
 	return cases
 })
 
-// covered is the share of real runs that a range is meant to hold.
-const covered = 0.8
+const (
+	// tail is the share of the cases beyond each end of a range, before that is widened.
+	tail = 0.115
+	// Hosts differ more than devices do, and a job unlike any case may lack a mechanism that none of them shows.
+	hostSpread, unknownSpread = 0.3, 0.08
+	// least is how far an end lies from the prediction however well like jobs were met: a run's steps differ by that.
+	least = 0.02
+)
 
-// Width returns the factor by which the real step may be longer, or shorter, than a prediction.
-// It is the error that four in five of the cases stay within, counting each by how like the job it is.
-func Width(job Profile, cases []Case) float64 {
-	type weighted struct{ size, weight float64 }
+// Ends returns the real step over the predicted one at the two ends of a job's range. They are
+// the errors that most of the cases stay between, counting each by how like the job it is.
+func Ends(job Profile, cases []Case) (low, high float64) {
+	type weighted struct{ slower, weight float64 }
 	runs := map[string]float64{}
 	for _, c := range cases {
 		runs[c.Source]++
@@ -124,18 +136,20 @@ func Width(job Profile, cases []Case) float64 {
 	for _, c := range cases {
 		like := job.likeness(c.Profile)
 		weight := like / math.Sqrt(runs[c.Source]) // one source's runs share its quirks
-		all, total, nearest = append(all, weighted{math.Abs(math.Log1p(c.LeftOut)), weight}), total+weight, max(nearest, like)
+		all, total, nearest = append(all, weighted{-math.Log1p(c.LeftOut), weight}), total+weight, max(nearest, like)
 	}
-	slices.SortFunc(all, func(a, b weighted) int { return cmp.Compare(a.size, b.size) })
-	var size, below float64
-	for _, w := range all {
-		if size, below = w.size, below+w.weight; below >= covered*total {
-			break
+	slices.SortFunc(all, func(a, b weighted) int { return cmp.Compare(a.slower, b.slower) })
+	quantile := func(share float64) float64 {
+		var below float64
+		for _, w := range all {
+			if below += w.weight; below >= share*total {
+				return w.slower
+			}
 		}
+		return 0
 	}
-	// Hosts differ more than devices do, and a job unlike any case may lack a mechanism that none of them shows.
-	const hostSpread, unknown = 0.4, 0.1
-	return math.Exp(math.Hypot(size, math.Hypot(hostSpread*job.HostShare, unknown*(1-nearest))))
+	wider := math.Hypot(hostSpread*job.HostShare, unknownSpread*(1-nearest))
+	return math.Exp(-math.Hypot(max(-quantile(tail), least), wider)), math.Exp(math.Hypot(max(quantile(1-tail), least), wider))
 }
 
 // likeness is 1 for two jobs of a kind, and falls with each difference.

@@ -105,7 +105,10 @@ func parseLine(place string, line []byte, sets []string) (Entry, error) {
 	const hint = `Each line is one object, as in {"job": {"model": ...}}.`
 	var row struct {
 		Entry
-		Job json.RawMessage `json:"job"`
+		Job   json.RawMessage `json:"job"`
+		Facts struct {
+			PowerLimit float64 `json:"power_limit_w"`
+		} `json:"facts"`
 	}
 	err := json.Unmarshal(line, &row)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -116,6 +119,9 @@ func parseLine(place string, line []byte, sets []string) (Entry, error) {
 		return row.Entry, &text.Diagnostic{File: place, Message: err.Error(), Hint: hint}
 	case row.Job == nil:
 		return row.Entry, &text.Diagnostic{File: place, Message: "the line has no job", Hint: hint}
+	}
+	if watts := row.Facts.PowerLimit; watts != 0 {
+		sets = append([]string{fmt.Sprint("cluster.power_limit=", watts)}, sets...)
 	}
 	if row.Entry.Job, err = spec.Parse(place, row.Job, sets...); err != nil {
 		return row.Entry, err

@@ -128,5 +128,18 @@ func (m MoE) experts(b *builder, x value, tokens int) value {
 		up = b.CastTo("moe/experts/activation", up, graph.Byte)
 	}
 	multiply("moe/experts/down", b.Cast("moe/experts/down", m.Expert.activation(b, "moe/experts/activation", up, module.Activation)), y)
+	if m.Expert.Bias && b.WeighsActivation {
+		return weighedBias(b, y)
+	}
+	return y
+}
+
+// weighedBias adds each expert's bias times its tokens' routing weights. Megatron does that in plain
+// PyTorch and in fp32, expert by expert, and then joins the parts and casts them (_apply_bias in moe/experts.py).
+func weighedBias(b *builder, y value) value {
+	const forward, backward = 4 + 10 + 8 + 6, 6 + 6 + 4 + 12 + 12 // bytes for each number
+	y = b.Elementwise(ir.Permute, "moe/experts/bias", y)
+	op, n := b.Last(), int64(y.Rows)*int64(y.Cols)
+	op.Bytes, op.BackBytes = forward*n, backward*n
 	return y
 }

@@ -25,7 +25,14 @@ type sample struct {
 }
 
 // alone is the constants of a benchmark: lone kernels on one device, in bursts too short to reach its power limit.
-var alone = map[string]float64{"sustained_clock": 1, "jitter": 0, "vector_passes": 1, "cast_passes": 1, "permute_passes": 1, "grouped_rate": 1}
+var alone = map[string]float64{"sustained_clock": 1, "clock_relief": 0, "jitter": 0, "link_rate": 1, "grouped_rate": 1, "vector_passes": 1}
+
+// traits names no trainer, since the tables time the kernels of inference engines and of benchmarks.
+func (s *sample) traits() traits.Set {
+	job := *s.job
+	job.Software.Name = "benchmark"
+	return traits.Of(&job)
+}
 
 // logError returns the logarithm of the model's time over the measured one.
 func (s *sample) logError(constants map[string]float64) (float64, error) {
@@ -44,6 +51,9 @@ func (s *sample) logError(constants map[string]float64) (float64, error) {
 
 // fitKernels fits the silicon's constants to the tables. No whole run bears on them.
 func (s *study) fitKernels(steps int) error {
+	if steps == 0 {
+		return nil
+	}
 	p := fit.Problem{Priors: s.free("kernels"), Noise: 0.05, Steps: steps}
 	rows := map[string]float64{}
 	table := func(k *sample) string { return k.job.Cluster.Device.Name + k.class }
@@ -54,20 +64,25 @@ func (s *study) fitKernels(steps int) error {
 		// Training spends its time in long ops, so one of under 300 µs counts for less.
 		k := &s.kernels[i]
 		weight := min(1, math.Sqrt(k.seconds/300e-6)) * min(1, math.Sqrt(alike/rows[table(k)]))
-		p.Samples = append(p.Samples, fit.Sample{Traits: traits.Of(k.job), Weight: weight, Error: k.logError})
+		p.Samples = append(p.Samples, fit.Sample{Traits: k.traits(), Weight: weight, Error: k.logError})
 	}
-	solution, err := p.Solve(context.Background(), s.values)
-	if err == nil {
-		s.values = solution.Values
+	solution, err := p.Solve(context.Background(), s.unfitted())
+	if err != nil {
+		return err
 	}
-	return err
+	for k, measurements := range s.fittedTo {
+		if measurements == "kernels" {
+			s.values[k] = solution.Values[k]
+		}
+	}
+	return nil
 }
 
 // devices maps how a table's name for a device starts to the device's preset.
 var devices = [][2]string{
 	{"A100-SXM4-40GB", "a100-40g"}, {"A100", "a100-80g"}, {"H100", "h100"}, {"H200", "h200"}, {"H800", "h800"},
 	{"B200", "b200"}, {"B300", "b300"}, {"GB200", "gb200"}, {"GB300", "gb300"}, {"MI300X", "mi300x"}, {"MI325X", "mi325x"}, {"MI355X", "mi355x"},
-	{"Ascend910C", "ascend-910c"}, {"Ascend910B", "ascend-910b2"},
+	{"Ascend910C", "ascend-910c"}, {"Ascend910B4", "ascend-910b4"}, {"Ascend910B", "ascend-910b2"},
 }
 
 // readKernels reads the rows of the tables that the model can express.
@@ -80,6 +95,7 @@ func (s *study) readKernels() error {
 		}
 		jobs[d[0]] = job
 	}
+	jobs["Ascend910B4"].Cluster.Device.MemoryBandwidth /= 2 // the traced part is the one with 32 GiB
 	for _, t := range []struct {
 		name string
 		read func([]string, spec.Job) sample
@@ -137,6 +153,8 @@ func kernelSample(row []string, job spec.Job) sample {
 		if bits < 16 && strings.Contains(row[6], "aiconfigurator") { // its times include the cast of the input
 			s.ops = append(s.ops, ir.Op{Kind: ir.Cast, Bytes: 3 * int64(dim["m"]) * int64(dim["k"])})
 		}
+	case name == "stream":
+		s.class, s.ops = "elementwise", []ir.Op{{Kind: ir.Add, Bytes: int64(dim["bytes"])}}
 	case name == "moe_fwd":
 		s.class, s.ops = "experts", experts(dim, bits)
 	case dim["h"] == 1: // these time the host's launch, not the kernel

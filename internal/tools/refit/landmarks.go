@@ -75,8 +75,9 @@ func (s *study) panguTable() (string, error) {
 		if err != nil {
 			return "", err
 		}
-		step, width := r.Timeline.Step.Seconds(), trust.Width(trust.ProfileOf(r), s.cases())
-		out += row("`"+device+"`", units.Seconds(step), fmt.Sprintf("%.1f to %.1f s", step/width, step*width), units.Change(step/job.Measured.StepTime.Seconds()-1))
+		step := r.Timeline.Step.Seconds()
+		low, high := trust.Ends(profileOf(job, r), s.cases())
+		out += row("`"+device+"`", units.Seconds(step), fmt.Sprintf("%.1f to %.1f s", step*low, step*high), units.Change(step/job.Measured.StepTime.Seconds()-1))
 	}
 	return out, nil
 }

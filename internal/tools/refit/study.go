@@ -21,7 +21,7 @@ const (
 	// runNoise is the error to expect of a run however good the constants: clusters differ.
 	runNoise = 0.05
 	// alike is how many runs of one source are worth their full weight. More share its quirks, and count as a square root.
-	alike = 8
+	alike = 16
 )
 
 // planner keeps the schedules that it has built, for all jobs.
@@ -36,17 +36,13 @@ type study struct {
 	without map[string][]float64 // the values fitted without each source
 }
 
-// outcome is one run under three sets of constants.
+// outcome is one run under several sets of constants.
 type outcome struct {
 	validate.Entry
 	prior, fitted, leftOut validate.Run
+	calibrated             validate.Run // the zero value if its source has no other run on its device
 	profile                trust.Profile
-
-	// pinned is the job with its layout and its order of actions fixed. A search
-	// for those would be slow to repeat, and would make the fit's slopes jump.
-	pinned *spec.Job
-	// offset is the replay's step over the fast path's, which the fit uses since it is a hundred times quicker.
-	offset float64
+	pinned                 *fit.Pinned
 }
 
 // counts reports whether the run's step is in the fit and in the figures.
@@ -85,20 +81,22 @@ func (s *study) replay() error {
 		if err != nil {
 			return err
 		}
-		o.fitted, o.profile, o.pinned = validate.NewRun(o.Entry, validate.Predict(r, o.Job.Measured)), trust.ProfileOf(r), r.Job
-		if o.Job.Passes.Schedule.Value.Kind.Searches() {
-			o.pinned.Passes.Schedule = spec.Fixed(spec.Schedule{Order: r.Schedule})
-		}
-		e, err := planner.Fresh().Estimate(o.pinned)
-		o.offset = o.fitted.PredictedS / e.StepTime.Seconds()
+		o.fitted, o.profile = validate.NewRun(o.Entry, validate.Predict(r, o.Job.Measured)), profileOf(o.Job, r)
+		o.pinned, err = fit.Pin(&planner, r)
 		return err
 	})
 }
 
+// profileOf describes a job's result. The constants on trial do not make its device another.
+func profileOf(job *spec.Job, r *passes.Result) trust.Profile {
+	p := trust.ProfileOf(r)
+	p.Device = trust.ProfileOfJob(job).Device
+	return p
+}
+
 // estimate returns the run's step under other constants.
 func (o *outcome) estimate(constants map[string]float64) (float64, error) {
-	e, err := planner.Fresh().Estimate(withConstants(o.pinned, constants))
-	return e.StepTime.Seconds() * o.offset, err
+	return o.pinned.Step(withConstants(o.pinned.Job, constants))
 }
 
 // predict scores a run under some values, by the replay or else by the fast path.
@@ -161,7 +159,7 @@ func (s *study) score(replay bool) error {
 		}
 	}
 	unfitted := s.unfitted()
-	return s.each(func(o *outcome) (err error) {
+	err := s.each(func(o *outcome) (err error) {
 		if !replay {
 			if o.fitted, err = s.predict(o, s.values, false); err != nil {
 				return err
@@ -173,6 +171,10 @@ func (s *study) score(replay bool) error {
 		o.prior, err = s.predict(o, unfitted, false)
 		return err
 	})
+	if err != nil || !replay {
+		return err
+	}
+	return s.scoreCalibration()
 }
 
 // cases is the runs that count, as ranges are made from them.

@@ -43,8 +43,8 @@ func (s *study) tables(quick bool) ([]table, error) {
 
 // group is some of the runs, scored under each set of constants.
 type group struct {
-	name                   string
-	prior, fitted, leftOut *validate.Result
+	name                               string
+	prior, fitted, leftOut, calibrated *validate.Result
 }
 
 // groups divides the runs by a key. It leaves out those whose job cannot state what ran.
@@ -57,11 +57,14 @@ func (s *study) groups(key func(*outcome) string) []group {
 	}
 	var all []group
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		var prior, fitted, leftOut []validate.Run
+		var prior, fitted, leftOut, calibrated []validate.Run
 		for _, o := range members[name] {
 			prior, fitted, leftOut = append(prior, o.prior), append(fitted, o.fitted), append(leftOut, o.leftOut)
+			if o.calibrated.MeasuredS > 0 {
+				calibrated = append(calibrated, o.calibrated)
+			}
 		}
-		all = append(all, group{name, validate.Summarize(prior), validate.Summarize(fitted), validate.Summarize(leftOut)})
+		all = append(all, group{name, validate.Summarize(prior), validate.Summarize(fitted), validate.Summarize(leftOut), validate.Summarize(calibrated)})
 	}
 	return all
 }
@@ -70,6 +73,13 @@ func together(*outcome) string   { return "all" }
 func bySet(o *outcome) string    { return o.Set }
 func bySource(o *outcome) string { return o.Source }
 
+func median(s validate.Score) string {
+	if s.TimedRuns == 0 {
+		return ""
+	}
+	return units.Percent(s.MedianErrorRatio)
+}
+
 func both(s validate.Score) string {
 	return units.Percent(s.MedianErrorRatio) + " / " + units.Percent(s.MeanErrorRatio)
 }
@@ -77,22 +87,22 @@ func both(s validate.Score) string {
 func pairs(s validate.Score) string { return fmt.Sprintf("%d of %d", s.OrderedPairs, s.Pairs) }
 
 func (s *study) headlineTable() string {
-	out := header("Median / mean error", "Runs", "Fitted", "Source left out", "Priors alone", "Plan pairs in order")
+	out := header("Median / mean error", "Runs", "Fitted", "Source left out", "Priors alone", "Calibrated on one run", "Plan pairs in order")
 	for _, g := range append(s.groups(bySet), s.groups(together)...) {
-		out += row(g.name, strconv.Itoa(g.fitted.TimedRuns), both(g.fitted.Score), both(g.leftOut.Score), both(g.prior.Score), pairs(g.fitted.Score))
+		out += row(g.name, strconv.Itoa(g.fitted.TimedRuns), both(g.fitted.Score), both(g.leftOut.Score), both(g.prior.Score), both(g.calibrated.Score), pairs(g.fitted.Score))
 	}
 	return out
 }
 
 func (s *study) sourceTable() string {
-	out := header("Source", "Runs", "Devices", "Median error", "Left out")
+	out := header("Median error", "Runs", "Devices", "Fitted", "Left out", "Calibrated")
 	for _, g := range s.groups(bySource) {
 		var devices []string
 		for _, r := range g.fitted.Runs {
 			devices = append(devices, r.Device)
 		}
 		slices.Sort(devices)
-		out += row(g.name, strconv.Itoa(g.fitted.TimedRuns), words(slices.Compact(devices)), units.Percent(g.fitted.MedianErrorRatio), units.Percent(g.leftOut.MedianErrorRatio))
+		out += row(g.name, strconv.Itoa(g.fitted.TimedRuns), words(slices.Compact(devices)), median(g.fitted.Score), median(g.leftOut.Score), median(g.calibrated.Score))
 	}
 	return out
 }
@@ -116,8 +126,9 @@ func coverage(cases []trust.Case) (inside, ratio float64) {
 	var ratios []float64
 	for _, c := range cases {
 		others := slices.DeleteFunc(slices.Clone(cases), func(o trust.Case) bool { return o.Source == c.Source })
-		width := trust.Width(c.Profile, others)
-		if ratios = append(ratios, width*width); math.Abs(math.Log1p(c.LeftOut)) <= math.Log(width) {
+		low, high := trust.Ends(c.Profile, others)
+		ratios = append(ratios, high/low)
+		if measured := 1 / (1 + c.LeftOut); low <= measured && measured <= high {
 			inside++
 		}
 	}
@@ -148,7 +159,7 @@ func (s *study) kernelTable(key func(*sample) string) (string, error) {
 	errs := map[string][]float64{}
 	for i := range s.kernels {
 		k := &s.kernels[i]
-		e, err := k.logError(fit.Constants(s.priors, s.values, traits.Of(k.job)))
+		e, err := k.logError(fit.Constants(s.priors, s.unfitted(), k.traits()))
 		if err != nil {
 			return "", err
 		}
@@ -156,8 +167,8 @@ func (s *study) kernelTable(key func(*sample) string) (string, error) {
 	}
 	out := header("Measured alone", "Rows", "Median error")
 	for _, name := range slices.Sorted(maps.Keys(errs)) {
-		median, _, _ := validate.Spread(errs[name])
-		out += row(name, strconv.Itoa(len(errs[name])), units.Percent(median))
+		middle, _, _ := validate.Spread(errs[name])
+		out += row(name, strconv.Itoa(len(errs[name])), units.Percent(middle))
 	}
 	return out, nil
 }
@@ -178,11 +189,11 @@ func (s *study) boundTable() string {
 }
 
 func (s *study) runTable() string {
-	out := header("Run", "Fitted", "Source left out", "Priors alone", "Host's share", "Replay over fast path", "Memory")
+	out := header("Run", "Fitted", "Source left out", "Priors alone", "Host's share", "Memory")
 	for _, o := range s.runs {
 		r := o.fitted
 		out += row(o.Job.Name, units.Change(r.ErrorRatio), units.Change(o.leftOut.ErrorRatio), units.Change(o.prior.ErrorRatio),
-			units.Percent(o.profile.HostShare), units.Change(o.offset-1), units.Change(r.PeakErrorRatio+r.ReservedErrorRatio+r.UsedErrorRatio))
+			units.Percent(o.profile.HostShare), units.Change(r.PeakErrorRatio+r.ReservedErrorRatio+r.UsedErrorRatio))
 	}
 	return out
 }

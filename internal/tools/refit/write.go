@@ -69,7 +69,7 @@ func (s *study) software(rows [][]string) [][]string {
 			case p.Name != row[0]:
 			case p.When == "":
 				row[2] = value
-			case value != "1":
+			case value != "1" && p.When != "benchmark":
 				out = append(out, []string{p.Name, p.When, value, "", "", "", ""})
 			}
 		}

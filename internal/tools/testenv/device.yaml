@@ -42,9 +42,19 @@ constants:
   fp4_efficiency: 0.6
   softmax_width: 0
   power_exponent: 0.5
+  routing_launches: 1
   expert_launch: 0.5
   rendezvous_us: 0
   step_ms: 0
+  memory_exposure: 0
+  exchange_rate: 1
+  tile_drag: 1
+  drag_scale: 1
+  sum_passes: 0
+  sync_us: 20
+  clock_relief: 0
+  optimizer_passes: 1
+  link_rate: 1
   vector_passes: 1
   cast_passes: 1
   permute_passes: 1

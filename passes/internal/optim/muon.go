@@ -144,6 +144,10 @@ func deal(job *spec.Job, all []*matrices, devices int) float64 {
 // padded is the parameters that travel when b's gradients are scattered or its weights gathered. Shards of whole matrices are
 // padded to the largest. Where that would double them, the gradients are all-reduced instead, and each owner sends what it has.
 func (b Bucket) padded(job *spec.Job) (params int64, scatters bool) {
+	// PyTorch's own ZeRO 1 sits on DDP, which all-reduces, and so does Nanotron's.
+	if lower.ShardLevel(job) == 1 && job.Software.Name == "pytorch" {
+		return b.Trained(), false
+	}
 	if lower.ShardLevel(job) != 1 || b.padding == 0 {
 		return b.Trained(), job.Parallel.ZeRO > 0
 	}

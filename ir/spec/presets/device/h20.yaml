@@ -8,3 +8,4 @@ fp8_tflops: 296             # the same
 vector_tflops: 44           # assumed
 cores: 78                   # assumed
 power: 400                  # assumed
+constants: {sustained_clock: 1}  # assumed: so few matrix cores do not reach the power limit

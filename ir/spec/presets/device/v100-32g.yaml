@@ -1,5 +1,4 @@
 # NVIDIA V100 SXM2, 32 GB, eight to a node
-# No measurement of this device is in the fit: its family repeats the A100's constants.
 name: v100-32g
 family: volta
 memory: 32GiB              # NVIDIA's data sheet
