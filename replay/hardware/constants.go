@@ -79,6 +79,7 @@ const (
 	convEfficiency
 	scatterEfficiency
 	sustainedClock
+	rackClock
 	jitter
 	powerExponent
 	clockRelief
@@ -94,7 +95,6 @@ const (
 	castPasses
 	permutePasses
 	optimizerPasses
-	linkRate
 	exchangeRate
 	dragScale
 	tileDrag

@@ -48,6 +48,9 @@ func New(job *spec.Job) (*Model, error) {
 	cluster = &job.Cluster
 	m := &Model{device: cluster.Device, c: c, nic: float64(cluster.NIC), mesh: cluster.Device.Topology == "mesh"}
 	m.clock, m.graphs, m.padded = clockUnder(cluster, c[powerExponent]), job.Software.Graphs, job.Training.Routing.Capacity > 0
+	if d.Domain > d.PerNode {
+		m.c[sustainedClock] *= c[rackClock]
+	}
 	m.mapping = newMapping(&job.Parallel, orderOf(cluster.Placement.Order), cluster.FastDomain())
 	if m.network, err = newNetwork(job, max(cluster.Devices, m.mapping.devices())); err != nil {
 		return nil, err

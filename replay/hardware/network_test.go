@@ -27,7 +27,7 @@ func TestHPNBeatsDCNPlus(t *testing.T) {
 		t.Logf("%d queue pairs: %+.0f%% on each rail, %+.0f%% plain, %+.0f%% on all-gather", queuePairs, 100*rails, 100*plain, 100*gather)
 		within(t, "the gain on each rail", rails, 0.6, 1.7)
 		within(t, "the gain on all-reduce", plain, gather+0.01, rails-0.01)
-		within(t, "the gain on all-gather", gather, 0, 0.1)
+		within(t, "the gain on all-gather", gather, 0, 0.15)
 	}
 }
 

@@ -132,7 +132,7 @@ func (m *Model) scaleUpRate(peers int) float64 {
 	return rate
 }
 
-func (m *Model) nicRate() float64 { return m.nic * m.c[nicEfficiency] * m.c[linkRate] }
+func (m *Model) nicRate() float64 { return m.nic * m.c[nicEfficiency] }
 
 // copyTime is the time to read and write so many bytes in the device's memory.
 func (m *Model) copyTime(bytes float64) float64 {

@@ -37,6 +37,7 @@ constants:
   drag: 0.1
   scatter_efficiency: 0.6
   sustained_clock: 0.9
+  rack_clock: 1
   jitter: 0.01
   handoff_us: 200
   fp4_efficiency: 0.6
@@ -54,7 +55,6 @@ constants:
   sync_us: 20
   clock_relief: 0
   optimizer_passes: 1
-  link_rate: 1
   vector_passes: 1
   cast_passes: 1
   permute_passes: 1
