@@ -66,17 +66,22 @@ func split(c *compilation) {
 	}
 }
 
+// headBlock is the heads that FlashMLA gives one core, of those that share a key.
+const headBlock = 64
+
 func (c *compilation) quickestSplit(op ir.Op) ir.Shape {
-	side := &op.Shape.K
+	whole, best, least := op.Shape, op.Shape, c.hw.Price(&op, 0).Time
+	long, mostGroups := &op.Shape.K, 1
 	if op.Kind == ir.Attention {
-		side = &op.Shape.N
+		long, mostGroups = &op.Shape.N, max(whole.M/headBlock, 1)
 	}
-	batch, whole := op.Shape.Batch, *side
-	best, least := op.Shape, c.hw.Price(&op, 0).Time
-	for parts := 2; parts <= min(whole, c.job.Cluster.Device.Cores); parts *= 2 {
-		op.Shape.Batch, *side = batch*parts, graph.Ceil(whole, parts)
-		if t := c.hw.Price(&op, 0).Time; t < least {
-			best, least = op.Shape, t
+	length := *long
+	for groups := 1; groups <= mostGroups; groups *= 2 {
+		for parts := 1; parts <= length && groups*parts <= c.job.Cluster.Device.Cores; parts *= 2 {
+			op.Shape.Batch, op.Shape.M, *long = whole.Batch*groups*parts, graph.Ceil(whole.M, groups), graph.Ceil(length, parts)
+			if t := c.hw.Price(&op, 0).Time; t < least {
+				best, least = op.Shape, t
+			}
 		}
 	}
 	return best

@@ -114,7 +114,7 @@ func (r *Decode) Text(width int, details bool) string {
 	}
 	p.row("Deployment", "%s, %s; %s on each replica%s%s", plan, d.DType, units.Counted(r.Batch, "request"),
 		choose(d.Overlap && r.Batch > 1, ", as two overlapped micro-batches", ""), choose(d.Dispatch != "", "; "+d.Dispatch+" dispatch", ""))
-	p.row("Left out", "queues, prefill%s: this is one step of a full batch", choose(r.job.Model.MTPLayers > 0, " and MTP's drafts", ""))
+	p.row("Left out", "%s: this is one step of a full batch", choose(r.job.Model.MTPLayers > 0, "queues, prefill and MTP's drafts", "queues and prefill"))
 	if details {
 		p.WriteString("\n" + text.Columns("", 1, breakdown.Rows(r.Compute, r.TokenTimeS, 8)...))
 	}

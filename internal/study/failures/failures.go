@@ -146,7 +146,7 @@ func (c *Cost) Sentences() []string {
 			effect = "makes a step " + units.Percent(cause.Slowdown-1) + " longer until it is repaired"
 		}
 		name := map[string]string{"link": "link", "tor": "ToR"}[cause.Part]
-		lines = append(lines, fmt.Sprintf("one of %s fails every %.3g days, and %s", units.Counted(cause.Count, name), 1/cause.PerDay, effect))
+		lines = append(lines, fmt.Sprintf("one of %s fails every %s days, and %s", units.Counted(cause.Count, name), units.Count(1/cause.PerDay), effect))
 	}
 	return lines
 }
