@@ -5,6 +5,7 @@ Run it from anywhere after a change to the cost model or the passes. It needs on
 With --check it writes nothing, and fails if a table is out of date.
 """
 
+import csv
 import json
 import re
 import shutil
@@ -21,6 +22,9 @@ PANGU = "examples/pangu-ultra-moe.yaml"
 LAUNCH = "examples/walkthrough/train.sh"
 TINY = "examples/tiny.yaml"
 DEEPSEEK = "examples/deepseek-v3.yaml"
+PACKED = "examples/packed.yaml"
+PACKINGS = ("first-fit", "balanced")
+ARCHITECTURES = "examples/architectures.yaml"
 
 # Each kind, and the stages that a rank holds under it.
 KINDS = {
@@ -31,6 +35,16 @@ KINDS = {
 
 # The cumulative gains of arXiv 2505.04519, Table 5, by the step of ablate that ends each of its rows.
 PAPER_GAINS = {"recompute": "+15.8%", "split": "+28.6%", "host_order": "+49.2%", "fused_kernels": "+58.7%"}
+
+# Tokens a second for a GPU, as measured and as InferSim predicts them (its README at f2293da).
+DECODE_RATES = {"deepseek-v3": (2324, 2675), "qwen3-30b-a3b": (2749, 2632), "qwen3-8b": (2682, 2581)}
+
+# The layers, hidden size and experts of arXiv 2505.04519, Table 2, and the sweep of docs/search.md round them.
+FINALISTS = [(61, 7168, 256), (62, 7168, 256), (66, 7168, 240), (70, 6144, 256), (70, 7168, 240), (70, 7168, 256), (61, 7680, 256), (66, 7680, 256)]
+SWEEP = [
+    "--vary=model.hidden=5120:9216:256", "--vary=model.layers=48:80", "--vary=model.moe.experts=128:512:32", "--vary=model.moe.ffn=1024:3072:256",
+    "--where=params.total>=600e9", "--where=params.total<=800e9",
+]
 
 
 class Pipec:
@@ -91,6 +105,61 @@ def ablation(pipec: Pipec) -> str:
     )
 
 
+def compiled(pipec: Pipec, job: str, *settings: str) -> dict[str, Any]:
+    return pipec.report("compile", job, "--emit", "none", *(f"--set={s}" for s in settings))
+
+
+def packings(pipec: Pipec) -> str:
+    rows = []
+    for packing in PACKINGS:
+        r = compiled(pipec, PACKED, f"training.packing={packing}")
+        rows.append([f"`{packing}`", f"{r['step_time_s']:.2f} s", f"{r['bubble_ratio']:.1%}", f"{r['documents']['replica_wait_s']:.2f} s"])
+    return table(["Packing", "Step", "Bubble", "Mean wait for the slowest replica"], rows)
+
+
+def loss_scopes(pipec: Pipec) -> str:
+    scopes = ("sequence", "micro_batch", "ep_group", "dp_group")
+    steps = [compiled(pipec, PANGU, f"training.routing.loss_scope={scope}")["step_time_s"] for scope in scopes]
+    return table(["Scope", *(f"`{scope}`" for scope in scopes)], [["Added to a step", *(f"{step / steps[0] - 1:.2%}" for step in steps)]])
+
+
+def tors(pipec: Pipec) -> str:
+    rows = []
+    for failing, mtbf in (("All parts", "50700h"), ("The network alone", "never")):
+        for ports in (2, 1):
+            r = compiled(pipec, PANGU, "cluster.fabric=hpn", f"cluster.fabric.ports={ports}", f"failures.device_mtbf={mtbf}")["run"]
+            rows.append([failing, str(ports), f"{r['interruptions']:.0f}", f"{r['goodput_ratio']:.2%}", f"{r['days']:.2f}"])
+    return table(["Failing", "ToRs", "Interruptions", "Useful", "Days"], rows)
+
+
+def decode_rates(pipec: Pipec) -> str:
+    rows, errors = [], []
+    for name, (measured, peer) in DECODE_RATES.items():
+        rate = pipec.report("decode", f"examples/decode/{name}.yaml")["tokens_per_s_per_device"]
+        errors.append((rate / measured - 1, peer / measured - 1))
+        rows.append([name, f"{measured:,}", *(f"{e:+.1%}" for e in errors[-1])])
+    means = (f"{sum(map(abs, column)) / len(column):.1%}" for column in zip(*errors, strict=True))
+    return table(["Job", "Measured", "pipec", "InferSim"], [*rows, ["Mean", "", *means]])
+
+
+def finalists(pipec: Pipec) -> str:
+    """Sweeps the architectures, and counts those that beat each finalist in both training and decoding."""
+    pipec.run("search", ARCHITECTURES, *SWEEP, "--emit=csv,svg", "-o", str(pipec.out))
+    shutil.copy(pipec.out / "search.svg", IMAGES / "decode-front.svg")
+    with (pipec.out / "search.csv").open() as file:
+        swept = [row for row in csv.DictReader(file) if not row["fell_out"] and row["decode_fits"] == "true"]
+    columns = []
+    for layers, hidden, experts in FINALISTS:
+        model = (f"model.layers={layers}", f"model.hidden={hidden}", f"model.moe.experts={experts}", f"parallel.ep={2 if experts % 32 else 4}")
+        train = compiled(pipec, ARCHITECTURES, *model)
+        rate = pipec.report("decode", ARCHITECTURES, *(f"--set={s}" for s in model))["tokens_per_s_per_device"]
+        better = [row for row in swept if float(row["tokens_per_s"]) > 1.01 * train["tokens_per_s"] and float(row["decode_tokens_per_s_per_device"]) > 1.01 * rate]
+        as_active = sum(int(row["params_active"]) >= train["params"]["active"] for row in better)
+        columns.append([f"{train['tokens_per_s'] / 1e6:.2f}M", f"{rate:.0f}", f"{len(better):,}", str(as_active)])
+    labels = ("Training", "Decoding", "Beaten by", "As active")
+    return table(["Model", *map(str, range(1, len(FINALISTS) + 1))], [[label, *row] for label, row in zip(labels, zip(*columns, strict=True), strict=True)])
+
+
 def tiny(pipec: Pipec) -> str:
     """The ops of the first stage's MLP, forward and backward."""
     lines = pipec.run("compile", TINY, "--emit", "none", "--dump-after", "recompute").splitlines()
@@ -125,8 +194,15 @@ def main() -> None:
         fill("ablation", ablation(pipec))
         fill("pangu", comparison(pipec, PANGU))
         fill("deepseek", comparison(pipec, DEEPSEEK, "passes.recompute=[norm, mla_qkv, activation]"))
+        fill("packing", packings(pipec))
+        fill("loss", loss_scopes(pipec))
+        fill("failures", tors(pipec))
+        fill("decode", decode_rates(pipec))
         if CHECK:
             return
+        fill("finalists", finalists(pipec))  # it draws a picture too
+        for packing in PACKINGS:
+            pipec.picture(f"packed-{packing}", "compile", PACKED, f"--set=training.packing={packing}", f"--set=name={packing}")
         pipec.picture("tiny", "compile", TINY)
         pipec.picture("pangu", "compile", PANGU)
         pipec.picture("deepseek-v3", "compile", DEEPSEEK)

@@ -167,6 +167,22 @@ func TestOffloadGrowsWithItsShare(t *testing.T) {
 	}
 }
 
+// The differences are those measured in NVIDIA-NeMo/Megatron-Bridge's thread 3062, on Qwen3-30B-A3B.
+func TestOffloadCostsWhatWasMeasured(t *testing.T) {
+	offloading := func(share float64) (seconds, bytes float64) {
+		r := compile(t, parse(t, plain, "model={layers: 48, hidden: 2048, heads: 32, kv_heads: 4, head_dim: 128, vocab: 151936, moe: {experts: 128, top_k: 8, ffn: 768}}",
+			"training={seq: 4096, global_batch: 8}", "parallel={tp: 2, pp: 2, dp: 4, ep: 4, etp: 1}", "passes.recompute=full",
+			testenv.FrozenDevice(), fmt.Sprint("training.optimizer.offload_share=", share)))
+		return r.Timeline.Step.Seconds(), float64(r.Summary.PeakMemory)
+	}
+	step, peak := offloading(0)
+	for share, want := range map[float64][2]float64{0.25: {0.88, 3.8e9}, 1: {3.19, 15.2e9}} {
+		seconds, bytes := offloading(share)
+		near(t, "the time added", seconds-step, want[0], 1.0/3)
+		near(t, "the memory freed", peak-bytes, want[1], 0.05)
+	}
+}
+
 func TestTheBalancingLossSumsCountsOverItsGroup(t *testing.T) {
 	for scope, want := range map[string]ir.Group{"sequence": ir.NoGroup, "micro_batch": ir.NoGroup, "ep_group": ir.EP, "dp_group": ir.DP} {
 		r := compile(t, parse(t, plain, moe, "parallel={pp: 2, dp: 4, ep: 2}", "training.routing.loss_scope="+scope))

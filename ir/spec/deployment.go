@@ -75,7 +75,11 @@ func (r *reporter) checkDecode(limits []layers.Limit) {
 	case d.Devices > maxDevices:
 		r.errorf("decode.ep", "", "ep %d × etp %d is above the limit of %d devices", d.EP, d.ETP, maxDevices)
 	case moe.FFN%d.ETP != 0:
-		r.errorf(r.blame("decode.etp", "decode.tp"), "Raise decode.ep.", "moe.ffn %d does not divide by decode.etp %d", moe.FFN, d.ETP)
+		r.errorf(r.blame("decode.etp", "decode.tp"), "Change decode.etp, which by default is tp / ep.", "moe.ffn %d does not divide by decode.etp %d", moe.FFN, d.ETP)
+	}
+	device := &r.job.Cluster.Device
+	if rate, narrow := map[string]float64{"fp8": device.FP8TFLOPS, "int8": device.FP8TFLOPS, "fp4": device.FP4TFLOPS}[d.DType]; narrow && rate == 0 {
+		r.warnf("no-such-type", "%s has no matrix rate for %s: the weights are that narrow, and are multiplied at the nearest rate that it has", device.Name, d.DType).About("decode.dtype")
 	}
 	if given.Dispatch != "" && d.Dispatch == "" {
 		r.noEffect("decode.dispatch", ": no token leaves its replica of attention")

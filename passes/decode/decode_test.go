@@ -225,6 +225,16 @@ func TestEveryCurrentModelDecodes(t *testing.T) {
 	}
 }
 
+// Models 5 and 6 of arXiv 2505.04519 differ in their experts alone, and a batch this large reads them all.
+func TestMoreExpertsDecodeMoreSlowly(t *testing.T) {
+	rate := func(experts string) float64 {
+		return run(t, "model={from: pangu-ultra-moe, layers: 70, hidden: 7168}", "model.moe.experts="+experts, "decode={batch: 64, tp: 4, ep: 16, etp: 4}").Rate
+	}
+	if five, six := rate("240"), rate("256"); six >= five {
+		t.Errorf("model 5 decodes %.0f tokens a second, and model 6 %.0f", five, six)
+	}
+}
+
 func BenchmarkEstimate(b *testing.B) {
 	job, err := spec.Load(testenv.Root("examples", "architectures.yaml"))
 	if err != nil {
