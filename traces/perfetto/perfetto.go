@@ -41,6 +41,7 @@ const (
 	explicitOrder     = 1
 	pid               = 1
 	tid               = 2
+	processIndex      = 3 // the order, for releases that do not read trackOrder
 	threadName        = 5
 	processName       = 6
 	counterAxis       = 7
@@ -124,7 +125,7 @@ func (q *sequence) process(p *scene.Process, index uint64) {
 	// Threads take the small uuids, which every event repeats.
 	process, id := q.id<<32, uint64(p.ID)
 	q.send(message{}.number(packetFlags, stateCleared|needsState).nested(packetTrack,
-		message{}.number(trackUUID, process).number(trackOrder, index).nested(trackProcess, message{}.number(pid, id).text(processName, p.Name))))
+		message{}.number(trackUUID, process).number(trackOrder, index).nested(trackProcess, message{}.number(pid, id).number(processIndex, index).text(processName, p.Name))))
 	for i := range p.Threads {
 		th := &p.Threads[i]
 		thread := message{}.number(pid, id).number(tid, uint64(th.ID)).text(threadName, th.Name)
