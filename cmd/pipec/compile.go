@@ -117,7 +117,7 @@ func (f compileFlags) print(c *call, r *report.Report, result *passes.Result, ad
 	if err := tui.Print(c.stdout, result.Timeline); err != nil {
 		return err
 	}
-	rest := report.Files(written) + "\n--details adds the compute by module, each rank's idle time, the traffic and all that was inferred.\n"
+	rest := report.Files(written) + "\n--details says more, --emit html writes a page to share, and pipec view explains each wait.\n"
 	if *f.details {
 		rest = "\n" + r.Tables(width) + report.Files(written)
 	}

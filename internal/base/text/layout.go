@@ -1,7 +1,9 @@
 package text
 
 import (
+	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/charmbracelet/x/ansi"
 )
@@ -17,14 +19,18 @@ func Width(s string) (cells int) {
 // Cut shortens s to a width, and ends it with an ellipsis if it was longer.
 func Cut(s string, width int) string { return ansi.Truncate(s, width, "…") }
 
+// inseparable matches a number with its unit, and --set with its key.
+var inseparable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\d (?:[KMGT]iB|[mµ]?s)\b|--set `) })
+
 // Wrap sets a paragraph after a label, in lines of up to width cells that all start where the label ends.
-// It breaks only at spaces, so that a flag or a path can be copied whole.
+// It breaks only at spaces, so that a flag or a path can be copied whole, and keeps a number with its unit.
 func Wrap(label, paragraph string, width int) string {
-	const hyphen, unbreakable = "-", "\ue000" // ansi breaks after every hyphen
+	const hyphen, space = "\ue000", "\ue001" // stand in for those at which ansi would break
 	indent := Width(label)
-	wrapped := ansi.Wordwrap(strings.ReplaceAll(paragraph, hyphen, unbreakable), max(width-indent, 30), "")
+	paragraph = inseparable().ReplaceAllStringFunc(paragraph, func(s string) string { return strings.ReplaceAll(s, " ", space) })
+	wrapped := ansi.Wordwrap(strings.ReplaceAll(paragraph, "-", hyphen), max(width-indent, 30), "")
 	var b strings.Builder
-	for line := range strings.Lines(strings.ReplaceAll(wrapped, unbreakable, hyphen)) {
+	for line := range strings.Lines(strings.NewReplacer(hyphen, "-", space, " ").Replace(wrapped)) {
 		b.WriteString(strings.TrimRight(label+line, " \n") + "\n")
 		label = strings.Repeat(" ", indent)
 	}

@@ -155,7 +155,7 @@
       for (let x = GUTTER; x < width; x += 8) pen.fillRect(x, Math.round(yOf(rank.capacity)), 5, 1);
       write("capacity " + gib(rank.capacity), width - 2, yOf(rank.capacity) + 9, colours.bad, "right");
     }
-    [run.letter + "memory of", rank.name, "peak " + gib(rank.peak)].forEach((line, k) => write(line, 0, y + height - 42 + 16 * k, k === 1 ? colours.accent : colours.muted));
+    [run.letter + "tensors of", rank.name, "peak " + gib(rank.peak)].forEach((line, k) => write(line, 0, y + height - 42 + 16 * k, k === 1 ? colours.accent : colours.muted));
   }
 
   // drawHover outlines what the pointer is on, and marks the origin of a bubble.

@@ -44,6 +44,5 @@ func newAccuracy(job *spec.Job) Accuracy {
 }
 
 func (r *Report) writeAccuracy(p *page) {
-	p.row("Accuracy", "four runs in five should take %s to %s", units.Seconds(r.StepRange[0]), units.Seconds(r.StepRange[1]))
-	p.row("", "%s", r.Accuracy.Note)
+	p.row("Accuracy", "four runs in five should take %s to %s; %s", units.Seconds(r.StepRange[0]), units.Seconds(r.StepRange[1]), r.Accuracy.Note)
 }

@@ -14,13 +14,12 @@ func (r *Report) Page(advice ...html.Section) *html.Page {
 	r.writeRefusal(verdict)
 	r.writeMemory(verdict)
 	r.writeSpeed(verdict)
-	r.writeAccuracy(verdict)
 	r.writePlan(plan)
 	fits := html.Tile{Label: "Fits in memory", Value: "Yes", Tone: html.Good}
 	if !r.Fits {
 		fits.Value, fits.Tone = "No", html.Bad
 	}
-	fits.Note = fmt.Sprintf("%s of %s", units.Bytes(r.PeakMemoryBytes), units.Bytes(r.Memory.CapacityBytes))
+	fits.Note = fmt.Sprintf("%s of %s", units.Bytes(r.UsedMemoryBytes), units.Bytes(r.Memory.CapacityBytes))
 	timeline := r.result.Timeline
 	return &html.Page{
 		Title: r.Name, Subtitle: r.subject(), Warnings: r.Warnings,

@@ -30,10 +30,17 @@ func (p *page) detail(label, format string, args ...any) {
 	}
 }
 
-// brief is a row that the first screen cuts to one line.
-func (p *page) brief(label, value string) {
-	if !p.details {
-		value = text.Cut(text.Printable(value), max(p.width-labelWidth, 30))
+// brief is a row of items. The first screen has as many as fit on one line, without their remarks in brackets.
+func (p *page) brief(label string, items []string) {
+	line := strings.Join(items, "; ")
+	for most := len(items); !p.details && most > 0; most-- {
+		line = summarise(items, most, func(item string) string {
+			bare, _, _ := strings.Cut(item, " (")
+			return bare
+		})
+		if text.Width(line) <= p.width-labelWidth {
+			break
+		}
 	}
-	p.row(label, "%s", value)
+	p.row(label, "%s", line)
 }

@@ -115,7 +115,7 @@ func (r *Report) writePlan(p *page) {
 	}
 	r.writeFrameworks(p)
 	if len(r.Inferred) > 0 {
-		p.brief("  inferred", strings.Join(r.Inferred, "; "))
+		p.brief("  inferred", r.Inferred)
 	}
 }
 

@@ -3,6 +3,8 @@ package report
 import (
 	"encoding/json"
 	"math"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -122,5 +124,20 @@ func TestWarnsOfCostsFromAnotherDevice(t *testing.T) {
 		if got := strings.Contains(strings.Join(r.Warnings, "\n"), "measured on H100"); got != want {
 			t.Errorf("on %s the warnings are %q", device, r.Warnings)
 		}
+	}
+}
+
+func TestTheFirstScreensTimesAddUpToTheStep(t *testing.T) {
+	out, sum := small(t, "passes.recompute=full", "training.seq=128").Text(100, false), 0.0
+	for _, name := range []string{"compute", "recompute", "exposed comm", "host wait", "bubble"} {
+		m := regexp.MustCompile(`(?m)^  ` + name + ` +[\d.]+ \S+ +([\d.]+)%`).FindStringSubmatch(out)
+		if m == nil {
+			t.Fatalf("no %s in:\n%s", name, out)
+		}
+		share, _ := strconv.ParseFloat(m[1], 64)
+		sum += share
+	}
+	if sum < 99.7 || sum > 100.3 {
+		t.Errorf("the shares add up to %.1f%%:\n%s", sum, out)
 	}
 }

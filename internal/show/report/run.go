@@ -1,6 +1,7 @@
 package report
 
 import (
+	"fmt"
 	"github.com/pipec-dev/pipec/internal/base/units"
 	"github.com/pipec-dev/pipec/internal/study/failures"
 )
@@ -32,7 +33,8 @@ func (r *Report) writeRun(p *page) {
 		return
 	}
 	if r.Run.Steps > 0 {
-		p.row("Run", "%s tokens take %.3g days and %s device-hours%s", units.Count(r.given.Training.Tokens), r.Run.Days,
+		length := choose(r.Run.Days < 2, fmt.Sprintf("%.3g hours", 24*r.Run.Days), fmt.Sprintf("%.1f days", r.Run.Days))
+		p.row("Run", "%s tokens take %s and %s device-hours%s", units.Count(r.given.Training.Tokens), length,
 			units.Count(r.Run.DeviceHours), choose(r.Run.Cost != nil, ", with failures", ""))
 	}
 	if r.Run.Cost != nil {

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,7 +23,6 @@ func (r *Report) Text(width int, details bool) string {
 	r.writeRefusal(p)
 	r.writeMemory(p)
 	r.writeSpeed(p)
-	r.writeAccuracy(p)
 	p.WriteByte('\n')
 	r.writeTimes(p)
 	p.WriteByte('\n')
@@ -42,52 +42,66 @@ func (r *Report) subject() string {
 func (r *Report) writeSpeed(p *page) {
 	p.row("Step", "%s, %s tokens/s, MFU %s, %.0f TFLOP/s a device", units.Seconds(r.StepTimeS), units.Count(r.TokensPerS), units.Percent(r.MFU), r.TFLOPSPerDevice)
 	p.detail("", "MFU counts %s", Convention)
-	r.writeTraining(p)
-	r.writeRun(p)
+	r.writeAccuracy(p)
 	if r.Measured != nil {
 		p.row("Measured", "%s", r.Measured)
 	}
 	if r.given.Costs != nil {
 		p.row("Calibrated", "%s of the ops' time rests on measurement", units.Percent(r.MeasuredRatio))
 	}
+	r.writeTraining(p)
+	r.writeRun(p)
+}
+
+// part is a named share of the mean rank's step.
+type part struct {
+	name string
+	time time.Duration
+}
+
+// largest lists the parts, the largest first, that are big enough to show in a share of the step.
+func largest(parts []part, step time.Duration) string {
+	parts = slices.DeleteFunc(parts, func(x part) bool { return x.time*2000 <= step })
+	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(b.time, a.time) })
+	var words []string
+	for _, x := range parts {
+		words = append(words, x.name+" "+units.Duration(x.time))
+	}
+	return strings.Join(words, ", ")
 }
 
 func (r *Report) writeTimes(p *page) {
 	sum := r.result.Summary
-	var kinds, exposed, idle []string
+	var kinds, exposed []part
 	for _, k := range r.Compute[:min(len(r.Compute), 3)] {
-		kinds = append(kinds, k.Kind+" "+units.Seconds(k.TimeS))
+		kinds = append(kinds, part{k.Kind, time.Duration(k.TimeS * 1e9)})
 	}
 	for _, kind := range traffic {
-		if c := sum.Comm[kind]; c.Total > 0 && c.Exposed*2000 > sum.Step {
-			exposed = append(exposed, kind.String()+" "+units.Duration(c.Exposed))
-		}
+		exposed = append(exposed, part{kind.String(), sum.Comm[kind].Exposed})
 	}
-	if d := sum.Mean.HeavyMicrobatch; d*2000 > sum.Step {
-		idle = append(idle, "heavy micro-batches "+units.Duration(d))
-	}
-	classes := sum.Mean.Idle
+	idle, classes := []part{{"heavy micro-batches", sum.Mean.HeavyMicrobatch}}, sum.Mean.Idle
 	classes[traces.Imbalance] -= sum.Mean.HeavyMicrobatch
 	for _, b := range bubbles {
-		if d := classes[b.class]; d*2000 > sum.Step {
-			idle = append(idle, b.class.String()+" "+units.Duration(d))
-		}
+		idle = append(idle, part{b.class.String(), classes[b.class]})
 	}
 	p.row("Time", "of the mean rank")
-	for _, part := range []struct {
-		name   string
-		time   time.Duration
-		detail []string
-	}{
-		{"compute", sum.Mean.Compute, kinds}, {"recompute", sum.Mean.Recompute, nil}, {"exposed comm", sum.Mean.ExposedComm, exposed},
-		{"host wait", sum.Mean.HostWait, nil}, {"bubble", sum.Mean.Bubble, idle},
-	} {
-		share := float64(part.time) / float64(sum.Step)
+	row := func(name string, d time.Duration, parts []part) {
+		share := float64(d) / float64(sum.Step)
+		label := fmt.Sprintf("  %-*s%-8s %5s", labelWidth-2, name, units.Duration(d), units.Percent(share))
 		if p.details || share >= 0.0005 {
-			label := fmt.Sprintf("  %-*s%-8s %5s  ", labelWidth-2, part.name, units.Duration(part.time), units.Percent(share))
-			p.WriteString(text.Wrap(label, cmp.Or(strings.Join(part.detail, ", "), " "), p.width))
+			p.WriteString(cmp.Or(text.Wrap(label+"  ", largest(parts, sum.Step), p.width), label+"\n"))
 		}
 	}
+	if sum.Mean.Recompute*2000 < sum.Step {
+		row("compute", sum.Mean.Compute, kinds)
+	} else { // the kinds are of both
+		row("compute", sum.Mean.Compute, nil)
+		kinds[0].name = "of both: " + kinds[0].name
+		row("recompute", sum.Mean.Recompute, kinds)
+	}
+	row("exposed comm", sum.Mean.ExposedComm, exposed)
+	row("host wait", sum.Mean.HostWait, nil)
+	row("bubble", sum.Mean.Bubble, idle)
 	if all := sum.Comm.Sum(); all.Total > 0 {
 		steady := choose(p.details && r.SteadyOverlap > 0, ", and "+units.Percent(r.SteadyOverlap)+" of the layers' and the pipeline's in the steady state", "")
 		p.row("  overlap", "compute hides %s of all transfer time%s", units.Percent(r.OverlapRatio), steady)
