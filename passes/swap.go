@@ -44,7 +44,8 @@ func swap(c *compilation, s *stage) {
 	insert(g, added)
 }
 
-// savedInputs lists what op reads that backward reads too, but for what is too small to be worth a copy.
+// savedInputs lists what op reads that backward reads too, but for what is too small to be worth a copy,
+// and for what other layers share, such as an indexer's picks.
 func savedInputs(g *ir.Graph, op *ir.Op, forward int) []ir.TensorID {
 	const smallShare = 64
 	var largest int64
@@ -56,11 +57,14 @@ func savedInputs(g *ir.Graph, op *ir.Op, forward int) []ir.TensorID {
 		if x := g.Tensors[t]; x.Bytes*smallShare <= largest || slices.Contains(saved, t) {
 			continue
 		}
+		own, others := false, false
 		for k := forward; k < len(g.Ops); k++ {
-			if slices.Contains(g.Ops[k].Reads, t) {
-				saved = append(saved, t)
-				break
+			if reader := &g.Ops[k]; slices.Contains(reader.Reads, t) {
+				own, others = own || reader.Place == op.Place, others || reader.Place != op.Place
 			}
+		}
+		if own && !others {
+			saved = append(saved, t)
 		}
 	}
 	return saved

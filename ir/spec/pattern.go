@@ -199,6 +199,7 @@ func (r *patternParser) word(what, word string, options []string) (string, error
 
 // String writes the pattern as a job file does: in Megatron's letters where they can say it.
 func (p Pattern) String() string {
+	p = p.shortest()
 	var written []rune
 	for _, t := range p {
 		for letter, means := range patternLetters {

@@ -92,7 +92,7 @@ func (h *hybrid) has(letters string) bool {
 // readHybrid reads the pattern, which also gives the number of layers and of MTP layers.
 func (t *translation) readHybrid() {
 	h := &hybrid{flag: pick(t.On("hybrid_layer_pattern"), "hybrid_layer_pattern", "hybrid_override_pattern")}
-	written := strings.Trim(strings.ReplaceAll(t.Value(h.flag), `\`, ""), `"' `)
+	written := unquoted(t.Value(h.flag))
 	attention, mlp := t.Number(0, "hybrid_attention_ratio"), t.Number(0, "hybrid_mlp_ratio")
 	if written == "" && (strings.Contains(t.spec, "mamba") || t.spec == hybridSpec) {
 		written = byRatios(min(t.Size(0, layerCount...), maxSlots), attention, mlp)
@@ -102,7 +102,7 @@ func (t *translation) readHybrid() {
 	}
 	parts := strings.Split(written, "/")
 	h.stages, h.mtp = strings.Split(parts[0], "|"), parts[1:]
-	if legacy := strings.Trim(t.Value("mtp_hybrid_override_pattern"), `"'`); legacy != "" && len(h.mtp) == 0 {
+	if legacy := unquoted(t.Value("mtp_hybrid_override_pattern")); legacy != "" && len(h.mtp) == 0 {
 		h.mtp = slices.Repeat([]string{legacy}, min(t.mtp, maxSlots))
 	}
 	for _, letter := range h.letters() + strings.Join(h.mtp, "") {
@@ -122,6 +122,9 @@ func (t *translation) readHybrid() {
 		t.Assume("multi_latent_attention", true)
 	}
 }
+
+// unquoted takes off the quotes and escapes that a value had for a shell.
+func unquoted(value string) string { return strings.Trim(strings.ReplaceAll(value, `\`, ""), `"' `) }
 
 // byRatios is the pattern that Megatron core_v0.12.1 spreads evenly where none is given (ssm/mamba_hybrid_layer_allocation.py).
 func byRatios(layers int, attention, mlp float64) string {
@@ -164,7 +167,7 @@ func (t *translation) mixers(hidden int) {
 		t.Copy("model.delta_net.key_dim", 128, "linear_key_head_dim")
 		t.Copy("model.delta_net.value_dim", 128, "linear_value_head_dim")
 		t.Copy("model.delta_net.conv", 4, "linear_conv_kernel_dim", "mamba_d_conv")
-		t.Find("mamba_expand", "mamba_chunk_size")
+		t.Find("mamba_expand", "mamba_chunk_size", "use_triton_gdn", "enable_linear_qkv")
 	}
 	if used("mamba") {
 		inner := t.Size(hidden*t.Size(pick(t.mindspeed, 1, 2), "mamba_expand"), "mamba_d_ssm")
@@ -178,7 +181,7 @@ func (t *translation) mixers(hidden int) {
 		t.Copy("model.indexer.heads", pick(t.mindspeed, 64, 0), "dsa_indexer_n_heads", "index_n_heads")
 		t.Copy("model.indexer.head_dim", pick(t.mindspeed, 128, 0), "dsa_indexer_head_dim", "index_head_dim")
 		t.Copy("model.indexer.top_k", pick(t.mindspeed, 2048, 0), "dsa_indexer_topk", "index_topk")
-		t.Find("enable_dsa_indexer", "use_sparse_flash_attn", "enable_mla_absorb", "dsa_kernel_backend")
+		t.Find("enable_dsa_indexer", "use_sparse_flash_attn", "enable_mla_absorb", "dsa_kernel_backend", "use_sparse_c8_indexer")
 	}
 	if t.hybrid != nil {
 		t.someDense = t.hybrid.has("-")
@@ -256,7 +259,7 @@ func (t *translation) compressed() bool {
 // poolings says how each layer of compressed attention pools its keys.
 func (t *translation) poolings() func(slot int) string {
 	names := []string{"csa_compress_ratios", "compress_ratios"}
-	ratios, err := pythonList(strings.Trim(t.Value(names...), `"' `))
+	ratios, err := pythonList(unquoted(t.Value(names...)))
 	words := map[int]string{0: "attention", 4: "csa", 128: "hca"}
 	switch unknown := slices.IndexFunc(ratios, func(ratio int) bool { return words[ratio] == "" }); {
 	case len(t.Errs) > 0:
@@ -284,7 +287,7 @@ func (t *translation) compressedAttention() {
 	t.Copy("model.compressed.out_rank", 1024, "o_lora_rank")
 	t.Copy("model.compressed.out_groups", 8, "o_groups")
 	t.Set("model.attention_sinks", true)
-	t.Find("multi_latent_attention", "qk_layernorm", "kv_lora_rank", "qk_head_dim", "qk_pos_emb_head_dim", "v_head_dim", "kv_compress", "n_hash_layers", "moe_n_hash_layers")
+	t.Find("multi_latent_attention", "qk_layernorm", "kv_lora_rank", "qk_head_dim", "qk_pos_emb_head_dim", "v_head_dim", "kv_compress", "n_hash_layers", "moe_n_hash_layers", "original_seq_len")
 }
 
 // roundMixers reads what lies round a mixer: gates, the residual and the experts' width.
@@ -304,6 +307,10 @@ func (t *translation) roundMixers() {
 		t.Copy("model.moe.zero_experts", 0, "num_zero_experts")
 	}
 	t.Flag("model.no_rope", t.Word("position_embedding_type") == "none")
+	if !isOpaque(t.Args["mtp_spec"].Text()) {
+		t.Find("mtp_spec")
+	}
+	t.Find("enable_mla_scale_q_lora", "enable_mla_scale_kv_lora") // constants in a formula
 	for _, implied := range knownSpecs[t.spec] {
 		key, value, _ := strings.Cut(implied, "=")
 		on, err := strconv.ParseBool(value)

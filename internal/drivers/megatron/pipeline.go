@@ -84,7 +84,7 @@ func (t *translation) stageSlots(p *pipeline) (counts []int) {
 		return counts
 	}
 	if layout := t.Value("pipeline_model_parallel_layout"); layout != "" {
-		layout = strings.Trim(strings.ReplaceAll(layout, `\`, ""), `"'`)
+		layout = unquoted(layout)
 		p.balance, p.from = tree.String(layout), []string{"pipeline_model_parallel_layout"}
 		stages, _ := spec.ParseLayout(layout) // loading the job reports the error
 		for _, s := range stages {

@@ -20,9 +20,9 @@ var unmodelled = strings.Fields(`
 	recompute_mtp_layer recompute_mtp_norm recompute_in_bubble recompute_in_advance adaptive_recompute_device_swap smart_swap
 	virtual_optimizer optimize_send_recv_comm optimize_vpp_send_recv_comm use_nanopipe tp_2d
 	interleave_sliding_window swap_modules vision_model_type
-	step_batch_size_schedule hybrid_context_parallel moe_paged_stash sliding_window_size o2_optimizer o2_gradient
+	mtp_use_repeated_layer mtp_spec step_batch_size_schedule hybrid_context_parallel moe_paged_stash sliding_window_size o2_optimizer o2_gradient
 	overlap_param_gather_with_optimizer_step delta_offload_bytes_across_pp_ranks empty_unused_memory_level
-	freeze_parameters_ratio freeze_parameters_regex trainable_parameters mtp_use_repeated_layer optimizer_cuda_graph use_transformer_engine_op_fuser`)
+	freeze_parameters_ratio freeze_parameters_regex trainable_parameters optimizer_cuda_graph use_transformer_engine_op_fuser`)
 
 // alwaysDumped are those of them that have a default, and so stand in the dump of a run that makes no use of them.
 var alwaysDumped = strings.Fields(`swap_modules sliding_window_size`)
