@@ -15,7 +15,7 @@ type blamer struct {
 
 	// Chains merge, so each stretch is walked op by op only once.
 	legs  []leg
-	legAt map[Ref]int
+	legAt []map[Ref]int // by rank
 
 	usual    []usualLoads           // of each rank, and last of all ranks
 	medians  map[task]time.Duration // of the time on the device
@@ -94,8 +94,8 @@ type verdict struct {
 
 func newBlamer(c *causes, ledgers []ledger) *blamer {
 	b := &blamer{
-		causes: c, ledgers: ledgers, horizon: min(4*len(ledgers)+4, 260),
-		legAt: map[Ref]int{}, usual: make([]usualLoads, len(ledgers)+1), medians: map[task]time.Duration{}, lightest: map[task]load{},
+		causes: c, ledgers: ledgers, horizon: min(4*len(ledgers)/c.copies+4, 260),
+		legAt: make([]map[Ref]int, len(ledgers)), usual: make([]usualLoads, len(ledgers)+1), medians: map[task]time.Duration{}, lightest: map[task]load{},
 	}
 	lengths := map[task][]time.Duration{}
 	for rank, l := range ledgers {
@@ -224,9 +224,13 @@ func (b *blamer) earlier(i int) int {
 
 // leg returns the index of the leg that ends at a span.
 func (b *blamer) leg(end Ref) int {
-	i, ok := b.legAt[end]
+	if b.legAt[end.Rank] == nil {
+		b.legAt[end.Rank] = map[Ref]int{}
+	}
+	i, ok := b.legAt[end.Rank][end]
 	if !ok {
-		i, b.legAt[end] = len(b.legs), len(b.legs)
+		i = len(b.legs)
+		b.legAt[end.Rank][end] = i
 		b.legs = append(b.legs, b.walk(end))
 	}
 	return i

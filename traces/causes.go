@@ -11,8 +11,10 @@ import (
 // causes says what released each span, and infers it where the timeline does not say.
 type causes struct {
 	t *Timeline
-	// outputs lists, for each forward and backward, when and where it ended, in order of time.
-	outputs func() map[Work][]ending
+	// outputs lists, for each forward and backward, when and where it ended, in order of time. Each pipeline has its own.
+	outputs func() []map[Work][]ending
+	copyOf  []int // the pipeline of each rank
+	copies  int
 	spans   int // in all: a longer chain of causes is a loop
 }
 
@@ -28,9 +30,14 @@ func newCauses(t *Timeline) *causes {
 			c.spans += len(l.Spans)
 		}
 	}
-	c.outputs = sync.OnceValue(func() map[Work][]ending {
-		outputs := map[Work][]ending{}
+	c.copyOf, c.copies = t.pipelines()
+	c.outputs = sync.OnceValue(func() []map[Work][]ending {
+		all := make([]map[Work][]ending, c.copies)
+		for n := range all {
+			all[n] = map[Work][]ending{}
+		}
 		for rank, r := range t.Ranks {
+			outputs := all[c.copyOf[rank]]
 			for _, a := range r.Actions {
 				for _, w := range [...]Work{a.Work, a.With} {
 					if w = w.flow(); w.Phase != Other {
@@ -39,12 +46,39 @@ func newCauses(t *Timeline) *causes {
 				}
 			}
 		}
-		for _, list := range outputs {
-			slices.SortStableFunc(list, func(a, b ending) int { return cmp.Compare(a.at, b.at) })
+		for _, outputs := range all {
+			for _, list := range outputs {
+				slices.SortStableFunc(list, func(a, b ending) int { return cmp.Compare(a.at, b.at) })
+			}
 		}
-		return outputs
+		return all
 	})
 	return c
+}
+
+// firstForward returns the work that tells a rank's place in its pipeline, or the zero Work.
+func (r *Rank) firstForward() Work {
+	if k := slices.IndexFunc(r.Actions, func(a Action) bool { return a.Phase == Forward }); k >= 0 {
+		return r.Actions[k].Work
+	}
+	return Work{}
+}
+
+// pipelines tells the copies of a pipeline apart: ranks that begin with the same work are in one each, in order.
+// If the places do not all have as many ranks, that is not known, and all are in one.
+func (t *Timeline) pipelines() (copyOf []int, copies int) {
+	copyOf, counts := make([]int, len(t.Ranks)), map[Work]int{}
+	for i, r := range t.Ranks {
+		first := r.firstForward()
+		copyOf[i] = counts[first]
+		counts[first]++
+		copies = max(copies, counts[first])
+	}
+	if copies*len(counts) != len(t.Ranks) || counts[Work{}] > 0 || copies == 0 {
+		clear(copyOf)
+		return copyOf, 1
+	}
+	return copyOf, copies
 }
 
 // flow returns w as the pipeline sees it: a Forward, a Backward, or nothing that another stage needs.
@@ -93,7 +127,7 @@ func (c *causes) lateInput(ref Ref) Ref {
 		if w.Stage++; w.Phase == Forward {
 			w.Stage -= 2
 		}
-		list := c.outputs()[w]
+		list := c.outputs()[c.copyOf[ref.Rank]][w]
 		if n := sort.Search(len(list), func(k int) bool { return list[k].at > start }); n > 0 && list[n-1].at > free {
 			from, free = list[n-1].rank, list[n-1].at
 		}

@@ -44,11 +44,11 @@ func (c *causes) awaitsReplica(w Wait) bool {
 	if w.Next == None || w.For == None || int(w.For.Rank) == w.Rank || c.t.Ranks[w.Rank].Lanes[w.Next.Lane].Kind != Transfer {
 		return false
 	}
-	own, other := c.t.Ranks[w.Rank].Actions, c.t.Ranks[w.For.Rank].Actions
-	if op := &c.t.Ops[c.t.Span(w.Next).Op]; len(own)+len(other) == 0 {
-		return c.t.Measured && op.Traffic != PP && op.Kind != "send_recv" && op.Kind != "send"
+	own, other := c.t.Ranks[w.Rank].firstForward(), c.t.Ranks[w.For.Rank].firstForward()
+	if op := &c.t.Ops[c.t.Span(w.Next).Op]; own.Phase == Other { // no pipeline is known
+		return own == other && c.t.Measured && op.Traffic != PP && op.Kind != "send_recv" && op.Kind != "send"
 	}
-	return len(own) > 0 && len(other) > 0 && own[0].Work == other[0].Work && own[0].Stage >= 0
+	return own == other
 }
 
 // appendBetweenSteps counts a bubble as cool-down until the next step starts on the first stage,

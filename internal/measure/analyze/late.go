@@ -19,12 +19,18 @@ func (r *Report) lastToCollectives(t *traces.Timeline, waits peers.Waits) (late 
 		caused    time.Duration
 	}
 	ranks, waiters := make([]arrivals, len(t.Ranks)), map[[2]uint16]time.Duration{}
+	awaited := map[traces.Ref]bool{}
 	for ref, w := range waits {
 		if w.For == traces.None || t.Ops[t.Span(ref).Op].Traffic == traces.PP || !sameStage(&t.Ranks[ref.Rank], &t.Ranks[w.For.Rank]) {
 			continue
 		}
-		if ranks[ref.Rank].all++; w.For.Rank == ref.Rank {
-			ranks[ref.Rank].last++
+		if w.Until-w.From < peers.Together {
+			continue
+		}
+		if ranks[ref.Rank].all++; !awaited[w.For] {
+			awaited[w.For] = true
+			ranks[w.For.Rank].all++
+			ranks[w.For.Rank].last++
 		}
 		pair := [2]uint16{w.For.Rank, ref.Rank}
 		waiters[pair] += w.Until - w.From
@@ -46,7 +52,7 @@ func (r *Report) lastToCollectives(t *traces.Timeline, waits peers.Waits) (late 
 			late.Cause, late.Excess = lift.SlowHost, own.Idle/max(other.Idle, 1e-9)-1
 			why = fmt.Sprintf("It stands %s longer with no kernel to run: check its host.", units.Seconds(own.Idle-other.Idle))
 		}
-		late.Text = fmt.Sprintf("Rank %d is always late: it comes last to %d of its %d collectives, and rank %d waits %s for it. %s",
+		late.Text = fmt.Sprintf("Rank %d is always late: it comes last to %d of the %d collectives in which anyone waits, and rank %d waits %s for it. %s",
 			own.Rank, a.last, a.all, other.Rank, units.Duration(a.caused), why)
 		most, found = a.caused, true
 	}

@@ -39,7 +39,11 @@ type start struct {
 const never = time.Duration(1 << 60)
 
 // fit finds the overheads on the odd steps, which leaves the even ones to test them.
+// A trace that times its transfers needs none.
 func (p *Pipeline) fit() {
+	if p.recorded {
+		return
+	}
 	steps := slices.DeleteFunc(slices.Clone(p.steady()), func(s *step) bool { return s.number%2 == 0 })
 	if len(steps) == 0 {
 		steps = p.steady()[:1]

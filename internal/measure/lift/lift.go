@@ -143,6 +143,7 @@ func New(tr *measured.Trace) (*Pipeline, error) {
 	p, err := assemble(tr)
 	if err == nil {
 		p.time()
+		p.fit()
 	}
 	return p, err
 }
@@ -176,9 +177,7 @@ func (p *Pipeline) time() {
 	p.noteAlignment()
 	p.markWarmUp()
 	p.kind = p.recordedKind()
-	if p.timeTransfers(); !p.recorded {
-		p.fit()
-	}
+	p.timeTransfers()
 }
 
 func (p *Pipeline) assume(format string, args ...any) {

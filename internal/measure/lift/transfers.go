@@ -23,8 +23,10 @@ func (s *step) at(p place) *piece { return &s.workers[p.worker].pieces[p.piece] 
 // links lists the inputs that cross ranks, in the order of the pieces that read them.
 func (p *Pipeline) links(s *step) []link {
 	var links []link
+	outputs, read := map[message]place{}, map[message]bool{}
 	for first := 0; first < len(s.workers); first += p.ranks {
-		outputs := map[message]place{}
+		clear(outputs)
+		clear(read)
 		for w := first; w < first+p.ranks; w++ {
 			for i := range s.workers[w].pieces {
 				for work := range s.workers[w].pieces[i].works {
@@ -34,7 +36,6 @@ func (p *Pipeline) links(s *step) []link {
 				}
 			}
 		}
-		read := map[message]bool{}
 		for w := first; w < first+p.ranks; w++ {
 			for i := range s.workers[w].pieces {
 				for work := range s.workers[w].pieces[i].works {

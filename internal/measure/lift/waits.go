@@ -16,6 +16,15 @@ import (
 // Recover lifts a trace as a profiler left it: it aligns the ranks' clocks, and finds the actions
 // from the kernels if no markers name them. It changes the trace. job is a timeline of its job, or nil.
 func Recover(tr *measured.Trace, job *traces.Timeline) (*Pipeline, error) {
+	p, err := find(tr, job)
+	if err == nil {
+		p.fit()
+	}
+	return p, err
+}
+
+// find is Recover without the fit that only a replay needs.
+func find(tr *measured.Trace, job *traces.Timeline) (*Pipeline, error) {
 	var p *Pipeline
 	err := infer.Pipeline(tr, job)
 	if err != nil {
@@ -59,12 +68,12 @@ func (p *Pipeline) clockBounds() peers.Bounds {
 func raw(tr *measured.Trace) bool { return tr.Measured && tr.Format != "pipec" }
 
 // FindWaits recovers a trace, and returns the wait for a peer in each of its calls, and its pipeline or nil.
-// Once the waits are trimmed, its notes hold.
+// That pipeline tells its shape and its lateness, and is not fitted for a replay.
 func FindWaits(tr *measured.Trace, job *traces.Timeline) (peers.Waits, *Pipeline) {
 	if !raw(tr) {
 		return nil, nil
 	}
-	p, _ := Recover(tr, job) // a trace need not hold a pipeline
+	p, _ := find(tr, job) // a trace need not hold a pipeline
 	var waits peers.Waits
 	if p != nil {
 		waits = p.Waits()

@@ -62,7 +62,7 @@ func AlignClocks(tr *measured.Trace, pipeline func() Bounds) bool {
 	offsets := make([]time.Duration, len(tr.Ranks))
 	for rank, h := range histories {
 		if other, ok := earlier[rank]; ok {
-			within := window{-bounds[[2]int{other, rank}] - together, bounds[[2]int{rank, other}] + together}
+			within := window{-bounds[[2]int{other, rank}] - Together, bounds[[2]int{rank, other}] + Together}
 			if f := h.fit(histories[other], -offsets[other], within); f.evidence > 0 {
 				offsets[rank] = offsets[other] + f.offset
 				continue
@@ -103,7 +103,7 @@ type fit struct {
 
 func (f fit) beats(g fit) bool { return f.evidence > 0 && f.met+4*f.evidence > g.met+4*g.evidence }
 
-func waited(c, d call) bool { return (c.length() - d.length()).Abs() > 2*together }
+func waited(c, d call) bool { return (c.length() - d.length()).Abs() > 2*Together }
 
 // fit returns the offset that makes most calls end with another rank's. That of clocks that agree, or the one
 // that leaves this clock as it was recorded, is kept unless another is clearly better.
@@ -145,10 +145,10 @@ func (h history) explains(other history, offset time.Duration) bool {
 // meetings counts the calls that end with one of theirs at an offset, and those of them in which one waited.
 func (list calls) meetings(theirs calls, offset time.Duration) (met, evidence int) {
 	for _, c := range list {
-		for len(theirs) > 0 && theirs[0].end < c.end+offset-together {
+		for len(theirs) > 0 && theirs[0].end < c.end+offset-Together {
 			theirs = theirs[1:]
 		}
-		if len(theirs) > 0 && theirs[0].end <= c.end+offset+together {
+		if len(theirs) > 0 && theirs[0].end <= c.end+offset+Together {
 			if met++; waited(c, theirs[0]) {
 				evidence++
 			}
@@ -182,7 +182,7 @@ func (h history) candidates(other history, within window) (offsets []time.Durati
 	slices.Sort(gaps)
 	var clusters [][]time.Duration
 	for len(gaps) > 0 {
-		n, _ := slices.BinarySearch(gaps, gaps[0]+2*together)
+		n, _ := slices.BinarySearch(gaps, gaps[0]+2*Together)
 		clusters, gaps = append(clusters, gaps[:n]), gaps[n:]
 	}
 	slices.SortStableFunc(clusters, func(a, b []time.Duration) int { return cmp.Compare(len(b), len(a)) })

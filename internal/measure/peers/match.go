@@ -46,7 +46,7 @@ const maxPaired = 256
 func share(a, b *channel) float64 {
 	const sample = 32
 	first, last := b.calls[0], b.calls[len(b.calls)-1]
-	within := a.calls[a.calls.after(first.start):a.calls.after(last.end+together+last.length()/8+1)]
+	within := a.calls[a.calls.after(first.start):a.calls.after(last.end+Together+last.length()/8+1)]
 	if a.rank == b.rank || 2*len(within) < min(len(a.calls), len(b.calls)) {
 		return 0
 	}
@@ -105,17 +105,18 @@ func (w Waits) pairStrangers(channels []*channel) {
 // pair matches each call of a channel with those of its partners that end with it. Where the partners are sure, a call that
 // ends alone takes the last of theirs to start before its end: a batch may go on for another peer, and gloo's calls for the host.
 func (w Waits) pair(c *channel, partners []*channel, sure bool) {
+	partners = slices.DeleteFunc(slices.Clone(partners), func(p *channel) bool { return p.group != c.group || p.kind == c.kind && c.kind != "send_recv" })
 	for _, own := range c.calls {
 		met := false
 		for _, p := range partners {
-			if d := p.calls.nearest(own.end); own.endsWith(d) && d.start <= own.end && p.group == c.group {
+			if d := p.calls.nearest(own.end); own.endsWith(d) && d.start <= own.end {
 				w.note(own, d)
 				met = true
 			}
 		}
 		for _, p := range partners {
-			if met || !sure || p.group != c.group {
-				continue
+			if met || !sure {
+				break
 			}
 			// Calls on one stream start in the order in which they end.
 			i := p.calls.after(own.end)

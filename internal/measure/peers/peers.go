@@ -14,9 +14,9 @@ import (
 	"github.com/pipec-dev/pipec/traces"
 )
 
-// together is how far apart the calls of one transfer may end. On public traces they do so within 27 µs
+// Together is how far apart the calls of one transfer may end. On public traces they do so within 27 µs
 // with NCCL, and within 53 µs with HCCL.
-const together = 100 * time.Microsecond
+const Together = 100 * time.Microsecond
 
 // call is one rank's part in a transfer.
 type call struct {
@@ -28,7 +28,7 @@ func (c call) length() time.Duration { return c.end - c.start }
 
 // endsWith reports whether two calls may be of one transfer. A long ring ends on one rank after another.
 func (c call) endsWith(d call) bool {
-	return (c.end - d.end).Abs() <= together+min(c.length(), d.length())/8
+	return (c.end - d.end).Abs() <= Together+min(c.length(), d.length())/8
 }
 
 // calls are in order of their end.
@@ -62,6 +62,7 @@ type family struct {
 type channel struct {
 	family
 	rank  int
+	kind  string
 	calls calls
 }
 
@@ -72,19 +73,23 @@ func channelsOf(t *traces.Timeline) (all []*channel) {
 			if l.Kind != traces.Transfer && l.Kind != traces.Receive {
 				continue
 			}
-			byKey := map[family]*channel{}
+			type key struct {
+				family
+				kind string
+			}
+			byKey := map[key]*channel{}
 			for i, s := range l.Spans {
 				op := &t.Ops[s.Op]
 				if op.Phase == traces.Update || op.Traffic == traces.PP && op.Stage >= 0 {
 					continue
 				}
-				k := family{op.Name, op.Shape, op.Traffic == traces.PP}
+				k := key{family{op.Name, op.Shape, op.Traffic == traces.PP}, op.Kind}
 				if op.Kind == "send" || op.Kind == "receive" || op.Kind == "send_recv" {
 					k.name = ""
 				}
 				c := byKey[k]
 				if c == nil {
-					c = &channel{family: k, rank: rank}
+					c = &channel{family: k.family, rank: rank, kind: k.kind}
 					byKey[k], all = c, append(all, c)
 				}
 				c.calls = append(c.calls, call{s.Start, s.End, traces.Ref{Rank: uint16(rank), Lane: uint16(lane), Index: int32(i)}})
