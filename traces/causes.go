@@ -56,31 +56,6 @@ func newCauses(t *Timeline) *causes {
 	return c
 }
 
-// firstForward returns the work that tells a rank's place in its pipeline, or the zero Work.
-func (r *Rank) firstForward() Work {
-	if k := slices.IndexFunc(r.Actions, func(a Action) bool { return a.Phase == Forward }); k >= 0 {
-		return r.Actions[k].Work
-	}
-	return Work{}
-}
-
-// pipelines tells the copies of a pipeline apart: ranks that begin with the same work are in one each, in order.
-// If the places do not all have as many ranks, that is not known, and all are in one.
-func (t *Timeline) pipelines() (copyOf []int, copies int) {
-	copyOf, counts := make([]int, len(t.Ranks)), map[Work]int{}
-	for i, r := range t.Ranks {
-		first := r.firstForward()
-		copyOf[i] = counts[first]
-		counts[first]++
-		copies = max(copies, counts[first])
-	}
-	if copies*len(counts) != len(t.Ranks) || counts[Work{}] > 0 || copies == 0 {
-		clear(copyOf)
-		return copyOf, 1
-	}
-	return copyOf, copies
-}
-
 // flow returns w as the pipeline sees it: a Forward, a Backward, or nothing that another stage needs.
 func (w Work) flow() Work {
 	switch {

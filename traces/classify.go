@@ -12,7 +12,7 @@ func classify(c *causes, ledgers []ledger) []Wait {
 	b := newBlamer(c, ledgers)
 	last := c.last()
 	zones, starts := c.t.zones()
-	finished := c.finished(starts)
+	finished, slowest := c.finished(starts), map[drain]ending{}
 	for rank := range ledgers {
 		for _, w := range ledgers[rank].bubbles {
 			w.Next, w.For = c.awaited(w, last)
@@ -29,26 +29,20 @@ func classify(c *causes, ledgers []ledger) []Wait {
 			if c.awaitsReplica(w) {
 				w.Class, p.zone = Straggler, steady
 			}
+			n := len(all)
 			if p.zone == betweenSteps {
 				all = c.appendBetweenSteps(all, w, starts, finished)
 			} else {
 				all = append(all, w)
 			}
+			if p.zone >= edge && all[n].Class == CoolDown {
+				if late := c.slowerReplica(all[n], slowest); late != None {
+					all[n].Class, all[n].Origin = Straggler, late
+				}
+			}
 		}
 	}
 	return all
-}
-
-// awaitsReplica reports whether a bubble ends with a collective to which a rank with the same work came late.
-func (c *causes) awaitsReplica(w Wait) bool {
-	if w.Next == None || w.For == None || int(w.For.Rank) == w.Rank || c.t.Ranks[w.Rank].Lanes[w.Next.Lane].Kind != Transfer {
-		return false
-	}
-	own, other := c.t.Ranks[w.Rank].firstForward(), c.t.Ranks[w.For.Rank].firstForward()
-	if op := &c.t.Ops[c.t.Span(w.Next).Op]; own.Phase == Other { // no pipeline is known
-		return own == other && c.t.Measured && op.Traffic != PP && op.Kind != "send_recv" && op.Kind != "send"
-	}
-	return own == other
 }
 
 // appendBetweenSteps counts a bubble as cool-down until the next step starts on the first stage,

@@ -27,7 +27,8 @@ func (r *Report) lastToCollectives(t *traces.Timeline, waits peers.Waits) (late 
 		if w.Until-w.From < peers.Together {
 			continue
 		}
-		if ranks[ref.Rank].all++; !awaited[w.For] {
+		ranks[ref.Rank].all++
+		if !awaited[w.For] {
 			awaited[w.For] = true
 			ranks[w.For.Rank].all++
 			ranks[w.For.Rank].last++
@@ -46,6 +47,9 @@ func (r *Report) lastToCollectives(t *traces.Timeline, waits peers.Waits) (late 
 			waiter++
 		}
 		own, other := r.Ranks[i], r.Ranks[waiter]
+		if max(own.Compute-other.Compute, own.Idle-other.Idle) < a.caused.Seconds()/2 {
+			continue // it only passes on a delay from elsewhere
+		}
 		late = lift.Late{Cause: lift.SlowDevice, Ranks: []int{own.Rank}, Excess: own.Compute/max(other.Compute, 1e-9) - 1}
 		why := fmt.Sprintf("Its kernels take %s longer: check that device.", units.Percent(late.Excess))
 		if own.Idle-other.Idle > own.Compute-other.Compute {
