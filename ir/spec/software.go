@@ -23,7 +23,7 @@ type Software struct {
 	Loss           string             `key:"loss" enum:"fused,unfused,chunked" doc:"The cross-entropy's kernels. chunked never holds all of the logits."`
 	LossDType      string             `key:"loss_dtype" enum:"bf16,fp32" doc:"Precision of the softmax that a fused loss keeps for backward."`
 	Deterministic  bool               `key:"deterministic" doc:"Only kernels that give the same bits in every run."`
-	Buckets        string             `key:"buckets" enum:"layer,stage" doc:"An overlapped gradient reduction starts after each layer, or after a stage's whole backward, as in Megatron on every stage but the first."`
+	Buckets        string             `key:"buckets" enum:"layer,stage,flat" doc:"Gradients are reduced after each layer; after a stage's backward, as in Megatron past its first stage; or through one flat copy, as in Megatron of 2021."`
 	Sends          string             `key:"sends" enum:"whole,split" doc:"Without sequence parallelism, each tp device sends the next stage the whole activation, or its share."`
 	MTPEmbeddings  string             `key:"mtp_embeddings" enum:"table,sent" doc:"The MTP layers' stage has a copy of the embedding table, as in Megatron, or their embeddings are sent down the pipeline, as in Pangu."`
 	RoutingWeights string             `key:"routing_weights" enum:"activation,output" doc:"What the router's weights multiply: the experts' activation, or their output, which is then saved and is what swapping probs moves."`
@@ -60,7 +60,7 @@ func (j *Job) FixedExpertSizes() bool {
 }
 
 // OneBucket reports whether a stage's gradients are reduced only after its whole backward.
-func (s *Software) OneBucket(stage int) bool { return s.Buckets == "stage" && stage > 0 }
+func (s *Software) OneBucket(stage int) bool { return s.Buckets == "flat" || s.Buckets == "stage" && stage > 0 }
 
 // Framework is the value of a job's framework key that stands for this software.
 func (s *Software) Framework() string {

@@ -12,6 +12,9 @@ func (t *translation) software() {
 	if t.On("deepspeed", "use_legacy_models") || t.Has("checkpoint_activations") || t.Dump && !t.mindspeed && !t.Has("transformer_impl", "use_distributed_optimizer") {
 		t.Set("software.from", "megatron-legacy")
 	}
+	if t.Has("use_contiguous_buffers_in_ddp") && !t.On("use_contiguous_buffers_in_ddp", "deepspeed") {
+		t.Set("software.buckets", "flat", "use_contiguous_buffers_in_ddp")
+	}
 	if kernel := t.attentionKernel(); kernel != "" && !t.mindspeed && !t.OnAscend() {
 		t.Set("software.attention", kernel, "attention_backend")
 	}

@@ -70,6 +70,12 @@ func TestWhatAModuleSaves(t *testing.T) {
 	within(t, "what moe_act frees", frees("moe_act"), 26*2048*6*1408*2, 0.06)
 }
 
+func TestMemoryOfOldMegatron(t *testing.T) {
+	for log, want := range map[string]float64{"megatron2021-gpt18b-tp4-pp4-v100.log": 26205, "megatron-deepspeed-gpt52b-tp4-pp16-v100.log": 19961} {
+		within(t, log, compiled(t, testenv.Shared(t, "data", "launches", log), "cluster.device=v100-32g").PeakMemoryBytes, want*mib, 0.05)
+	}
+}
+
 func TestDeepSeekV3FitsAsItRan(t *testing.T) {
 	if r := compiled(t, testenv.Root("examples", "deepseek-v3.yaml")); !r.Fits {
 		t.Errorf("it needs %.1f GiB", float64(r.UsedMemoryBytes)/gib)

@@ -60,6 +60,9 @@ func (b Bucket) Widen(job *spec.Job) (ir.Op, int64) {
 	n += b.muonShare(job)
 	op := b.op(ir.Cast, "grad_cast", n*(half+single))
 	op.Shape = ir.Shape{M: 1, N: int(n)}
+	if job.Software.Buckets == "flat" { // the last step's fp32 copies are still there when the flat one is made
+		return op, n*single + b.Trained()*half
+	}
 	return op, n * single
 }
 
