@@ -39,6 +39,10 @@ func TestVisionEncoder(t *testing.T) {
 	near(t, "the forward", forward, 1, 1e-9)
 	dw, _ := matmuls(ir.Dw, "training.freeze=language")
 	near(t, "the dw under a frozen language model", dw, 1, 1e-9)
+	job := parse(t, plain, vision, images, "training.freeze=language")
+	if got, want := job.Trainable(), job.Model.Params().Vision; got != want {
+		t.Errorf("under a frozen language model %d parameters are trained, and the vision model has %d", got, want)
+	}
 	for _, c := range []struct {
 		phase ir.Phase
 		set   string

@@ -42,7 +42,8 @@ func (j *Job) Tuning() (t graph.Tuning) {
 		}
 	}
 	freezes := func(part string) bool {
-		return j.Model.Vision != nil && (j.Training.LoRA != nil || slices.Contains(j.Training.Freeze, "vision") || slices.Contains(j.Training.Freeze, part))
+		tr := &j.Training // with no images, no gradient reaches it
+		return j.Model.Vision != nil && (tr.Images == nil || tr.LoRA != nil || slices.Contains(tr.Freeze, "vision") || slices.Contains(tr.Freeze, part))
 	}
 	t.FrozenEncoder, t.FrozenProjector = freezes("encoder"), freezes("projector")
 	if lora := j.Training.LoRA; lora != nil {

@@ -20,8 +20,8 @@ type Facts struct {
 	Modules                 uint16
 }
 
-// alone is one token on one device.
-var alone = graph.Config{MicroBatch: 1, Seq: 1, TP: 1, CP: 1, EP: 1, ETP: 1, EPNodes: 1, Load: 1, Flash: true, Fused: true}
+// alone is one token, and the smallest image, on one device.
+var alone = graph.Config{MicroBatch: 1, Seq: 1, TP: 1, CP: 1, EP: 1, ETP: 1, EPNodes: 1, Load: 1, Images: 1, Flash: true, Fused: true}
 
 // known remembers the facts of the last units asked about: a search asks for each candidate.
 var known = struct {
