@@ -20,7 +20,7 @@ func TestCountsEqualThoseOfTransformers(t *testing.T) {
 	if *configs != "" {
 		names, _ = filepath.Glob(*configs)
 	}
-	cmd := exec.CommandContext(t.Context(), testenv.Python(t), append([]string{"testdata/count_parameters.py"}, names...)...)
+	cmd := exec.CommandContext(t.Context(), testenv.Transformers(t), append([]string{"testdata/count_parameters.py"}, names...)...)
 	cmd.Env, cmd.Stderr = append(os.Environ(), "HF_HUB_OFFLINE=1"), os.Stderr
 	out, err := cmd.Output()
 	if err != nil {

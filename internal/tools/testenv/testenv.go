@@ -52,6 +52,12 @@ func Python(tb testing.TB) string {
 	return variable(tb, "PIPEC_PYTHON", "a Python that has PyTorch")
 }
 
+// Transformers returns an interpreter that has Hugging Face's transformers.
+func Transformers(tb testing.TB) string {
+	tb.Helper()
+	return variable(tb, "PIPEC_TRANSFORMERS", "a Python that has transformers and PyTorch")
+}
+
 // Chromium returns the path of that browser.
 func Chromium(tb testing.TB) string {
 	tb.Helper()
