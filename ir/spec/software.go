@@ -60,7 +60,9 @@ func (j *Job) FixedExpertSizes() bool {
 }
 
 // OneBucket reports whether a stage's gradients are reduced only after its whole backward.
-func (s *Software) OneBucket(stage int) bool { return s.Buckets == "flat" || s.Buckets == "stage" && stage > 0 }
+func (s *Software) OneBucket(stage int) bool {
+	return s.Buckets == "flat" || s.Buckets == "stage" && stage > 0
+}
 
 // Framework is the value of a job's framework key that stands for this software.
 func (s *Software) Framework() string {
