@@ -109,6 +109,14 @@ def compiled(pipec: Pipec, job: str, *settings: str) -> dict[str, Any]:
     return pipec.report("compile", job, "--emit", "none", *(f"--set={s}" for s in settings))
 
 
+def balances(pipec: Pipec) -> str:
+    rows = []
+    for example, model in (("hybrid", "Nemotron 3 Super"), ("vision", "Qwen3-VL 8B")):
+        even, auto = (compiled(pipec, f"examples/{example}.yaml", f"passes.balance={how}")["step_time_s"] for how in ("even", "auto"))
+        rows.append([f"`examples/{example}.yaml`, {model}", f"{even:.2f} s", f"{auto:.2f} s", f"{even / auto - 1:+.0%}"])
+    return table(["Job", "`even`", "`auto`", "Throughput"], rows)
+
+
 def packings(pipec: Pipec) -> str:
     rows = []
     for packing in PACKINGS:
@@ -194,6 +202,7 @@ def main() -> None:
         fill("ablation", ablation(pipec))
         fill("pangu", comparison(pipec, PANGU))
         fill("deepseek", comparison(pipec, DEEPSEEK, "passes.recompute=[norm, mla_qkv, activation]"))
+        fill("balance", balances(pipec))
         fill("packing", packings(pipec))
         fill("loss", loss_scopes(pipec))
         fill("failures", tors(pipec))
