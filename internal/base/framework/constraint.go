@@ -10,15 +10,14 @@ import (
 // Constraint is what a job's framework leaves the planner to choose from. The zero value allows everything.
 type Constraint struct {
 	row
-	release string
-	given   []string // the keys to which the framework objects before anything is chosen
+	given []string // the keys to which the framework objects before anything is chosen
 }
 
 // Constrain returns the constraint of job.Framework on the passes that job leaves on auto.
 func Constrain(job *spec.Job) Constraint {
 	v := newView(job.Framework, job)
 	v.passesOnly = true
-	c := Constraint{row: v.row, release: v.release}
+	c := Constraint{row: v.row}
 	for l := range v.broken() {
 		c.given = append(c.given, l.key)
 	}
@@ -30,25 +29,6 @@ func Constrain(job *spec.Job) Constraint {
 
 // Free reports whether everything is allowed.
 func (c Constraint) Free() bool { return c.id == 0 }
-
-// Has reports whether the framework has a value of a key at all, as in Has("passes.dispatch", "deepep").
-// For a key that takes a list, the value is one item. Whether it goes with the other choices is for Allows to say.
-func (c Constraint) Has(key, value string) bool {
-	return c.Free() || !slices.ContainsFunc(features, func(f feature) bool {
-		return f.key == key && f.value == value && !f.in(c.id, c.release)
-	})
-}
-
-// Modules returns those that the framework has for "passes.recompute" or "passes.swap".
-func (c Constraint) Modules(key string) spec.Modules {
-	has := ^spec.Modules(0)
-	for i := range features {
-		if f := &features[i]; f.key == key && !c.Free() && !f.in(c.id, c.release) {
-			has &^= f.module
-		}
-	}
-	return has
-}
 
 // PerStage reports whether each stage may recompute a count of its first layers that is its own.
 // Otherwise, unless the constraint is free, the rules must keep to a Pattern.

@@ -19,7 +19,6 @@ type feature struct {
 	lack       string // what to say of a framework without it
 	fix        string
 	effect     Effect
-	module     spec.Modules // if it is a value of recompute or swap
 }
 
 func (f *feature) in(id set, release string) bool {
@@ -27,20 +26,12 @@ func (f *feature) in(id set, release string) bool {
 }
 
 // lacking is the limit that a framework without the feature has.
-func (f *feature) lacking(id set) *limit {
-	l := &limit{key: f.key, fix: f.fix, reason: f.lack, effect: f.effect, source: featureSources[id]}
-	if f.has&id != 0 {
+func (f *feature) lacking(r *row) *limit {
+	l := &limit{key: f.key, fix: f.fix, reason: f.lack, effect: f.effect, source: r.settings}
+	if f.has&r.id != 0 {
 		l.reason += " before its release of " + f.since
 	}
 	return l
-}
-
-// featureSources are where each framework lists what it has.
-var featureSources = map[set]string{
-	megatron:    "megatron/training/arguments.py",
-	mindspeed:   "mindspeed_llm/features_manager/__init__.py",
-	mindformers: "mindformers/parallel_core/transformer_config.py",
-	torch:       "torchtitan/config/configs.py",
 }
 
 var features = slices.Concat(schedules(), modelFeatures, mixerFeatures, trainingFeatures, recomputes(), swaps(), []feature{
@@ -136,7 +127,7 @@ func swaps() []feature {
 func moduleRows(pass string, modules uint16, uses func(*view, spec.Modules) bool, table map[spec.Modules]having) (rows []feature) {
 	for _, m := range module.Each(spec.Modules(modules)) {
 		rows = append(rows, feature{
-			key: "passes." + pass, value: m.String(), module: m, has: table[m].has, since: table[m].since, lack: "cannot " + pass + " " + m.String(),
+			key: "passes." + pass, value: m.String(), has: table[m].has, since: table[m].since, lack: "cannot " + pass + " " + m.String(),
 			usedBy: func(v *view) bool { return uses(v, m) },
 		})
 	}

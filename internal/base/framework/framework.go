@@ -32,14 +32,15 @@ type row struct {
 	id          set
 	name, title string
 	commits     string // whose source the rules were read from
+	settings    string // the file in which it lists what it has
 	perStage    bool   // recompute may differ from stage to stage
 }
 
 var frameworks = []row{
-	{id: megatron, name: "megatron", title: "Megatron-LM", commits: "Megatron-LM d98e8a6"},
-	{id: mindspeed, name: "mindspeed", title: "MindSpeed", commits: "MindSpeed 028de58 with MindSpeed-LLM c77308a"},
-	{id: mindformers, name: "mindformers", title: "MindFormers", commits: "MindFormers 167a50d", perStage: true},
-	{id: torch, name: "torch", title: "PyTorch", commits: "PyTorch 2.14 and torchtitan b5bcd76"},
+	{id: megatron, name: "megatron", title: "Megatron-LM", commits: "Megatron-LM d98e8a6", settings: megatronArguments},
+	{id: mindspeed, name: "mindspeed", title: "MindSpeed", commits: "MindSpeed 028de58 with MindSpeed-LLM c77308a", settings: "mindspeed_llm/features_manager/__init__.py"},
+	{id: mindformers, name: "mindformers", title: "MindFormers", commits: "MindFormers 167a50d", settings: mindformersConfig, perStage: true},
+	{id: torch, name: "torch", title: "PyTorch", commits: "PyTorch 2.14 and torchtitan b5bcd76", settings: "torchtitan/config/configs.py"},
 }
 
 // find returns the zero row, which has no limits, for any other name.
@@ -63,9 +64,6 @@ var Names = func() (names []string) {
 // Title is a framework's name in prose.
 func Title(name string) string { return find(name).title }
 
-// Commits names the versions of a framework that its rules describe.
-func Commits(name string) string { return find(name).commits }
-
 // Effect is what comes of launching a job that a framework objects to.
 type Effect int
 
@@ -82,6 +80,7 @@ type Objection struct {
 	Key    string // the dotted key at fault
 	Reason string // completes a sentence that starts with the framework's Title
 	Fix    string // the setting that removes it: the key back on auto, if it is a pass. It is empty if only another model or cluster would
+	Flag   string // in place of a Fix: the flag of the job's launch that an export leaves out
 	Effect Effect
 	Source string // the place in the framework's code
 }
@@ -91,7 +90,7 @@ type Objection struct {
 func Objections(name string, job *spec.Job) (found []Objection) {
 	v := newView(name, job)
 	for l := range v.broken() {
-		found = append(found, Objection{Key: l.key, Reason: v.expand(l.reason), Fix: v.fix(l), Effect: l.effect, Source: l.source})
+		found = append(found, Objection{Key: l.key, Reason: v.expand(l.reason), Fix: v.fix(l), Flag: l.flag, Effect: l.effect, Source: l.source})
 	}
 	return found
 }
@@ -112,13 +111,14 @@ type limit struct {
 	of     set
 	key    string // the key at fault: one of passes, if the planner's choices decide whether the limit holds
 	fix    string // the key's value that removes it; a pass needs none, since it goes back on auto
+	flag   string // the launch's flag whose removal does
 	when   func(*view) bool
 	reason string // with the placeholders of view.expand
 	effect Effect
 	source string
 }
 
-var limits = slices.Concat(megatronFamilyLimits, megatronLimits, mindspeedLimits, mindformersLimits, torchLimits, modelLimits, mixerLimits, trainingLimits, launchLimits)
+var limits = slices.Concat(megatronFamilyLimits, megatronLimits, mindspeedLimits, mindformersLimits, torchLimits, modelLimits, mixerLimits, trainingLimits, launchLimits, clashLimits())
 
 // caveat is a remark on the jobs that pass a test.
 type caveat struct {
@@ -136,7 +136,7 @@ func (v *view) broken() iter.Seq[*limit] {
 			return
 		}
 		for i := range features {
-			if f := &features[i]; v.asks(f.key) && !f.in(v.id, v.release) && f.usedBy(v) && !yield(f.lacking(v.id)) {
+			if f := &features[i]; !f.in(v.id, v.release) && v.asks(f.key) && f.usedBy(v) && !yield(f.lacking(&v.row)) {
 				return
 			}
 		}

@@ -96,6 +96,15 @@ func (v *view) countsLayers() bool {
 	}, v.passes)
 }
 
+// pads reports whether MindSpeed gets the layout as empty layers: because an export
+// writes it so, or because the launch has as many of them as this layout needs.
+func (v *view) pads() bool {
+	_, empty, _ := Slots(v.layout)
+	return PadsWithEmptyLayers(v.Job) || !v.passesOnly && v.launched() && slices.ContainsFunc(v.Launch.Flags, func(flag string) bool {
+		return strings.HasPrefix(flag, "--noop-layers ") && strings.Count(flag, ",")+1 == empty
+	})
+}
+
 // omits reports whether the job's launch lacks a flag that an export of its keys alone would have.
 func (v *view) omits(flag string) bool {
 	return v.launched() && slices.Contains(v.Launch.Without, flag)
@@ -114,7 +123,11 @@ func (v *view) flagFaults() string {
 	}
 	var faults, unknown []string
 	for _, flag := range v.Launch.Flags {
-		fault := FlagFault(v.name, Words(flag))
+		words := Words(flag)
+		if len(words) > 2 && ValueCount(v.name, words[0]) == "1" { // a blank such as "your data path", which its user fills in
+			words = words[:2]
+		}
+		fault := FlagFault(v.name, words)
 		if flag, ok := strings.CutPrefix(fault, "has no flag "); ok {
 			unknown = append(unknown, flag)
 		} else if fault != "" {
@@ -129,6 +142,47 @@ func (v *view) flagFaults() string {
 
 // flagsRelease is the first month for which the tables of flags are taken to hold.
 const flagsRelease = "2026-08"
+
+// clash is a flag that no key holds, and that a framework refuses under some plans. An export leaves it out of those.
+type clash struct {
+	of     set
+	flag   string
+	when   func(*view) bool
+	where  string // completes "refuses FLAG"
+	source string
+}
+
+func (v *view) notInterleaved() bool { return v.Parallel.VPP == 1 || v.dualPipeV() }
+
+var clashes = []clash{
+	{megatron, "--moe-shared-expert-overlap", (*view).weaves, "with the fb overlap", megatronConfig + ":3040"},
+	{megatronFamily, "--moe-shared-expert-overlap", func(v *view) bool { return v.dispatches("allgather") && v.Model.MoE.SharedFFN > 0 }, "with the allgather dispatcher", megatronConfig + ":1820"},
+	{megatronFamily, "--overlap-param-gather-with-optimizer-step", func(v *view) bool { return v.notInterleaved() || v.Passes.Overlap.Set && !v.overlap.DP },
+		"without interleaving and the dp overlap", megatronArguments + ":1066"},
+	{megatronFamily, "--distribute-saved-activations", func(v *view) bool { return v.Parallel.TP == 1 || v.Passes.Recompute.Set && v.recompute.Full == 0 },
+		"without tp and full recompute", megatronArguments + ":1410"},
+	{megatronFamily, "--defer-embedding-wgrad-compute", func(v *view) bool { return v.Parallel.PP == 1 }, "without a pipeline", "megatron/core/model_parallel_config.py:545"},
+	{mindspeed, "--moe-alltoall-overlap-comm", func(v *view) bool {
+		return v.weaves() || v.dispatches("allgather") || v.moe && v.Parallel.ExpertRanks() == 1
+	},
+		"with the fb overlap, or without an all-to-all", "mindspeed/features_manager/moe/moe_alltoall_overlap.py:24"},
+	{mindspeed, "--moe-allgather-overlap-comm", func(v *view) bool { return v.dispatches("alltoall") }, "with an all-to-all", "mindspeed/features_manager/moe/moe_allgather_overlap.py:24"},
+	{mindspeed, "--mla-up-proj-tp-overlap", func(v *view) bool { return !v.Parallel.SequenceParallel && v.Parallel.TP > 1 }, "without sequence parallelism", mindspeedMLA + ":84"},
+	{mindspeed, "--moe-tp-extend-ep", (*view).weaves, "with the fb overlap", mindspeedFB},
+	{mindspeed, "--moe-zero-memory-num-layers", (*view).weaves, "with the fb overlap", mindspeedFB},
+	{mindspeed, "--recompute-in-bubble", (*view).weaves, "with the fb overlap", mindspeedFB},
+	{mindspeed, "--recompute-in-advance", (*view).weaves, "with the fb overlap", mindspeedFB},
+}
+
+func clashLimits() (rows []limit) {
+	for _, c := range clashes {
+		rows = append(rows, limit{
+			of: c.of, key: "launch.flags", flag: c.flag, reason: "refuses " + c.flag + " " + c.where, source: c.source,
+			when: func(v *view) bool { return v.passes(c.flag) && c.when(v) },
+		})
+	}
+	return rows
+}
 
 var launchLimits = []limit{{
 	of: megatronFamily, key: "launch.flags", source: megatronArguments,

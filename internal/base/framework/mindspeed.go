@@ -55,7 +55,7 @@ var mindspeedLimits = slices.Concat([]limit{{
 	reason: "needs sequence parallelism to recompute mla_qkv with tp above 1",
 }, {
 	of: mindspeed, key: "parallel.cp", source: mindspeedCP,
-	when:   func(v *view) bool { return v.Parallel.CP > 1 && v.slides() },
+	when:   func(v *view) bool { return v.Parallel.CP > 1 && v.slides() && v.Model.Compressed == nil },
 	reason: "has no sliding window with cp above 1",
 }, {
 	of: mindspeed, key: "passes.dispatch", source: megatronConfig,
@@ -96,7 +96,7 @@ var mindspeedLimits = slices.Concat([]limit{{
 }, {
 	of: mindspeed, key: "passes.balance", source: mindspeedFB,
 	when: func(v *view) bool {
-		return v.kind == schedule.InterleavedFB && !PadsWithEmptyLayers(v.Job) &&
+		return v.kind == schedule.InterleavedFB && !v.pads() &&
 			slices.ContainsFunc(v.layout, func(s spec.Stage) bool { return s.Layers == 0 })
 	},
 	reason: "needs a decoder layer in every stage for the fb overlap",
@@ -124,7 +124,7 @@ var mindspeedLimits = slices.Concat([]limit{{
 }, {
 	of: mindspeed, key: "passes.recompute", source: "mindspeed/model/transformer.py:122",
 	when: func(v *view) bool {
-		return v.recomputes(spec.Norm|spec.Activation) && len(v.layout) > v.Parallel.PP && !v.dualPipeV() && !PadsWithEmptyLayers(v.Job)
+		return v.recomputes(spec.Norm|spec.Activation) && len(v.layout) > v.Parallel.PP && !v.dualPipeV() && !v.pads()
 	},
 	reason: "cannot recompute norm or activation on an interleaved layout that needs a layout string",
 }, {
@@ -165,7 +165,7 @@ func (v *view) denseSlots() (dense, slots int) {
 	if !v.moe || v.layout == nil || v.Model.MoE.DenseLayers == 0 {
 		return 0, 0
 	}
-	if !PadsWithEmptyLayers(v.Job) {
+	if !v.pads() {
 		return v.Model.MoE.DenseLayers, v.Model.Layers
 	}
 	each, _, _ := Slots(v.layout)
@@ -182,7 +182,7 @@ func (v *view) denseSlots() (dense, slots int) {
 // misplacesDense reports whether MindSpeed-LLM, which numbers a stage's layers as if
 // the stages were even, takes other layers for the leading dense ones than the job has.
 func (v *view) misplacesDense() bool {
-	if !v.moe || v.layout == nil || PadsWithEmptyLayers(v.Job) {
+	if !v.moe || v.layout == nil || v.pads() {
 		return false
 	}
 	layers, dense, pp := v.Model.Layers, v.Model.MoE.DenseLayers, v.Parallel.PP

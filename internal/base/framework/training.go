@@ -1,6 +1,11 @@
 package framework
 
-import "github.com/pipec-dev/pipec/ir/spec"
+import (
+	"slices"
+	"strconv"
+
+	"github.com/pipec-dev/pipec/ir/spec"
+)
 
 // trainingFeatures are the numerics, optimizers and balancing that some framework lacks.
 var trainingFeatures = []feature{
@@ -12,6 +17,7 @@ var trainingFeatures = []feature{
 	setting("training.optimizer.state_dtype", "fp8", having{megatronFamily, "2024-12"}, "fp32", "has no optimizer state in fp8"),
 	setting("training.optimizer.master", "none", having{torch, ""}, "fp32", "always keeps a master copy of the weights"),
 	setting("training.optimizer.master", "remainder", having{megatronFamily, ""}, "fp32", "keeps whole master weights, and no remainders"),
+	setting("training.compressed_saves", "true", having{}, "false", "does not compress what it saves for backward"),
 	setting("training.optimizer_sync", "post-validate", having{}, "barrier", "ends each step at a barrier, and has no post-validation"),
 	setting("training.routing.placement", "balanced", having{}, "contiguous", "does not move experts to even out devices"),
 	setting("training.routing.loss_scope", "ep_group", having{}, "micro_batch", "has no balancing loss over an expert group"),
@@ -24,6 +30,7 @@ var settings = map[string]func(*view) string{
 	"training.recipe":                func(v *view) string { return v.Training.Recipe },
 	"training.optimizer.state_dtype": func(v *view) string { return v.Training.Optimizer.StateDType },
 	"training.optimizer.master":      func(v *view) string { return v.Training.Optimizer.Master },
+	"training.compressed_saves":      func(v *view) string { return strconv.FormatBool(v.Training.CompressedSaves) },
 	"training.optimizer_sync":        func(v *view) string { return v.Training.OptimizerSync },
 	"training.routing.placement":     func(v *view) string { return v.routing().Placement },
 	"training.routing.loss_scope":    func(v *view) string { return v.routing().LossScope },
@@ -55,10 +62,15 @@ func (v *view) anyLayerHas(m spec.Modules) bool {
 	return false
 }
 
+// deterministicMode is false for a launch that asks for such kernels only by a variable.
+func (v *view) deterministicMode() bool {
+	return v.Software.Deterministic && !v.omits("--deterministic-mode") && v.current()
+}
+
 const megatronDeterminism = "megatron/training/determinism.py"
 
 // trainingLimits are those of the optimizer, of quantized weights, of adapters and of CUDA graphs.
-var trainingLimits = append([]limit{{
+var trainingLimits = slices.Concat([]limit{{
 	of: megatronFamily, key: "parallel.zero", fix: "1", source: megatronArguments + ":1739",
 	when:   func(v *view) bool { return v.Training.Optimizer.Kind == "muon" && v.Parallel.ZeRO > 1 },
 	reason: "has no Muon with sharded gradients or weights",
@@ -83,13 +95,23 @@ var trainingLimits = append([]limit{{
 	when:   func(v *view) bool { return v.Training.LoRA != nil && v.dispatches("allgather") },
 	reason: "has LoRA on experts only with its older all-to-all dispatcher",
 }, {
+	of: mindspeed, key: "passes.balance", source: "mindspeed_llm/features_manager/megatron_basic/training_basic.py:59",
+	when: func(v *view) bool {
+		return v.Training.LoRA != nil && slices.ContainsFunc(v.layout, func(s spec.Stage) bool { return s.Layers == 0 })
+	},
+	reason: "needs a decoder layer in every stage for LoRA",
+}, {
+	of: mindspeed, key: "passes.recompute", source: "mindspeed/features_manager/moe/moe_alltoall_overlap.py:44",
+	when:   func(v *view) bool { return v.Training.LoRA != nil && v.recomputes(spec.Permute) && v.Parallel.TP > 1 },
+	reason: "cannot recompute permute under LoRA with tp above 1",
+}, {
 	of: megatron, key: "software.loss", fix: "unfused", source: megatronDeterminism,
-	when:   func(v *view) bool { return v.Software.Deterministic && v.Software.Loss == "fused" && v.current() },
+	when:   func(v *view) bool { return v.deterministicMode() && v.Software.Loss == "fused" },
 	reason: "has no fused loss in its deterministic mode",
 }, {
 	of: megatron, key: "passes.overlap", source: megatronDeterminism,
 	when: func(v *view) bool {
-		return v.Software.Deterministic && v.overlap.TP && v.Parallel.TP > 1 && v.current()
+		return v.deterministicMode() && v.overlap.TP && v.Parallel.TP > 1
 	},
 	reason: "has no tp overlap in its deterministic mode",
 }, {
@@ -131,4 +153,8 @@ var trainingLimits = append([]limit{{
 	of: megatron, source: megatronConfig + ":3065",
 	when:   func(v *view) bool { return v.graphed(spec.GraphMoE | spec.GraphMLP) },
 	reason: "has no fb overlap beside a graph of mlp or moe",
-})...)
+}), whenWoven(limit{
+	of: mindspeed, source: mindspeedFB,
+	when:   func(v *view) bool { return v.Training.LoRA != nil },
+	reason: "has no fb overlap with the dispatcher that LoRA needs",
+}))

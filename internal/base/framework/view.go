@@ -3,6 +3,7 @@ package framework
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/schedule"
@@ -52,7 +53,13 @@ func newView(name string, job *spec.Job) *view {
 	return v
 }
 
-func (v *view) asks(key string) bool { return !v.passesOnly || isPass(key) }
+// asks reports whether the rules of a key count. A Megatron launch with a layer spec of its own builds whatever model it says.
+func (v *view) asks(key string) bool {
+	if v.passesOnly {
+		return isPass(key)
+	}
+	return v.id != megatron || !strings.HasPrefix(key, "model.") || !v.passes("--spec")
+}
 
 // placeholders are the figures that a reason may name.
 var placeholders = map[string]func(*view) any{

@@ -200,8 +200,11 @@ func (p *Plan) Warnings() []string {
 			with, units.Seconds(step), units.Seconds(own), units.Change(step/own-1)))
 	}
 	for i, line := range sentences(p.framework, p.Standing) {
-		if p.Standing[i].Effect == framework.OtherLayer {
-			line += " Add a layer spec of your own: without it these flags train another model."
+		switch o := p.Standing[i]; {
+		case o.Effect == framework.OtherLayer:
+			line += " That takes a layer spec of your own: without one it trains another model."
+		case o.Flag != "":
+			line += " It is left out."
 		}
 		lines = append(lines, line)
 	}

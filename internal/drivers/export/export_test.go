@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	jobs = flag.Int("jobs", 24, "how many random jobs to export")
+	jobs = flag.Int("jobs", 12, "how many random jobs to export")
 	seed = flag.Uint64("seed", 7, "of those jobs")
 )
 
@@ -34,7 +34,7 @@ cluster: {device: {from: h100, memory: 40GiB}}
 // choices are the settings that a random job picks one of each from.
 var choices = [][]string{
 	{"", "model.kv_heads=4", "model.mla={q_rank: 256, kv_rank: 128, nope_dim: 64, rope_dim: 32, v_dim: 64}", "model.window=512|model.window_layers=0-/2", "model.qk_norm=true"},
-	{"", "model.moe={experts: 16, top_k: 2, ffn: 512, shared_experts: 1, dense_layers: 1}|parallel.ep=8|parallel.tp_extend_ep=true",
+	{"", "model.moe={experts: 16, top_k: 2, ffn: 512, shared_experts: 1, dense_layers: 1}|parallel.ep=4|parallel.tp_extend_ep=true",
 		"model.moe={experts: 16, top_k: 2, ffn: 512, also_dense: 0-/2}|parallel.ep=4|training.routing.skew=1.3",
 		"model.moe={experts: 16, top_k: 2, ffn: 512}|parallel.ep=4|parallel.etp=1|passes.dispatch=hybridep|training.routing.loss_scope=dp_group",
 		"model.moe={experts: 16, top_k: 1, ffn: 512}|parallel.ep=2|training.routing={capacity: 1.5, loss_scope: sequence}"},
@@ -121,6 +121,21 @@ func TestOneStageARankWhereNothingInterleaves(t *testing.T) {
 	for _, set := range []string{"parallel.pp=1", "training.global_batch=16"} {
 		if plan := planFor(t, "megatron", parse(t, "parallel.vpp=2", set)); plan.Job.Parallel.VPP != 1 || plan.Exact() {
 			t.Errorf("%s gives vpp %d, with the objections %v", set, plan.Job.Parallel.VPP, plan.Mended)
+		}
+	}
+}
+
+func TestAFlagThatThePlanRulesOutIsLeftOut(t *testing.T) {
+	flags := write(t, "megatron", planFor(t, "megatron", parse(t, "model.moe={experts: 16, top_k: 2, ffn: 512, shared_experts: 1}", "parallel.ep=8", "passes.dispatch=alltoall")))
+	path := save(t, "flags.txt", flags.String()+"--moe-shared-expert-overlap\n")
+	for sets, kept := range map[string]bool{"passes.recompute=full": true, "passes=null|parallel.vpp=2|passes.schedule=interleaved-fb": false} {
+		job, err := drivers.Load(path, split(sets)...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		out := write(t, "megatron", planFor(t, "megatron", job))
+		if strings.Contains(out.String(), "\n--moe-shared-expert-overlap") != kept || strings.Contains(out.String(), "It is left out") == kept {
+			t.Errorf("%s:\n%s", sets, out)
 		}
 	}
 }

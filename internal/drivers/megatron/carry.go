@@ -59,13 +59,24 @@ func (c carried) section(format string) *spec.Launch {
 // Import fills in the job of a launch, with what an export needs to give the same flags again.
 func (d *Dialect) Import(l *launch.Launch) {
 	d.Translate(l)
+	written, whole := Written(l, d.Name)
+	d.carry(l, written, whole)
+}
+
+// CarryKnown keeps in the job of a translated launch those of its flags that the dialect has.
+// It is for a program with flags and defaults of its own, which passes the rest on.
+func (d *Dialect) CarryKnown(l *launch.Launch) {
+	written, _ := Written(l, d.Name)
+	d.carry(l, slices.DeleteFunc(written, func(f []string) bool { return framework.ValueCount(d.Name, f[0]) == "" }), false)
+}
+
+func (d *Dialect) carry(l *launch.Launch, written [][]string, whole bool) {
 	job := ownJob(l, d.Name)
 	if job == nil {
 		return
 	}
 	w := newWriter(d.Name, job)
 	d.Write(w)
-	written, whole := Written(l, d.Name)
 	var c carried
 	for _, f := range written {
 		if i := index(w.flags, f[0]); i < 0 || !slices.Equal(w.flags[i], f) {
@@ -190,8 +201,12 @@ func (d *Dialect) carried(w *Writer) (c carried, lost []string) {
 	if own {
 		c.without = from.Without
 	}
+	objections := framework.Objections(d.Name, w.Job)
 	for _, flag := range from.Flags {
 		words := framework.Words(flag)
+		if slices.ContainsFunc(objections, func(o framework.Objection) bool { return o.Flag == words[0] }) {
+			continue
+		}
 		if own {
 			c.flags = append(c.flags, words)
 			continue

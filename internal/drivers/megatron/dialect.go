@@ -66,6 +66,7 @@ func (d *Dialect) Export(p launch.Plan) (*launch.Exported, error) {
 	job := p.Job
 	w := newWriter(d.Name, job)
 	d.Write(w)
+	w.allocator()
 	out := &launch.Exported{Launch: launcherLine(job, w.env)}
 	if p.PlanOnly {
 		out.Flags = slices.DeleteFunc(w.flags, func(f []string) bool { return d.group(f[0]) < 0 && !slices.Contains(w.needed, f[0]) })

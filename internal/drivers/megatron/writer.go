@@ -56,6 +56,17 @@ func (w *Writer) Need(name string, values ...any) {
 // Env adds a variable to the launcher's line.
 func (w *Writer) Env(setting string) { w.env = append(w.env, setting) }
 
+// allocator names the variable without which the memory would be above the prediction.
+func (w *Writer) allocator() {
+	if w.Software.Allocator != "expandable" {
+		return
+	}
+	w.Env("PYTORCH_" + pick(w.Cluster.Device.Family == "ascend", "NPU", "CUDA") + "_ALLOC_CONF=expandable_segments:True")
+	if w.Software.Graphs != 0 && w.Software.Graphs&spec.GraphStep == 0 { // arguments.py:1962
+		w.Env("NCCL_GRAPH_REGISTER=0")
+	}
+}
+
 // Notef adds a warning.
 func (w *Writer) Notef(format string, args ...any) {
 	w.notes = append(w.notes, fmt.Sprintf(format, args...))

@@ -53,6 +53,7 @@ func (d *document) stated() map[string]string {
 	for name, e := range d.entries() {
 		values[name] = cmp.Or(e.Text, e.Flow())
 	}
+	delete(values, "")
 	return values
 }
 

@@ -77,10 +77,14 @@ func (f *File) edit(before, after []setting) ([]byte, error) {
 	default:
 		e = &document{body}
 	}
-	sets, removals := changes(before, after, e.stated())
+	stated, added := e.stated(), ""
+	sets, removals := changes(before, after, stated)
 	for _, s := range sets {
-		if !e.set(s, neighbours(s, after, removals)) {
+		if !e.set(s, neighbours(s, after, added, removals)) {
 			return nil, f.launch.Errorf(byHand, "there is no place in it for %s", launch.Quote(append([]string{s.key}, s.values...)))
+		}
+		if _, had := stated[s.name()]; !had {
+			added = s.name()
 		}
 	}
 	for _, name := range removals {
@@ -152,8 +156,8 @@ func sameValue(a, b string) bool {
 	return strings.EqualFold(plain(a), plain(b))
 }
 
-// neighbours lists the settings beside which a new one reads best: those of its group, and then the parallel sizes.
-func neighbours(s setting, all []setting, leaving []string) []string {
+// neighbours lists the settings beside which a new one reads best: those of its group, the one added last, and then the parallel sizes.
+func neighbours(s setting, all []setting, added string, leaving []string) []string {
 	names := slices.Clone(leaving)
 	for _, other := range all {
 		names = append(names, other.name())
@@ -161,7 +165,7 @@ func neighbours(s setting, all []setting, leaving []string) []string {
 	slices.Reverse(names) // so that a group keeps its order
 	rank := func(name string) int {
 		return slices.Index([]bool{
-			group(name) == group(s.name()), strings.Contains(name, "model_parallel_size"), strings.Contains(name, "parallel"),
+			group(name) == group(s.name()), name == added, strings.Contains(name, "model_parallel_size"), strings.Contains(name, "parallel"),
 			!slices.Contains(leaving, name), true,
 		}, true)
 	}

@@ -54,4 +54,5 @@ func translate(l *launch.Launch) {
 	} else {
 		megatron.TranslateNamed(l, l.NamedModel("hf_checkpoint"))
 	}
+	megatron.Own.CarryKnown(l)
 }
