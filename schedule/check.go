@@ -201,14 +201,17 @@ func (g *graph) sort() ([]place, error) {
 		ready[r] = int32(r)
 	}
 	sorted := make([]place, 0, total)
-	for ; len(ready) > 0; ready = ready[1:] {
-		r := ready[0]
+	for len(ready) > 0 {
+		r, before := ready[len(ready)-1], len(sorted)
+		ready = ready[:len(ready)-1]
 		for ; int(done[r]) < len(g.Ranks[r]); done[r]++ {
 			if in, waits := g.blocker(place{r, done[r]}, done); waits {
 				waiters[g.at(in).rank] = append(waiters[g.at(in).rank], r)
 				break
 			}
 			sorted = append(sorted, place{r, done[r]})
+		}
+		if len(sorted) > before {
 			ready, waiters[r] = append(ready, waiters[r]...), waiters[r][:0]
 		}
 	}

@@ -25,12 +25,18 @@ func (m *Model) Units() []layers.Unit {
 	}
 	// Equal layers share one value, which is quicker to make and to compare.
 	bodies := map[layerKey]layers.Body{}
+	var body layers.Body
+	var before layerKey
 	for i := range m.Layers {
 		key := m.keyOf(i)
-		if bodies[key] == nil {
-			bodies[key] = m.layer(key)
+		if i == 0 || key != before {
+			body, before = bodies[key], key
 		}
-		add(ir.LayerUnit, i, i, bodies[key])
+		if body == nil {
+			body = m.layer(key)
+			bodies[key] = body
+		}
+		add(ir.LayerUnit, i, i, body)
 	}
 	m.join(units[1:])
 	for i := range m.MTPLayers {

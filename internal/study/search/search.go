@@ -71,6 +71,7 @@ type searcher struct {
 	space   space
 	plans   *plans // the space, unless that is a sweep
 	held    held
+	params  spec.Params // of the base
 	entries []entry
 	root    passes.Planner
 
@@ -110,7 +111,7 @@ func Run(ctx context.Context, job *spec.Job, o Options) (*Result, error) {
 }
 
 func newSearcher(ctx context.Context, job *spec.Job, o Options) (s *searcher, err error) {
-	s = &searcher{Options: o, ctx: ctx, base: job, families: map[int]*family{}}
+	s = &searcher{Options: o, ctx: ctx, base: job, params: job.Model.Params(), families: map[int]*family{}}
 	if s.held, err = newHeld(job, &o); err != nil {
 		return nil, err
 	}
@@ -218,7 +219,10 @@ func (s *searcher) admit(e *entry) *spec.Job {
 		e.refuse(err)
 		return nil
 	}
-	params := job.Model.Params()
+	params := s.params
+	if s.plans == nil {
+		params = job.Model.Params()
+	}
 	if e.total, e.active = params.Total, params.Active; !tests(s.Where).admitJob(job) {
 		e.out = excluded
 		return nil

@@ -51,7 +51,6 @@ func busiest(p *profile.Profile, work func(c *profile.Class) time.Duration) time
 // Unhindered is the busiest rank's time in a mode, as measured, if every forward were woven.
 func Unhindered(p *profile.Profile, mode profile.Mode) time.Duration {
 	return busiest(p, func(c *profile.Class) time.Duration {
-		price := p.Price(c, c.Fixed, mode)
-		return price.Cost - time.Duration((1-profile.SteadyShare)*float64(price.Saved[0]+price.Saved[1]))
+		return p.Price(c, c.Fixed, mode).Unhindered()
 	})
 }

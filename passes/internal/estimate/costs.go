@@ -47,6 +47,23 @@ func (t *Trial) Costs(o *Outcome) *schedule.Costs {
 	return c
 }
 
+// Floor is a time that a layout does not beat under any options: the work of its busiest rank, were every forward woven.
+func (t *Trial) Floor(c Cuts) (busiest time.Duration) {
+	for _, r := range t.Order.ranks {
+		var work time.Duration
+		for _, stage := range r.stages {
+			for _, class := range t.ClassOf[c[stage]:c[stage+1]] {
+				work += t.Base[class].Unhindered()
+			}
+		}
+		busiest = max(busiest, work)
+	}
+	if t.Order.Schedule.Placement == schedule.Mirror { // each copy of a stage has half the micro-batches
+		busiest /= 2
+	}
+	return busiest * time.Duration(t.Shape.Microbatches)
+}
+
 // BusiestRank is a time that no order of an outcome's stages beats: the work of its busiest rank.
 func (t *Trial) BusiestRank(o *Outcome) (busiest time.Duration) {
 	for _, l := range o.loads {

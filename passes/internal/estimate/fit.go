@@ -96,7 +96,10 @@ func (t *Trial) fit(l *load, limit int64) {
 	}
 	given := slices.Clone(l.groups)
 	for _, swaps := range [...]bool{true, false} {
-		l.groups = append(l.groups[:0], given...)
+		if !swaps {
+			l.groups = given
+			t.weigh(l)
+		}
 		t.climb(l, limit, swaps)
 		for t.Thorough && l.peak > limit && t.shrink(l, swaps) {
 		}
@@ -104,7 +107,10 @@ func (t *Trial) fit(l *load, limit int64) {
 			for budget := exchanges; budget > 0 && t.cheapen(l, limit, swaps, &budget); {
 			}
 		}
-		if t.weigh(l); OverHost(t.Job, l.host) == 0 {
+		if t.Thorough {
+			t.weigh(l)
+		}
+		if OverHost(t.Job, l.host) == 0 {
 			return
 		}
 	}
@@ -112,47 +118,57 @@ func (t *Trial) fit(l *load, limit int64) {
 
 func (t *Trial) weigh(l *load) int64 { return l.weigh(t.Mode.Overlap.FB, t.Mode.Splits) }
 
-// climb moves groups along their menus' hulls, always where a byte costs least, until l fits.
+// climb moves groups up their ladders, always where a byte costs least, until l fits. It must have been weighed.
 func (t *Trial) climb(l *load, limit int64, swaps bool) {
-	alive := make([]int32, len(l.memory))
-	for _, at := range l.order.moments {
-		for i := range alive {
-			alive[i] = max(alive[i], at.alive[i], 1)
-		}
-	}
 	steps := make([]int, len(l.groups))
-	least, leastPeak := slices.Clone(l.groups), t.weigh(l)
-	for {
-		best, bestRate, next := -1, math.Inf(1), (*profile.Price)(nil)
-		for i, g := range l.groups {
-			if m := t.menuOf(g.class, swaps); steps[i]+1 < len(m.Hull) {
-				to := m.Prices[m.Hull[steps[i]+1]]
-				if r := profile.Rate(g.price, to) / float64(alive[g.stage]); r < bestRate {
-					best, bestRate, next = i, r, to
-				}
-			}
-		}
+	least, leastPeak := slices.Clone(l.groups), l.peak
+	for floor := l.peak; ; {
+		best := t.cheapestStep(l, steps, swaps)
 		if best < 0 {
-			l.groups = least
-			t.weigh(l)
-			return
+			break
 		}
 		from := l.groups[best]
-		l.groups[best].price = next
-		if steps[best]++; t.weigh(l) < leastPeak {
-			least, leastPeak = append(least[:0], l.groups...), l.peak
+		to := t.ladderOf(from.class, swaps)[steps[best]].Price()
+		floor += int64(from.count) * l.leastGrowth(from, to)
+		l.groups[best].price = to
+		steps[best]++
+		if floor > limit && !t.Thorough { // the moment that was fullest is still too full
+			continue
 		}
+		floor = t.weigh(l)
 		if l.peak <= limit { // only as many of the group as must
 			l.groups = slices.Insert(l.groups, best+1, from)
 			move := func(n int) bool {
 				l.groups[best].count, l.groups[best+1].count = n, from.count-n
 				return t.weigh(l) <= limit
 			}
-			move(sort.Search(from.count, move))
+			move(1 + sort.Search(from.count-1, func(n int) bool { return move(n + 1) }))
 			l.groups = tidy(l.groups)
 			return
 		}
+		if l.peak < leastPeak {
+			least, leastPeak = append(least[:0], l.groups...), l.peak
+		}
 	}
+	if t.weigh(l) >= leastPeak {
+		l.groups = least
+		t.weigh(l)
+	}
+}
+
+// cheapestStep returns the group whose next step frees a byte at the least cost, or -1 if all are at the top.
+func (t *Trial) cheapestStep(l *load, steps []int, swaps bool) int {
+	best, bestRate := -1, math.Inf(1)
+	for i, g := range l.groups {
+		ladder := t.ladderOf(g.class, swaps)
+		if steps[i] == len(ladder) {
+			continue
+		}
+		if r := ladder[steps[i]].Rate / float64(l.order.most[g.stage]); r < bestRate {
+			best, bestRate = i, r
+		}
+	}
+	return best
 }
 
 // shrink makes the change of one unit's option that lowers the peak most. The option that keeps
@@ -161,7 +177,7 @@ func (t *Trial) shrink(l *load, swaps bool) bool {
 	before, best, peak := l.groups, l.groups, l.peak
 	least := peak
 	for i, g := range before {
-		for _, to := range t.menuOf(g.class, swaps).Prices {
+		for _, to := range t.menuOf(g.class, swaps) {
 			if l.groups = tidy(change{group: i, to: to}.apply(slices.Clone(before))); t.weigh(l) < least {
 				best, least = l.groups, l.peak
 			}
@@ -187,7 +203,7 @@ func (t *Trial) cheapen(l *load, limit int64, swaps bool, budget *int) bool {
 	room := limit - t.weigh(l)
 	changes := []change{{group: -1}}
 	for i, g := range l.groups {
-		for _, to := range t.menuOf(g.class, swaps).Prices {
+		for _, to := range t.menuOf(g.class, swaps) {
 			if to != g.price {
 				changes = append(changes, change{i, to, g.price.Cost - to.Cost, l.leastGrowth(g, to)})
 			}

@@ -38,6 +38,7 @@ type Order struct {
 type rankOrder struct {
 	stages  []int
 	moments []moment // among which is the one at which memory peaks, whatever the stages hold
+	most    []int32  // for each stage, the most micro-batches that it has alive, and at least 1
 	last    int      // the index in stages of that whose backward ends the rank's step
 }
 
@@ -118,7 +119,12 @@ func (r *rankOrder) walk(actions []schedule.Action, local []int) {
 			alive[r.last]--
 		}
 	}
-	r.moments = slices.Concat(byKind...)
+	r.moments, r.most = slices.Concat(byKind...), make([]int32, n)
+	for _, at := range r.moments {
+		for i := range r.most {
+			r.most[i] = max(r.most[i], at.alive[i], 1)
+		}
+	}
 }
 
 func keep(moments []moment, m moment) []moment {

@@ -240,10 +240,7 @@ func (t *Trial) step(o *Outcome, stages []stageTime, timing schedule.Timing) tim
 			step, tail = max(step, ends[rank]), max(tail, after)
 		}
 	}
-	if norm := optim.GradNorm(); !overlapped && t.Job.Cluster.Devices > 1 {
-		tail += t.HW.Price(&norm, 0).Time
-	}
-	return head + step + tail
+	return head + step + tail + t.norm
 }
 
 // exposedSums is how long a rank's gradient sums go on after its last action.

@@ -9,6 +9,7 @@ import (
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes/internal/lower"
+	"github.com/pipec-dev/pipec/passes/internal/optim"
 	"github.com/pipec-dev/pipec/passes/internal/profile"
 	"github.com/pipec-dev/pipec/schedule"
 )
@@ -26,12 +27,14 @@ type Trial struct {
 	PerStage bool // under runs, each stage may have its own count of layers that are recomputed whole
 
 	Thorough bool    // look beyond the menus' hulls
+	Sketched bool    // see profile.Ladder
 	Margins  []int64 // what each rank is known to need beyond its estimate
 	Limit    int64   // bytes of tensors that a device can hold
 	Base     []*profile.Price
-	menus    [2][]*profile.Menu
-	patterns *patterns // found on first use
-	sends    []send    // from each stage to the next
+	offers   []offer       // for each class, without swaps and with them
+	norm     time.Duration // of the all-reduce of the gradients' norm
+	patterns *patterns     // found on first use
+	sends    []send        // from each stage to the next
 	loads    map[string]*load
 }
 
@@ -44,6 +47,10 @@ func (c Cuts) stageOf(unit int) int { return sort.SearchInts(c, unit+1) - 1 }
 // NewTrial returns the trial of an order, or of two stand-ins for a long one.
 func NewTrial(p *profile.Profile, o, shorter *Order, mode profile.Mode) *Trial {
 	t := &Trial{Profile: p, Mode: mode, Order: o, Shorter: shorter, Limit: Limit(p.Job), Base: p.BasePrices(mode)}
+	t.offers = make([]offer, 2*len(p.Classes))
+	if norm := optim.GradNorm(); !Overlapped(p.Job) && p.Job.Cluster.Devices > 1 {
+		t.norm = p.HW.Price(&norm, 0).Time
+	}
 	s := o.Schedule
 	t.Shape = s.Shape()
 	t.Shape.Microbatches, t.Shape.Group = p.Job.Microbatches(), p.Job.Passes.Group
@@ -97,18 +104,34 @@ func newSend(cost *ir.Cost) send {
 	return s
 }
 
-func (t *Trial) menuOf(class int, swaps bool) *profile.Menu {
-	menus := &t.menus[0]
+// offer is what a class may choose among. Each part is looked up on first use.
+type offer struct {
+	menu   []*profile.Price
+	ladder []profile.Step
+	known  bool // the ladder, which may be empty
+}
+
+func (t *Trial) offerTo(class int, swaps bool) *offer {
 	if swaps {
-		menus = &t.menus[1]
+		return &t.offers[2*class+1]
 	}
-	if *menus == nil {
-		*menus = make([]*profile.Menu, len(t.Classes))
+	return &t.offers[2*class]
+}
+
+func (t *Trial) menuOf(class int, swaps bool) []*profile.Price {
+	o := t.offerTo(class, swaps)
+	if o.menu == nil {
+		o.menu = t.Menu(&t.Classes[class], t.Mode, swaps)
 	}
-	if (*menus)[class] == nil {
-		(*menus)[class] = t.Menu(&t.Classes[class], t.Mode, swaps)
+	return o.menu
+}
+
+func (t *Trial) ladderOf(class int, swaps bool) []profile.Step {
+	o := t.offerTo(class, swaps)
+	if !o.known {
+		o.ladder, o.known = t.Ladder(&t.Classes[class], t.Mode, swaps, t.Sketched), true
 	}
-	return (*menus)[class]
+	return o.ladder
 }
 
 // Margin is what a rank is known to need beyond its estimate.

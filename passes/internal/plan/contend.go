@@ -27,7 +27,7 @@ type contender struct {
 // Quick returns the estimate for the job's best schedule on its first layout, with no search
 // beyond that. If cutoff is not 0, it gives up with ErrTooSlow once the plan is sure to take longer.
 func (p *Planner) Quick(cutoff time.Duration) (estimate.Estimate, error) {
-	p.cutoff = cutoff
+	p.cutoff, p.quick = cutoff, true
 	contenders, err := p.contenders(func(schedule.Kind) bool { return true })
 	if err != nil {
 		return estimate.Estimate{}, err

@@ -128,6 +128,15 @@ func (r *ranking) offer(o *estimate.Outcome) bool {
 	return at == 0
 }
 
+// enter offers r a layout, unless its floor shows that r has no place for it. It reports whether that is the best yet.
+func (t *trial) enter(r *ranking, c estimate.Cuts) bool {
+	if n := len(r.best); n == r.size && r.best[n-1].Excess == 0 && t.Floor(c) > r.best[n-1].Time {
+		r.tried++
+		return false
+	}
+	return r.offer(t.Try(slices.Clone(c)))
+}
+
 // layouts counts the ways to place the units, up to a limit.
 func (t *trial) layouts(limit int) int {
 	items, count := t.Job.Model.Layers+min(t.Job.Model.MTPLayers, 1), 1
@@ -140,7 +149,7 @@ func (t *trial) layouts(limit int) int {
 // everyLayout offers r each way of placing the stages from s on.
 func (t *trial) everyLayout(r *ranking, c estimate.Cuts, s int) {
 	if s == len(c)-1 {
-		r.offer(t.Try(slices.Clone(c)))
+		t.enter(r, c)
 		return
 	}
 	for c[s] = max(c[s-1], 1); c[s] < len(t.Units); c[s]++ {
@@ -161,7 +170,7 @@ func (t *trial) improve(r *ranking, budget int) {
 			if r.tried >= budget {
 				return
 			}
-			if c := t.move(from.Cuts, heavy[pair[0]], heavy[pair[1]]); c != nil && r.offer(t.Try(c)) {
+			if c := t.move(from.Cuts, heavy[pair[0]], heavy[pair[1]]); c != nil && t.enter(r, c) {
 				improved = true
 				break
 			}

@@ -108,7 +108,10 @@ func (p *Planner) layerCost(m profile.Mode) (cost time.Duration) {
 	for i := range p.profile.Classes {
 		if c := &p.profile.Classes[i]; c.Unit.Kind == ir.LayerUnit {
 			price := p.profile.Price(c, c.Fixed, m)
-			cost += time.Duration(c.Count) * (price.Cost - price.Phases[schedule.Backward].Lead/leadWeight)
+			cost += time.Duration(c.Count) * price.Cost
+			if m.Overlap.P2P {
+				cost -= time.Duration(c.Count) * price.Phases[schedule.Backward].Lead / leadWeight
+			}
 		}
 	}
 	return cost

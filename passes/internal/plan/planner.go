@@ -21,6 +21,7 @@ type Planner struct {
 	known      *estimate.Orders
 	constraint framework.Constraint
 	cutoff     time.Duration // if not 0, a plan that takes longer is of no interest
+	quick      bool          // it is to estimate, and not to search
 	seeded     bool          // the search has weighed every schedule under the choices that job holds
 }
 
@@ -73,6 +74,7 @@ type trial struct {
 
 func (p *Planner) newTrial(kind schedule.Kind, long, short *estimate.Order, mode profile.Mode) *trial {
 	t := &trial{Trial: estimate.NewTrial(p.profile, long, short, mode), planner: p, kind: kind}
+	t.Sketched = p.quick
 	if !p.constraint.Free() {
 		t.PerStage = p.constraint.PerStage()
 		t.Runs = func(c estimate.Cuts, recompute, swap spec.Rules) bool {

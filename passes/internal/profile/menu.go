@@ -4,17 +4,10 @@ import (
 	"cmp"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/pipec-dev/pipec/internal/model/module"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
-
-// Menu is the options worth choosing among for a class: each keeps less than the one before, and costs more.
-type Menu struct {
-	Prices []*Price
-	Hull   []int // those on the lower convex hull of cost against memory
-}
 
 type menuKey struct {
 	priceKey
@@ -37,28 +30,34 @@ func distinct(o Option) bool {
 	return !slices.ContainsFunc(module.Each(o.Recompute), covers) && (o.Swap&spec.Attention == 0 || o.Recompute&(spec.MLAKV|spec.Attention) == 0)
 }
 
-// Menu measures each module alone, adds those up to guess at every combination, and
+// Menu lists the options worth choosing among for a class: each keeps less than the one before, and costs more.
+func (p *Profile) Menu(c *Class, mode Mode, swaps bool) []*Price {
+	return p.menu(c, p.menuKey(c, mode, swaps))
+}
+
+func (p *Profile) menuKey(c *Class, mode Mode, swaps bool) menuKey {
+	return menuKey{c.priceKey(c.Fixed, mode), !p.Job.Passes.Recompute.Set, swaps && !p.Job.Passes.Swap.Set}
+}
+
+// menu measures each module alone, adds those up to guess at every combination, and
 // measures the combinations that the guess puts on the front of time against memory.
-func (p *Profile) Menu(c *Class, mode Mode, swaps bool) *Menu {
-	key := menuKey{priceKey{c.key, c.Fixed, mode}, !p.Job.Passes.Recompute.Set, swaps && !p.Job.Passes.Swap.Set}
-	return p.tables.menus.Get(key, func() *Menu {
-		singles := p.singles(c.modules, swaps)
+func (p *Profile) menu(c *Class, key menuKey) []*Price {
+	return p.tables.menus.Get(key, func() []*Price {
+		singles := p.singles(c.modules, key.swaps)
 		for i, o := range singles {
 			singles[i] = c.with(o)
 		}
 		singles = slices.DeleteFunc(singles, func(o Option) bool { return !c.offers(o) })
-		base, measured := p.Price(c, c.Fixed, mode), p.priceAll(c, singles, mode)
+		base, measured := p.price(c, key.priceKey), p.priceAll(c, singles, key.priceKey)
 		guesses := shortlist(combine(base, measured, c.offers))
 		var options []Option
 		for _, g := range guesses {
 			options = append(options, g.Option)
 		}
 		// The option that does nothing stays first, even if the weave's luck makes another look faster.
-		all := append(p.priceAll(c, options, mode), measured...)
+		all := append(p.priceAll(c, options, key.priceKey), measured...)
 		all = slices.DeleteFunc(all, func(x *Price) bool { return x.Kept >= base.Kept })
-		m := &Menu{Prices: append([]*Price{base}, front(all)...)}
-		m.Hull = hull(m.Prices)
-		return m
+		return append([]*Price{base}, front(all)...)
 	})
 }
 
@@ -98,11 +97,13 @@ func (c *Class) offers(o Option) bool {
 	return !c.spoiled(o) && (o.Recompute == c.Fixed.Recompute || distinct(o))
 }
 
-func (p *Profile) priceAll(c *Class, options []Option, mode Mode) []*Price {
+func (p *Profile) priceAll(c *Class, options []Option, like priceKey) []*Price {
 	prices := make([]*Price, len(options))
 	var wg sync.WaitGroup
 	for i, o := range options {
-		wg.Go(func() { prices[i] = p.Price(c, o, mode) })
+		key := like
+		key.Option = o
+		wg.Go(func() { prices[i] = p.price(c, key) })
 	}
 	wg.Wait()
 	return prices
@@ -144,20 +145,4 @@ func dropLeastUseful(front []*Price) []*Price {
 		}
 	}
 	return slices.Delete(front, least, least+1)
-}
-
-// Rate is the time that going from a to b costs for each byte that it frees.
-func Rate(a, b *Price) float64 {
-	return float64(max(b.Cost-a.Cost, time.Nanosecond)) / float64(a.Kept-b.Kept)
-}
-
-func hull(prices []*Price) []int {
-	var h []int
-	for i, x := range prices {
-		for n := len(h); n >= 2 && Rate(prices[h[n-2]], prices[h[n-1]]) >= Rate(prices[h[n-1]], x); n = len(h) {
-			h = h[:n-1]
-		}
-		h = append(h, i)
-	}
-	return h
 }

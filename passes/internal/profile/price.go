@@ -39,19 +39,33 @@ type Price struct {
 // SteadyShare is about the share of a pairing schedule's work that is in pairs. It only ranks options.
 const SteadyShare = 0.75
 
+// Unhindered is Cost, were every forward woven.
+func (p *Price) Unhindered() time.Duration {
+	return p.Cost - time.Duration((1-SteadyShare)*float64(p.Saved[0]+p.Saved[1]))
+}
+
 // Price is what a unit of a class costs under an option and a mode.
 func (p *Profile) Price(c *Class, option Option, mode Mode) *Price {
-	option = c.Limit(option)
+	return p.price(c, c.priceKey(option, mode))
+}
+
+// priceKey leaves out of a mode what makes no difference to a unit of c, so that more modes share its prices.
+func (c *Class) priceKey(option Option, mode Mode) priceKey {
 	if !c.hasExperts() {
 		mode.Dispatch, mode.HostOrder = "", false
 	}
-	if c.key.ZeRO < 2 && !mode.Split { // nothing then moves beside a unit's own ops
-		mode.Overlap.DP = false
-	}
-	return p.tables.prices.Get(priceKey{c.key, option, mode}, func() *Price {
+	// A unit alone sends nothing. Under a split, any overlap lets its transfers run beside its dw ops.
+	overlap := &mode.Overlap
+	overlap.P2P = mode.Split && (overlap.P2P || overlap.TP || overlap.DP)
+	overlap.DP = overlap.DP && c.key.ZeRO >= 2
+	return priceKey{c.key, c.Limit(option), mode, false}
+}
+
+func (p *Profile) price(c *Class, key priceKey) *Price {
+	return p.tables.prices.Get(key, func() *Price {
+		option, mode := key.Option, key.Mode
 		one := p.tables.measure(p.Job, p.HW, []layers.Unit{c.Unit}, option, mode)
-		interacts := c.hasExperts() || mode.Overlap.FB || mode.Overlap.TP || option.Swap != 0 || mode.Overlap.DP && p.Job.Parallel.ZeRO >= 2 ||
-			mode.Split && mode.Overlap != (spec.Overlap{})
+		interacts := option.Swap != 0 || mode.Overlap != (spec.Overlap{}) || c.hasExperts() && !key.sketched
 		if interacts && c.Unit.Kind == ir.LayerUnit {
 			two := p.tables.measure(p.Job, p.HW, []layers.Unit{c.Unit, c.Unit}, option, mode)
 			return newPrice(option, mode, &one, &two)

@@ -38,7 +38,8 @@ type Measure func(job *spec.Job, hw *hardware.Model, units []layers.Unit, option
 type Tables struct {
 	measure    Measure
 	prices     Memo[priceKey, *Price]
-	menus      Memo[menuKey, *Menu]
+	menus      Memo[menuKey, []*Price]
+	ladders    Memo[menuKey, []Step]
 	workspaces Memo[workspaceKey, int64]
 	floors     Memo[floorKey, Floor]
 	units      Memo[int, []layers.Unit] // by the count of layers
@@ -100,4 +101,5 @@ type priceKey struct {
 	unitKey
 	Option
 	Mode
+	sketched bool // see Ladder
 }
