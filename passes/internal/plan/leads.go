@@ -15,6 +15,7 @@ const (
 	doubt       = 0.03  // between two schedules
 	modeDoubt   = 0.02  // between two modes of one schedule
 	layoutDoubt = 0.015 // between two layouts, or two sets of options, under one schedule and mode
+	mostDoubt   = 0.12  // about the neighbours of the best plan, on a job where the fast path has been far out
 	worthwhile  = 0.003 // the least gain that a candidate must promise once the work is spent
 
 	// Each replay that gains nothing sets back the other leads of its schedule, and those of its mode by more.
@@ -30,6 +31,7 @@ type lead struct {
 	guess  time.Duration // its step by the fast path
 	hope   time.Duration // the least that it may turn out to be, if the fast path's error is as it has been
 	from   *candidate    // the plan whose neighbour it is, or nil
+	over   int64         // by how much its plan is likely to be over the limit
 }
 
 // family is the plans that the fast path gets wrong in much the same way.
@@ -70,7 +72,7 @@ func (s *search) learn(c *candidate) {
 // error is the replay's step over the fast path's.
 func (c *candidate) error() float64 { return float64(c.Step) / float64(c.Time) }
 
-// expect corrects a lead's times by the error that the replay has found nearest to it, and adds its fatigue.
+// expect corrects a lead's times by the error that the replay has found nearest to it.
 // The further off that replay is, the more of its error may have been its own.
 func (s *search) expect(l *lead) (expected, hoped float64) {
 	guess, hope := float64(l.guess), float64(l.hope)
@@ -85,8 +87,17 @@ func (s *search) expect(l *lead) (expected, hoped float64) {
 	case kind.best != nil:
 		near, own = cmp.Or(l.from, kind.best), 0.6
 	}
-	fatigue := 1 + modeFatigue*float64(mode.fruitless) + scheduleFatigue*float64(kind.fruitless)
-	return guess * near.error() * fatigue, hope * (near.error() - own*(near.error()-s.leastError)) * fatigue
+	return guess * near.error(), hope * (near.error() - own*(near.error()-s.leastError))
+}
+
+// fatigue is the factor by which fruitless replays have set a lead back.
+func (s *search) fatigue(l *lead) float64 {
+	return 1 + modeFatigue*float64(s.records[l.family].fruitless) + scheduleFatigue*float64(s.records[family{schedule: l.schedule}].fruitless)
+}
+
+// tweak reports whether a lead only changes the mode of a plan that fits, for no gain that the fast path can see.
+func (l *lead) tweak() bool {
+	return l.from != nil && l.from.excess == 0 && l.Mode != l.from.Mode && !l.from.saves() && l.guess > less(l.from.Time, layoutDoubt)
 }
 
 // next returns the index of the likeliest lead that the budget allows, or -1.
@@ -95,14 +106,16 @@ func (s *search) next() int {
 	for i := range s.leads {
 		l := &s.leads[i]
 		expected, hoped := s.expect(l)
-		if !s.admits(l, expected, hoped) {
+		fatigue := s.fatigue(l)
+		if !s.admits(l, expected*fatigue, hoped*fatigue) {
 			continue
 		}
-		excess, time := int64(0), (expected+hoped)/2
-		if l.plan != nil && l.plan.Excess > 0 && len(s.found) > 0 && s.found[0].excess == 0 {
-			time *= 1 + doubt // it will likely need more recompute
-		} else if l.plan != nil {
-			excess = l.plan.Excess
+		excess, time := l.over, fatigue*(expected+hoped)/2
+		if l.over > 0 && len(s.found) > 0 && s.found[0].excess == 0 {
+			excess, time = 0, time*(1+doubt) // it will likely need more recompute
+		}
+		if l.tweak() { // it waits until the schedule and the layout have settled
+			time *= 1 + modeDoubt
 		}
 		if best < 0 || excess < bestExcess || excess == bestExcess && time < bestTime {
 			best, bestExcess, bestTime = i, excess, time
@@ -132,7 +145,11 @@ func (s *search) admits(l *lead, expected, hoped float64) bool {
 		return s.replays < 2*sureReplays
 	}
 	// Where the fast path has been far out, it may be as wrong about what it rules out.
-	widened := 1 - min(doubt, (s.mostError-s.leastError)/4)
+	spread := s.mostError - s.leastError
+	widened := 1 - min(doubt, spread/4)
+	if l.from == best {
+		widened = (1 - min(mostDoubt, spread)) / s.fatigue(l)
+	}
 	return spare && hoped*widened < s.score(best) || promising && s.replays < sureReplays
 }
 
@@ -174,7 +191,7 @@ func (s *search) offer(p *Plan, from *candidate) {
 		s.later(t.family(), p.Time, t.BusiestRank(t.Fixed(p.cuts, p.Recompute, p.Swap)), from, func() {
 			if s.err = p.Complete(); s.err == nil {
 				p.Time = p.completed.Time
-				s.leads = append(s.leads, lead{t.family(), p, nil, p.Time, less(p.Time, modeDoubt), from})
+				s.leads = append(s.leads, lead{t.family(), p, nil, p.Time, less(p.Time, modeDoubt), from, max(p.completed.Excess, s.likelyExcess(p, from))})
 			}
 		})
 		return
@@ -183,13 +200,26 @@ func (s *search) offer(p *Plan, from *candidate) {
 	case from != nil:
 		share = modeDoubt
 	}
-	s.leads = append(s.leads, lead{key.family, p, nil, p.Time, less(p.Time, share), from})
+	s.leads = append(s.leads, lead{key.family, p, nil, p.Time, less(p.Time, share), from, s.likelyExcess(p, from)})
+}
+
+// likelyExcess takes the fast path to be as far out in a plan's peaks as it was in its
+// neighbour's, unless the plan gives up the overlap that holds weights and gradients longer.
+func (s *search) likelyExcess(p *Plan, from *candidate) int64 {
+	over := p.Excess
+	if from == nil || p.trial.Margins != nil || from.Overlap.DP && !p.Overlap.DP {
+		return over
+	}
+	for rank, peak := range from.Verdict.Peaks {
+		over = max(over, p.Peaks[rank]+peak-from.Plan.Peaks[rank]+from.trial.Margin(rank)-s.limit)
+	}
+	return over
 }
 
 // later adds a lead for work that may find a plan with a step of about guess, and of hope at the least.
 func (s *search) later(f family, guess, hope time.Duration, from *candidate, follow func()) {
 	const furthest = 0.15 // a bound that is further below the guess is seldom reached
-	s.leads = append(s.leads, lead{f, nil, follow, guess, less(max(min(guess, hope), less(guess, furthest)), modeDoubt), from})
+	s.leads = append(s.leads, lead{f, nil, follow, guess, less(max(min(guess, hope), less(guess, furthest)), modeDoubt), from, 0})
 }
 
 // layers encodes p's layout and rules.

@@ -46,7 +46,7 @@ func (s *search) pursue(c *contender, from *candidate, root bool) {
 		gain = most
 	}
 	s.later(c.family(), less(first.Time, usual), less(c.Bare(first.Cuts).Time, gain), from, func() {
-		if s.polishes < surePolishes || s.polishes < mostPolishes && s.spare() || from != nil && from == s.found[0] {
+		if s.polishes < surePolishes || (root || s.polishes < mostPolishes) && s.spare() || s.leading(from) {
 			c.polish()
 			s.polishes++
 		}
@@ -70,6 +70,9 @@ func (s *search) arrive(c *contender, from *candidate, root bool) {
 		s.later(c.family(), best.Time, c.Bare(best.cuts).Time, nil, func() { s.vary(best, nil) })
 	}
 }
+
+// leading reports whether c, which may be nil, is the best so far.
+func (s *search) leading(c *candidate) bool { return c != nil && c == s.found[0] }
 
 // expand adds leads for the neighbours of a plan that has been replayed.
 func (s *search) expand(c *candidate) {
@@ -179,9 +182,10 @@ func (s *search) vary(p *Plan, from *candidate) {
 				guess = max(guess, p.Time)
 			}
 			s.later(t.family(), guess, hope, from, func() {
-				if s.variants++; s.variants > mostVariants {
+				if s.variants >= mostVariants && !s.leading(from) {
 					return
 				}
+				s.variants++
 				c := t.contender(p.cuts)
 				if mode == p.Mode || c.best[0].Excess > 0 {
 					s.pursue(c, from, false)
@@ -203,7 +207,7 @@ func (s *search) changes(row *choice.Choice, p *Plan, resolved *spec.Job, from *
 		return nil
 	}
 	all := row.Neighbours(p.trial.Job)
-	if from != nil && from == s.found[0] {
+	if s.leading(from) {
 		return all
 	}
 	return slices.DeleteFunc(all, func(c choice.Change) bool { return c.Set[0] != row.Key+"=none" && c.Set[0] != row.Key+"=full" })

@@ -40,6 +40,8 @@ func worthTrying(kind schedule.Kind, ranks, chunks int) bool {
 		return chunks == 1
 	case schedule.Interleaved:
 		return chunks > 1
+	case schedule.VMin: // up to three ranks it has V-Half's memory
+		return chunks == 2 && ranks > 3
 	}
 	return ranks > 1 && (kind.Chunks() == chunks || kind.Chunks() == 0 && chunks > 1)
 }

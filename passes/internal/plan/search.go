@@ -13,7 +13,7 @@ import (
 // The search's budget. All are counts, so that results repeat.
 const (
 	replayWork   = 1_500_000 // of the judge's, after which only a candidate that promises a gain is replayed
-	mostReplays  = 48
+	mostReplays  = 120
 	sureReplays  = 8  // up to which a candidate that promises a gain, or a fit, is replayed whatever the work
 	mostVariants = 40 // sets of choices under which options are chosen afresh
 )
