@@ -26,6 +26,11 @@ func measure(job *spec.Job, hw *hardware.Model, units []layers.Unit, option prof
 			pass.each(c, s)
 		}
 	}
+	for i := range s.graph.Ops { // the weave hurries a send, which here takes next to no time
+		if op := &s.graph.Ops[i]; op.Group == ir.Pipeline && len(op.Reads) > 0 && mode.Overlap.P2P {
+			op.Kind, op.Cost = ir.Send, ir.Cost{Lane: ir.SendLane, Time: 1}
+		}
+	}
 	b := newBench(c, s)
 	whole := b.forward()
 	b.add(int(schedule.Backward), part{s, schedule.Backward}, whole)

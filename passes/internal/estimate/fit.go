@@ -22,6 +22,7 @@ type group struct {
 // load is what a rank holds, and the options chosen for it.
 type load struct {
 	order   *rankOrder
+	head    int     // the last of the model's units
 	groups  []group // by stage, then in forward order
 	weights profile.Weights
 	memory  []stageMemory // scratch for peak
@@ -33,7 +34,9 @@ type load struct {
 type stageMemory struct {
 	kept, keptForDw, host int64
 	rise                  [2]int64 // above what was alive when its forward began, and its backward
-	unitRise, unitKept    int64    // of its largest unit's forward
+	unitRise              [2]int64 // the same, of its largest unit but the head
+	unitKept              int64
+	units                 int
 }
 
 // weigh sets l's peaks from its groups.
@@ -52,7 +55,9 @@ func (l *load) weigh(woven, splits bool) int64 {
 		m.rise[0] = max(m.rise[0], m.kept+(n-1)*p.Kept+p.Rise[0])
 		m.rise[1] = max(m.rise[1]-n*freed, p.Rise[1], p.Rise[1]-(n-1)*freed)
 		m.kept, m.keptForDw, m.host = m.kept+n*p.Kept, m.keptForDw+n*p.KeptForDw, m.host+n*p.HostBytes
-		m.unitRise, m.unitKept = max(m.unitRise, p.Rise[0]), max(m.unitKept, p.Kept)
+		if m.units += g.count; g.first != l.head {
+			m.unitRise, m.unitKept = [2]int64{max(m.unitRise[0], p.Rise[0]), max(m.unitRise[1], p.Rise[1])}, max(m.unitKept, p.Kept)
+		}
 	}
 	l.peak, l.host = 2*l.weights.Largest+l.weights.Wide, 0
 	for _, at := range l.order.moments {
@@ -83,10 +88,15 @@ func (l *load) rise(at moment, woven bool) int64 {
 		return l.memory[at.backward].rise[1]
 	}
 	f, b := &l.memory[at.forward], &l.memory[at.backward]
-	if woven { // the halves keep pace to within two units, so one frees about as the other fills
-		return min(f.rise[0], max(f.unitRise, f.rise[0]-b.kept)+2*f.unitKept) + b.rise[1]
+	if !woven {
+		return max(f.rise[0], f.kept+b.rise[1])
 	}
-	return max(f.rise[0], f.kept+b.rise[1])
+	if f.units <= 2 {
+		return f.rise[0] + b.rise[1]
+	}
+	// The halves keep pace to within two units, so one frees about as the other fills. A head begins a backward, and ends a forward.
+	start := min(f.rise[0], f.unitRise[0]+2*f.unitKept) + b.rise[1]
+	return max(start, min(f.rise[0], f.rise[0]-b.kept+2*b.unitKept)+min(b.rise[1], b.unitRise[1]))
 }
 
 // fit chooses the cheapest options under which l is within limit, or else those that need the least memory.

@@ -13,7 +13,8 @@ import (
 type stageTime struct {
 	phases         [profile.Woven]profile.Span
 	compute, saved [2]time.Duration
-	lead           [2]time.Duration
+	lead           time.Duration // of its backward
+	wovenLead      [2]time.Duration
 	units          int
 	// Of its weights: their sums and gathers, and those of its first unit and its slowest alone.
 	reduce, gather, firstReduce, firstGather time.Duration
@@ -22,8 +23,10 @@ type stageTime struct {
 func (s *stageTime) add(p *profile.Price, w *profile.Weights, count int) {
 	n := time.Duration(count)
 	if s.units == 0 { // backward ends with the stage's first unit
-		s.lead, s.firstReduce, s.firstGather = p.Lead, w.Reduce, w.Gather
-		s.phases[schedule.Backward].Lead = p.Phases[schedule.Backward].Lead
+		s.firstReduce, s.firstGather = w.Reduce, w.Gather
+	}
+	for k := s.units; k < min(s.units+count, len(p.Lead)); k++ {
+		s.lead, s.wovenLead[0], s.wovenLead[1] = s.lead+p.Lead[k], s.wovenLead[0]+p.WovenLead[0][k], s.wovenLead[1]+p.WovenLead[1][k]
 	}
 	for i := range s.phases {
 		to, from := &s.phases[i], &p.Phases[i]
@@ -170,8 +173,8 @@ func (t *Trial) woven(b *schedule.Block, stages []stageTime) schedule.BlockTime 
 	length = max(length, nic)
 	both := schedule.BlockTime{Length: length, Ready: [2]time.Duration{length, length}}
 	if t.Mode.Overlap.P2P {
-		both.Ready[0] += sends[0].time - min(f.lead[0], back.compute[1])
-		both.Ready[1] += sends[1].time - min(back.lead[1], back.compute[1])
+		both.Ready[0] += sends[0].time - min(f.wovenLead[0], back.compute[1])
+		both.Ready[1] += sends[1].time - min(back.wovenLead[1], back.compute[1])
 	}
 	return both
 }
@@ -195,10 +198,11 @@ func (t *Trial) half(rank int, phase schedule.Phase, stage int, stages []stageTi
 	// A send shares the NIC with the transfers that it meets, and slows the kernels that follow it.
 	meets := float64(s.phases[phase].Inter) / float64(length+1)
 	length += time.Duration(float64(send.time) * meets * send.nic)
-	return schedule.BlockTime{
-		Length: length + time.Duration(float64(send.time)*send.drag*(1-meets)),
-		Ready:  [2]time.Duration{length + send.time - min(s.phases[phase].Lead, length)},
+	ready := length + send.time
+	if phase == schedule.Backward {
+		ready -= min(s.lead, length)
 	}
+	return schedule.BlockTime{Length: length + time.Duration(float64(send.time)*send.drag*(1-meets)), Ready: [2]time.Duration{ready}}
 }
 
 func (t *Trial) send(phase schedule.Phase, stage int) send {

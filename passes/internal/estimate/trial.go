@@ -153,7 +153,7 @@ func (t *Trial) holdAll(c Cuts) []*load {
 // hold returns what a rank holds under a layout, with the options that the job fixes. It is yet to be weighed.
 func (t *Trial) hold(rank int, c Cuts) *load {
 	r := &t.Order.ranks[rank]
-	l := &load{order: r, weights: profile.Weights{Resident: t.Workspace}, groups: make([]group, 0, len(r.stages)+3), memory: make([]stageMemory, len(r.stages))}
+	l := &load{order: r, head: len(t.Units) - 1, weights: profile.Weights{Resident: t.Workspace}, groups: make([]group, 0, len(r.stages)+3), memory: make([]stageMemory, len(r.stages))}
 	for i, stage := range r.stages {
 		for first, end := c[stage], c[stage]; first < c[stage+1]; first = end {
 			for end < c[stage+1] && t.ClassOf[end] == t.ClassOf[first] {

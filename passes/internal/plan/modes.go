@@ -13,7 +13,6 @@ import (
 	"github.com/pipec-dev/pipec/passes/internal/estimate"
 	"github.com/pipec-dev/pipec/passes/internal/lower"
 	"github.com/pipec-dev/pipec/passes/internal/profile"
-	"github.com/pipec-dev/pipec/schedule"
 )
 
 // mode makes the choices that hold for every stage, for one schedule.
@@ -110,7 +109,7 @@ func (p *Planner) layerCost(m profile.Mode) (cost time.Duration) {
 			price := p.profile.Price(c, c.Fixed, m)
 			cost += time.Duration(c.Count) * price.Cost
 			if m.Overlap.P2P {
-				cost -= time.Duration(c.Count) * price.Phases[schedule.Backward].Lead / leadWeight
+				cost -= time.Duration(c.Count) * (price.Lead[0] + price.Lead[1]) / leadWeight
 			}
 		}
 	}

@@ -17,17 +17,29 @@ type Span struct {
 	Host            time.Duration // to launch it
 	Inter, Sync     time.Duration // as in Block
 	Launches, Syncs int           // as in Block
-	Lead            time.Duration // how long before the block's end its output is ready
+}
+
+// Lead is how long before a block's end its output is ready: what a unit gives as the first of its stage, and adds as the second.
+type Lead [2]time.Duration
+
+// lead reads that of a forward (0) or of a dx (1) off some block of the samples.
+func lead(one, two *Sample, block, half int) Lead {
+	of := func(s *Sample) time.Duration { return s.Blocks[block].Length - s.Blocks[block].Output[half] }
+	if two == nil {
+		return Lead{of(one)}
+	}
+	return Lead{of(one), of(two) - of(one)}
 }
 
 // Price is what a unit costs under an option.
 type Price struct {
 	Option
-	Phases  [Woven]Span
-	Compute [2]time.Duration // the kernels of its forward, and of its backward
-	Saved   [2]time.Duration // what a weave hides of each
-	Lead    [2]time.Duration // as in span, for each half of a weave
-	Cost    time.Duration    // of a micro-batch, all told
+	Phases    [Woven]Span
+	Compute   [2]time.Duration // the kernels of its forward, and of its backward
+	Saved     [2]time.Duration // what a weave hides of each
+	Lead      Lead             // of its backward
+	WovenLead [2]Lead          // of each half of a weave
+	Cost      time.Duration    // of a micro-batch, all told
 
 	Kept, KeptForDw int64    // from its forward until its backward, and from its dx until its dw
 	Rise            [2]int64 // above what was alive when its forward began, and its backward
@@ -54,9 +66,9 @@ func (c *Class) priceKey(option Option, mode Mode) priceKey {
 	if !c.hasExperts() {
 		mode.Dispatch, mode.HostOrder = "", false
 	}
-	// A unit alone sends nothing. Under a split, any overlap lets its transfers run beside its dw ops.
+	// A unit's sends take no time, and matter only to an order. Under a split, any overlap lets transfers run beside dw ops.
 	overlap := &mode.Overlap
-	overlap.P2P = mode.Split && (overlap.P2P || overlap.TP || overlap.DP)
+	overlap.P2P = overlap.FB || mode.Split && (overlap.P2P || overlap.TP || overlap.DP)
 	overlap.DP = overlap.DP && c.key.ZeRO >= 2
 	return priceKey{c.key, c.Limit(option), mode, false}
 }
@@ -98,8 +110,8 @@ func newPrice(option Option, mode Mode, one, two *Sample) *Price {
 		p.Rise[0] = max(p.Rise[0], two.Blocks[schedule.Forward].Peak-p.Kept)
 		p.Rise[1] = max(p.Rise[1], two.Blocks[schedule.Backward].Peak-2*p.Kept)
 	}
-	if back := &last.Blocks[schedule.Backward]; mode.Split && mode.Overlap.P2P {
-		spans[schedule.Backward].Lead = back.Length - back.Output[1]
+	if mode.Split && mode.Overlap.P2P {
+		p.Lead = lead(one, two, int(schedule.Backward), 1)
 	}
 	copy(p.Phases[:], spans[:])
 	p.Cost = spans[schedule.Forward].Each + spans[schedule.Backward].Each
@@ -108,6 +120,7 @@ func newPrice(option Option, mode Mode, one, two *Sample) *Price {
 	}
 	if mode.Overlap.FB {
 		p.weave(last, units)
+		p.WovenLead = [2]Lead{lead(one, two, Woven, 0), lead(one, two, Woven, 1)}
 	}
 	return p
 }
@@ -119,6 +132,5 @@ func (p *Price) weave(s *Sample, units int) {
 	exposedF, exposedB := float64(f.Length-f.Compute), float64(b.Length-b.Compute)
 	share := (exposedF + 1) / (exposedF + exposedB + 2)
 	p.Saved = [2]time.Duration{time.Duration(saved * share), time.Duration(saved * (1 - share))}
-	p.Lead = [2]time.Duration{woven.Length - woven.Output[0], woven.Length - woven.Output[1]}
 	p.Cost -= time.Duration(SteadyShare * saved)
 }
