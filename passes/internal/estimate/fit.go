@@ -94,9 +94,9 @@ func (l *load) rise(at moment, woven bool) int64 {
 	if f.units <= 2 {
 		return f.rise[0] + b.rise[1]
 	}
-	// The halves keep pace to within two units, so one frees about as the other fills. A head begins a backward, and ends a forward.
-	start := min(f.rise[0], f.unitRise[0]+2*f.unitKept) + b.rise[1]
-	return max(start, min(f.rise[0], f.rise[0]-b.kept+2*b.unitKept)+min(b.rise[1], b.unitRise[1]))
+	// The halves keep pace to about a unit, so one frees about as the other fills. A head begins a backward, and ends a forward.
+	start := min(f.rise[0], f.unitRise[0]+f.unitKept) + b.rise[1]
+	return max(start, min(f.rise[0], f.rise[0]-b.kept+b.unitKept)+min(b.rise[1], b.unitRise[1]))
 }
 
 // fit chooses the cheapest options under which l is within limit, or else those that need the least memory.

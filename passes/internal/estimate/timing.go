@@ -52,12 +52,7 @@ func (s *stageTime) length(phase schedule.Phase) time.Duration {
 // onDevice is what a phase takes if its host is ahead.
 func (s *stageTime) onDevice(phase schedule.Phase) time.Duration {
 	p := &s.phases[phase]
-	length := p.Each + p.Edge
-	if phase == schedule.Forward {
-		return max(length, p.Sync)
-	}
-	// A backward's gradient sums can run on under the next forward, but no further.
-	return max(length, p.Sync+s.phases[schedule.Forward].Sync-s.length(schedule.Forward))
+	return max(p.Each+p.Edge, p.Sync)
 }
 
 // stageTimes adds up each stage of o. Two copies of a stage count as the later rank's.
@@ -270,7 +265,7 @@ func (t *Trial) exposedSums(rank int, stages []stageTime) (exposed time.Duration
 		backward = last.length(schedule.Dw)
 	}
 	beside := backward - backward/time.Duration(max(1, last.units))
-	return max(last.firstReduce, last.reduce-beside+max(0, others-between))
+	return max(last.firstReduce, last.reduce+others-max(beside, between), last.reduce-beside)
 }
 
 // exposedGathers is how long after the step's start a rank's first forward can have run without a pause.
