@@ -39,8 +39,11 @@ func Order(nodes []Node, effort int) ([]int32, time.Duration) {
 	w := newWeaver(nodes)
 	var best []int32
 	bestScore, l := math.Inf(1), newLister(w)
-	for _, leaning := range leanings {
-		order := l.list(leaning)
+	for _, r := range rules {
+		if r.patient && !slices.Contains(l.spare, true) {
+			continue
+		}
+		order := l.list(r)
 		if _, score := w.time(order); score < bestScore {
 			best, bestScore = append(best[:0], order...), score
 		}
