@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pipec-dev/pipec/internal/base/framework"
+	"github.com/pipec-dev/pipec/internal/tools/testenv"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes"
 	"github.com/pipec-dev/pipec/schedule"
@@ -51,7 +52,8 @@ func noSlower(t *testing.T, auto, other *passes.Result) {
 // withRoom returns job on devices that hold just so many bytes of tensors.
 func withRoom(job *spec.Job, bytes int64) *spec.Job {
 	other := *job
-	other.Cluster.Device.Memory = job.Cluster.Device.Reserve + spec.Bytes(bytes)
+	const reserve = 1 << 30
+	other.Cluster.Device.Reserve, other.Cluster.Device.Memory = reserve, reserve+spec.Bytes(bytes)
 	return &other
 }
 
@@ -282,6 +284,9 @@ func TestAutoKeepsToTheFramework(t *testing.T) {
 				{moe, mla, "model.mtp_layers=1", "parallel.vpp=2", "parallel.dp=4", "parallel.ep=4", "cluster.devices_per_node=2", "training.global_batch=16"},
 			} {
 				job := parse(t, plain, append(sets, "passes=null", "training.seq=8k", "framework="+name)...)
+				if name == "torch" { // it has no MTP in a pipeline
+					job.Model.MTPLayers = 0
+				}
 				roomy := compile(t, job)
 				for _, r := range []*passes.Result{roomy, compile(t, withRoom(job, roomy.Summary.PeakMemory*7/10))} {
 					if objections := framework.Objections(name, r.Job); len(objections) > 0 {
@@ -320,7 +325,7 @@ func TestAScheduleThatTheFrameworkLacksStillCompiles(t *testing.T) {
 func TestBoundIsNeverAboveACompile(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(9, 1))
-	for checked := 0; checked < 60; {
+	for checked := 0; checked < 20 || checked < 60 && testenv.Thorough(); {
 		sets := randomModel(random)
 		sets = append(sets, randomPlan(random, slices.Contains(sets, moe))...)
 		job, err := spec.Parse("job.yaml", []byte(plain), sets...)
@@ -339,7 +344,7 @@ func TestBoundIsNeverAboveACompile(t *testing.T) {
 	}
 }
 
-// In each of these the plan that the tables put first is at least 3% behind the fixed choice.
+// In each of these an earlier planner was at least 3% behind the fixed choice.
 func TestAutoKeepsUpWithAFixedChoice(t *testing.T) {
 	const job = `
 model: {layers: 4, hidden: 4096, heads: 32, kv_heads: 8, ffn: 14336, vocab: 128256}
@@ -349,7 +354,7 @@ cluster: {device: h100}
 `
 	const experts = "model.moe={experts: 32, top_k: 4, ffn: 1536, shared_experts: 1}"
 	for fixed, sets := range map[string][]string{
-		"passes.schedule=zb-v": {"cluster.device.memory=24GiB"},
+		"passes.schedule=zb-v": {"cluster.device={from: h100, memory: 26GiB, reserve: 1GiB}"},
 		"passes.schedule=dualpipe-v": {
 			experts, "parallel={tp: 4, pp: 4, dp: 2, ep: 2, etp: 1, zero: 3}", "training={seq: 8k, global_batch: 32}",
 			"model.layers=17", "model.tied_embeddings=true", "cluster.device.memory=24GiB",

@@ -17,12 +17,17 @@ type Outcome struct {
 	Cuts       Cuts
 	loads      []*load
 	everywhere profile.Option // if a framework has one option for all layers
+	over       int64          // the sum of the ranks' excesses
 	spread     float64        // the sum of the squares of the stages' times
 }
 
-// Beats is Estimate.Before, but of two layouts that are as fast it prefers the more even.
+// Beats is Estimate.Before, but of two layouts that are as fast it prefers the more even,
+// and of two that are as far from fitting, that with less to shed.
 func (o *Outcome) Beats(other *Outcome) bool {
 	const tie = 1e-6
+	if o.Excess == other.Excess && o.over != other.over {
+		return o.over < other.over
+	}
 	if o.Excess == other.Excess && (o.Time-other.Time).Abs() <= time.Duration(tie*float64(o.Time)) {
 		return o.spread < other.spread*(1-tie)
 	}
@@ -102,6 +107,7 @@ func (t *Trial) settle(c Cuts, loads []*load) *Outcome {
 	o.Peaks = make([]int64, len(loads))
 	for rank, l := range loads {
 		o.Peaks[rank], o.HostPeak, o.Excess = l.peak+t.Margin(rank), max(o.HostPeak, l.host), max(o.Excess, t.excess(rank, l))
+		o.over += max(0, t.excess(rank, l))
 	}
 	t.time(o)
 	return o
@@ -167,9 +173,10 @@ func (t *Trial) ByBurden(o *Outcome) []int {
 			burden[held[g.stage]] += work
 			total += work
 		}
-		for _, stage := range held {
-			if burden[stage] += total; o.Excess > 0 {
-				burden[stage] = float64(o.Peaks[rank])
+		for i, stage := range held {
+			burden[stage] += total
+			if o.Excess > 0 { // of a rank's stages, that with most micro-batches alive
+				burden[stage] = float64(o.Peaks[rank] + int64(l.order.most[i]))
 			}
 		}
 	}

@@ -166,8 +166,13 @@ func (t *trial) improve(r *ranking, budget int) {
 		improved = false
 		from := r.best[0]
 		heavy := t.ByBurden(from)
-		for _, pair := range pairsInwards(len(heavy)) {
-			if r.tried >= budget {
+		pairs, most := pairsInwards(len(heavy)), budget
+		if from.Excess > 0 { // only a move off the fullest rank helps, and a fit is worth more tries
+			slices.SortStableFunc(pairs, func(a, b [2]int) int { return a[0] - b[0] })
+			most *= 3
+		}
+		for _, pair := range pairs {
+			if r.tried >= most {
 				return
 			}
 			if c := t.move(from.Cuts, heavy[pair[0]], heavy[pair[1]]); c != nil && t.enter(r, c) {
