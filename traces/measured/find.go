@@ -77,6 +77,9 @@ func (f *found) addFile(path string) error {
 		f.named = true
 		return s.foreign
 	}
+	if err == nil && s.size == 0 {
+		return &text.Diagnostic{File: path, Message: "the file is empty", Hint: "A profiler writes its trace when it stops; check that the run got that far."}
+	}
 	if err == nil && s.syntax == unknown {
 		return &text.Diagnostic{File: path, Message: "the file is not a trace in a format that pipec knows", Hint: formatsHint}
 	}

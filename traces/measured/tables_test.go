@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 )
 
 const cleanTimers = `step,rank,stage,phase,microbatch,start_ms,end_ms
@@ -27,6 +28,13 @@ func TestTablesFromSpreadsheetsGiveTheCleanResult(t *testing.T) {
 		if got := read(t, Options{}, save(t, "a.csv", []byte(content))); describe(got) != describe(want) || len(got.Notes) > 0 {
 			t.Errorf("%s give\n%s%q\nwant\n%s", name, describe(got), got.Notes, describe(want))
 		}
+	}
+}
+
+func TestDigitGroupsFollowTheOtherColumns(t *testing.T) {
+	tr := read(t, Options{}, save(t, "a.csv", []byte("rank;phase;microbatch;start_ms;end_ms\n0;F;0;900;1.010\n0;B;0;1.042;1.062,5\n")))
+	if a := tr.Ranks[0].Actions[1]; a.Start != 142*time.Millisecond || a.End != 162500*time.Microsecond {
+		t.Errorf("the backward runs from %v to %v", a.Start, a.End)
 	}
 }
 

@@ -31,7 +31,7 @@ type Table struct {
 	Header []string
 	Rows   []Row
 	comma  rune
-	commas map[int]bool // whether each column that was read as numbers has decimal commas
+	marks  []rune // the decimal mark of each column, once a number has needed them
 }
 
 // ParseTable reads a table whose cells are parted by commas, semicolons or tabs. Its
@@ -126,6 +126,7 @@ func (t *Table) Column(names ...string) int {
 
 var (
 	commaNumber = regexp.MustCompile(`^[-+]?(\d+|\d{1,3}([. ]\d{3})+),\d+([eE][-+]?\d+)?$`)
+	pointNumber = regexp.MustCompile(`^[-+]?\d*\.\d[^,]*$`)
 	// With three digits after it, a mark may group digits or start the decimals.
 	eitherMark = regexp.MustCompile(`^[-+]?[1-9]\d{0,2}([.,]\d{3})+$`)
 )
@@ -139,26 +140,31 @@ func (t *Table) Decimal(row Row, column int) string {
 	return strings.ReplaceAll(strings.ReplaceAll(cell, ".", ""), ",", ".")
 }
 
-// hasDecimalComma goes by the cells that can be read only one way. Where there are none, spreadsheets
-// write semicolons if the comma is the decimal mark.
+// hasDecimalComma goes by the cells that can be read only one way: the column's own, or else those of the whole table.
 func (t *Table) hasDecimalComma(column int) bool {
-	comma, known := t.commas[column]
-	if known {
-		return comma
-	}
-	for _, row := range t.Rows {
-		cell := row.Cell(column)
-		if strings.Contains(cell, ".") && !strings.Contains(cell, ",") && !eitherMark.MatchString(cell) {
-			comma = false
-			break
+	if t.marks == nil {
+		for i := range t.Header {
+			t.marks = append(t.marks, t.decimalMark(i))
 		}
-		comma = comma || strings.Contains(cell, ",") && commaNumber.MatchString(cell) && (t.comma == ';' || !eitherMark.MatchString(cell))
 	}
-	if t.commas == nil {
-		t.commas = map[int]bool{}
+	if column < len(t.marks) && t.marks[column] != 0 {
+		return t.marks[column] == ','
 	}
-	t.commas[column] = comma
-	return comma
+	return slices.Contains(t.marks, ',') && !slices.Contains(t.marks, '.')
+}
+
+// decimalMark returns the mark that a column's numbers show, or 0. Spreadsheets write semicolons if it is the comma.
+func (t *Table) decimalMark(column int) (mark rune) {
+	for _, row := range t.Rows {
+		switch cell := row.Cell(column); {
+		case !strings.ContainsAny(cell, ".,"):
+		case pointNumber.MatchString(cell) && !eitherMark.MatchString(cell):
+			return '.'
+		case mark == 0 && commaNumber.MatchString(cell) && (t.comma == ';' || !eitherMark.MatchString(cell)):
+			mark = ','
+		}
+	}
+	return mark
 }
 
 // Number reads a cell as a number. Its error gives the line and the column's name.

@@ -74,7 +74,7 @@ func (s *solution) outline(d *division) bool {
 			}
 			w := s.workOf(seam.after)
 			add(w, d.count(seam)-s.heads[seam.after.task()])
-			if d.varies && seam.before != nil {
+			if seam.before != nil {
 				s.followSigns(d, seam, &list[len(list)-1])
 				list[len(list)-2].made = min(list[len(list)-2].made, list[len(list)-1].from)
 			}
@@ -90,7 +90,15 @@ func (s *solution) outline(d *division) bool {
 }
 
 // followSigns starts an action at the surest sign in its seam, or else after the loss, where counts cannot be trusted.
+// Where they can, only a wait for an input that takes most of the seam's time overrules them.
 func (s *solution) followSigns(d *division, seam seam, a *action) {
+	if !d.varies {
+		p := best(seam.low, seam.high, func(p int) float32 { return d.fed[p] * float32(d.pause(p)) })
+		if !s.split && d.fed[p] >= sure && 2*d.pause(p) > d.kernels[seam.high].Start-d.kernels[seam.low-1].End {
+			a.from, a.latest = p, p
+		}
+		return
+	}
 	if t := seam.before.task(); int(t.stage) == s.stages-1 && !t.backward {
 		a.from, a.latest = d.stretch(seam, d.lossAt(seam))
 		return
@@ -235,7 +243,7 @@ func (s *solution) place(d *division, h habits, before traces.Work, a *action) i
 			high = min(high, p)
 		case role.backward && before.Phase != traces.Other && (a.Phase == traces.Forward || a.Phase == traces.Other):
 			low, turn = p+1, p+1
-		case role.loss && p < high:
+		case role.loss && before.Phase == traces.Forward && p < high:
 			low, turn = p+1, p+1
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -139,7 +140,12 @@ func marked(t *testing.T, truth *traces.Timeline) *lift.Pipeline {
 }
 
 func TestRandomJobsAreRecoveredFromBareKernels(t *testing.T) {
-	for n := range *jobs {
+	// These have transfers that are hard to tell from a layer's, or clocks that fit at a wrong offset too.
+	hard := []int{22, 97, 175, 244, 354, 421, 601}
+	for n := range max(*jobs, slices.Max(hard)+1) {
+		if n >= *jobs && !slices.Contains(hard, n) {
+			continue
+		}
 		r := rand.New(rand.NewPCG(20, uint64(n)))
 		sets := randomJob(r, n)
 		t.Run(fmt.Sprint(n), func(t *testing.T) {

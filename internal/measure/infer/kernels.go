@@ -170,7 +170,13 @@ func (r *rank) keepWholeSteps(steps []step) {
 	}
 }
 
-// anchors joins attention kernels that have no matmul between them: the parts of a backward,
+// sameLayer reports whether two attention kernels have no matmul between them, or nothing else, as where a dw hides a step of a ring.
+func (r *rank) sameLayer(a, b int) bool {
+	matmuls := int(r.matmuls[b] - r.matmuls[a])
+	return matmuls == 0 || matmuls == b-a-1 && r.role(a).backward && r.role(b).backward
+}
+
+// anchors joins the attention kernels of one layer: the parts of a backward,
 // the steps of ring attention, or attention that is recomputed just before its backward.
 func (r *rank) anchors(from, to int) (list []anchor) {
 	for i := from; i < to; i++ {
@@ -178,7 +184,7 @@ func (r *rank) anchors(from, to int) (list []anchor) {
 		if !role.attention {
 			continue
 		}
-		if n := len(list) - 1; n >= 0 && r.matmuls[i] == r.matmuls[list[n].last] {
+		if n := len(list) - 1; n >= 0 && r.sameLayer(list[n].last, i) {
 			list[n].last, list[n].backward = i, list[n].backward || role.backward
 		} else {
 			list = append(list, anchor{i, i, role.backward})
@@ -308,14 +314,11 @@ func (r *rank) signsOf(passes int) signs {
 		lanes = r.transfers
 	}
 	for _, lane := range lanes {
+		if rest := slices.DeleteFunc(slices.Clone(lane), r.inLayer); mixed && 2*len(rest) <= len(lane) {
+			lane = rest
+		}
 		for _, call := range lane {
-			p, late := r.placeAt(call.Start), time.Duration(0)
-			if p > 0 && r.kernels[p-1].End > call.Start {
-				p, late = p-1, call.Start-r.kernels[p-1].Start
-			}
-			if mixed && r.besideExperts(p) {
-				continue
-			}
+			p, late := r.launchOf(call)
 			s.calls[call] = true
 			s.sent[p] = max(s.sent[p], float32(handover)/float32(handover+late))
 			if p = r.placeAt(call.End); p > 0 && r.kernels[p-1].End < call.End {
@@ -326,8 +329,25 @@ func (r *rank) signsOf(passes int) signs {
 	return s
 }
 
-// besideExperts reports whether a place is inside an MoE layer. A pass ends with a residual or a norm.
+// launchOf returns the last place before a call started, and how long the kernel there had then run.
+func (r *rank) launchOf(call traces.Span) (p int, late time.Duration) {
+	p = r.placeAt(call.Start)
+	if p > 0 && r.kernels[p-1].End > call.Start {
+		return p - 1, call.Start - r.kernels[p-1].Start
+	}
+	return p, 0
+}
+
+// inLayer reports whether a call starts where an all-to-all or a step of ring attention would.
+func (r *rank) inLayer(call traces.Span) bool {
+	p, _ := r.launchOf(call)
+	return r.besideExperts(p) || p < len(r.kernels) && r.role(p).attention
+}
+
+// besideExperts reports whether a place is inside an MoE layer. A pass ends with a residual or a norm, though a backward may start with experts.
 func (r *rank) besideExperts(p int) bool {
-	return p > 0 && p < len(r.kernels) && r.role(p).experts && (r.role(p-1).experts || !r.role(p).matmul) ||
-		p > 0 && r.role(p-1).experts && !r.role(p-1).matmul && r.ops[r.kernels[p-1].Op].Kind != "unpermute"
+	if p == 0 || !r.role(p-1).experts {
+		return false
+	}
+	return p < len(r.kernels) && r.role(p).experts || !r.role(p-1).matmul && r.ops[r.kernels[p-1].Op].Kind != "unpermute"
 }

@@ -307,7 +307,9 @@ func shares(layers, chunks int) iter.Seq[[]int] {
 				budget--
 				return yield(list) && budget > 0
 			}
-			if abs(left-mean*(chunks-i)) > off {
+			// The rest must lie above the mean by over and below it by under, and each keeps a layer.
+			over := (off + left - mean*(chunks-i)) / 2
+			if under := off - over; over < 0 || under < 0 || under > (mean-1)*(chunks-i-min(over, 1)) {
 				return true
 			}
 			for list[i] = max(mean-off, 1); list[i] <= mean+off; list[i]++ {

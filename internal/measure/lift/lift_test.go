@@ -261,6 +261,7 @@ func TestOwnTracesReplayToTheirStep(t *testing.T) {
 	for _, sets := range [][]string{
 		nil, {"passes.schedule=zb-v", "parallel.vpp=2"}, {"passes.schedule=interleaved-fb", "parallel.vpp=2"},
 		{"passes.schedule=dualpipe", "parallel.vpp=1"}, {"passes.overlap=none", "passes.recompute=full"}, {"training.optimizer_sync=post-validate"},
+		{"passes.schedule=dualpipe-v", "parallel={pp: 2, vpp: 2}", "model.layers=3", "passes.balance=[1,0,1,1]"},
 	} {
 		compiled, path := ownTrace(t, sets...)
 		r := run(t, scales(t, "matmul=1"), path)

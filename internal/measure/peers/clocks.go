@@ -17,8 +17,34 @@ type history struct {
 	calls    map[family]calls
 }
 
+// ofPipeline keeps the calls that are known to be the pipeline's, if there are any. The collectives of two
+// stages have other members, and end together only by chance.
+func (h history) ofPipeline() history {
+	kept := history{slices.DeleteFunc(slices.Clone(h.families), func(f family) bool { return !f.pipeline }), h.calls}
+	if len(kept.families) == 0 {
+		return h
+	}
+	return kept
+}
+
 // Bounds holds, for two ranks by their indices, the least time from an output on the first to its use on the second, each by its own clock.
 type Bounds map[[2]int]time.Duration
+
+// nearest gives each rank the earlier neighbour with the shortest round trip, which bounds its clock most closely.
+func (b Bounds) nearest() map[int]int {
+	earlier := map[int]int{}
+	roundTrip := func(from, to int) time.Duration { return b[[2]int{from, to}] + b[[2]int{to, from}] }
+	for pair := range b {
+		other, rank := pair[0], pair[1]
+		if _, both := b[[2]int{rank, other}]; !both || other > rank {
+			continue
+		}
+		if known, ok := earlier[rank]; !ok || cmp.Or(cmp.Compare(roundTrip(other, rank), roundTrip(known, rank)), other-known) < 0 {
+			earlier[rank] = other
+		}
+	}
+	return earlier
+}
 
 // window is the offsets that a clock may have against another.
 type window struct{ low, high time.Duration }
@@ -51,19 +77,13 @@ func AlignClocks(tr *measured.Trace, pipeline func() Bounds) bool {
 			list.sort()
 		}
 	}
-	bounds, earlier := pipeline(), map[int]int{} // each rank's first neighbour
-	for pair := range bounds {
-		if _, both := bounds[[2]int{pair[1], pair[0]}]; both && pair[0] < pair[1] {
-			if known, ok := earlier[pair[1]]; !ok || pair[0] < known {
-				earlier[pair[1]] = pair[0]
-			}
-		}
-	}
+	bounds := pipeline()
+	earlier := bounds.nearest()
 	offsets := make([]time.Duration, len(tr.Ranks))
 	for rank, h := range histories {
 		if other, ok := earlier[rank]; ok {
 			within := window{-bounds[[2]int{other, rank}] - Together, bounds[[2]int{rank, other}] + Together}
-			if f := h.fit(histories[other], -offsets[other], within); f.evidence > 0 {
+			if f := h.ofPipeline().fit(histories[other], -offsets[other], within); f.evidence > 0 {
 				offsets[rank] = offsets[other] + f.offset
 				continue
 			}
@@ -127,8 +147,8 @@ func (h history) fit(other history, unmoved time.Duration, within window) fit {
 
 func (h history) try(other history, offset time.Duration) fit {
 	f := fit{offset: offset}
-	for family, own := range h.calls {
-		met, evidence := own.meetings(other.calls[family], offset)
+	for _, family := range h.families {
+		met, evidence := h.calls[family].meetings(other.calls[family], offset)
 		f.met, f.evidence = f.met+met, f.evidence+evidence
 	}
 	return f

@@ -1,8 +1,9 @@
 package output
 
 import (
-	"bytes"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -239,17 +240,16 @@ func (f *folder) heldOutputs() bool {
 
 // holds reports whether the file at path is what write, which may be nil, writes.
 func holds(path string, write func(io.Writer) error) bool {
-	old, err := os.ReadFile(path)
-	var now bytes.Buffer
-	return err == nil && write != nil && write(&now) == nil && bytes.Equal(old, now.Bytes())
+	old, now := checksum(path), sha256.New()
+	return old != "" && write != nil && write(now) == nil && old == hex.EncodeToString(now.Sum(nil))
 }
 
 func (f *folder) isInput(path string) bool { return Same(path, f.contents.Inputs...) }
 
 func sameBytes(a, b string) bool {
-	x, errA := os.ReadFile(a)
-	y, errB := os.ReadFile(b)
-	return errA == nil && errB == nil && bytes.Equal(x, y)
+	x, errA := os.Stat(a)
+	y, errB := os.Stat(b)
+	return errA == nil && errB == nil && x.Size() == y.Size() && holds(a, func(w io.Writer) error { return copyFile(w, b) })
 }
 
 // rename is a variable so that a test can make it fail.
