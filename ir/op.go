@@ -36,6 +36,7 @@ type Op struct {
 	// The rest is for the passes; the replay does not read it.
 
 	Place      int     // of its unit among those of the stage
+	Scope      Scope   // the part of that unit
 	Modules    uint16  // the modules of the job file that it is part of
 	Async      bool    // a transfer that later ops do not wait for unless they read from it
 	Weight     Weight  // what it multiplies by or looks up in, if anything
@@ -53,6 +54,21 @@ type Weight struct {
 	Frozen            bool  // they have no gradient
 	Split             Split // how the TP ranks share each matrix
 }
+
+// Scope is the part of a unit that an op is in. CUDA graphs capture layers by these, and LoRA picks its targets by them.
+type Scope uint8
+
+// The scopes.
+const (
+	NoScope     Scope = iota
+	MixerScope        // any mixer but Mamba
+	MambaScope        // its norm and residual included, as for the other sublayers
+	MLPScope          // a dense one
+	RouterScope       // a MoE sublayer's norm and router
+	SharedScope       // its shared experts
+	ExpertScope       // the rest of it
+	VisionScope       // an encoder and its projectors
+)
 
 // Split is the side of a matrix that is cut among the TP ranks.
 type Split uint8

@@ -16,7 +16,7 @@ func keptByOp(g *ir.Graph, layer []int) []float64 {
 		switch op := &g.Ops[i]; {
 		case op.Kind == ir.Attention, op.Kind == ir.ReduceScatter, op.Kind == ir.AllToAll, op.Kind == ir.Sync:
 			kept[k] = 1
-		case op.Kind == ir.Matmul && op.Name != "moe/router": // the policy names the router, to run it again
+		case op.Kind == ir.Matmul && op.Scope != ir.RouterScope: // the policy names the router, to run it again
 			for _, share := range sideBySide(g, layer[k:]) {
 				matmuls++
 				kept[k] += share * float64(matmuls%2)

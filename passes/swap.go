@@ -22,8 +22,8 @@ func swap(c *compilation, s *stage) {
 		if len(saved) == 0 {
 			continue
 		}
-		out := ir.Op{Kind: ir.Offload, Unit: op.Unit, Owner: op.Owner, Place: op.Place, Name: op.Name + "_offload", Async: true, Reads: saved}
-		in := ir.Op{Kind: ir.Prefetch, Phase: ir.Dx, Unit: op.Unit, Owner: op.Owner, Place: op.Place, Name: op.Name + "_prefetch", Async: true}
+		out := ir.Op{Kind: ir.Offload, Unit: op.Unit, Owner: op.Owner, Place: op.Place, Scope: op.Scope, Name: op.Name + "_offload", Async: true, Reads: saved}
+		in := ir.Op{Kind: ir.Prefetch, Phase: ir.Dx, Unit: op.Unit, Owner: op.Owner, Place: op.Place, Scope: op.Scope, Name: op.Name + "_prefetch", Async: true}
 		for _, t := range saved {
 			back := g.NewTensor(g.Tensors[t])
 			in.Writes = append(in.Writes, back)

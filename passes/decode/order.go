@@ -56,7 +56,7 @@ func turns(g *ir.Graph, part uint8) [][]ir.Slot {
 		if issued[i] {
 			continue
 		}
-		if op.Name == "attention/core" || op.Kind == ir.StateStep {
+		if op.Kind == ir.Attention || op.Kind == ir.StateStep {
 			all = append(all, nil)
 		}
 		issue(i)

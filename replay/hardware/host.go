@@ -1,9 +1,9 @@
 package hardware
 
 import (
-	"strings"
 	"time"
 
+	"github.com/pipec-dev/pipec/internal/model/module"
 	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/ir/spec"
 )
@@ -30,7 +30,8 @@ func (m *Model) launch(op *ir.Op) time.Duration {
 		n = max(n/tilesInCall, nativeCall)
 	}
 	if m.graphs != 0 && m.captured(op) {
-		if n, pieces = 0, 1; m.graphs&spec.GraphStep == 0 && op.Kind == ir.Norm && strings.HasSuffix(op.Name, "/norm") {
+		n, pieces = 0, 1
+		if m.graphs&spec.GraphStep == 0 && op.Kind == ir.Norm && op.Modules&module.Norm != 0 {
 			n = graphCall // each scope begins with its sublayer's norm
 		}
 	}
@@ -47,16 +48,16 @@ func (m *Model) captured(op *ir.Op) bool {
 	case op.Owner.Kind != ir.LayerUnit && op.Owner.Kind != ir.MTPUnit, op.Group == ir.DP, op.Group == ir.ExpertDP:
 		return false
 	}
-	sublayer, part, _ := strings.Cut(op.Name, "/")
-	switch {
-	case sublayer == "mlp":
+	switch op.Scope {
+	case ir.MLPScope:
 		return m.graphs.Covers(spec.GraphMLP)
-	case sublayer == "mamba":
+	case ir.MambaScope:
 		return m.graphs.Covers(spec.GraphMamba)
-	case sublayer != "moe":
-		return m.graphs.Covers(spec.GraphAttention)
-	case strings.HasPrefix(part, "norm"), strings.HasPrefix(part, "route"), strings.HasPrefix(part, "shared"):
+	case ir.RouterScope, ir.SharedScope:
 		return m.graphs.Covers(spec.GraphRouter)
+	case ir.NoScope, ir.MixerScope, ir.VisionScope:
+		return m.graphs.Covers(spec.GraphAttention)
+	case ir.ExpertScope:
 	}
 	// A graph of the layer stops at a dropless dispatch, whose sizes the host must learn.
 	return m.graphs&spec.GraphMoE != 0 || m.graphs&spec.GraphLayer != 0 && m.padded

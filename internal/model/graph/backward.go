@@ -88,7 +88,7 @@ func (d *deriver) emit(op *ir.Op, kind ir.Kind, name string, reads, writes []ir.
 // helper appends a vector op that serves op's backward, and has no weights or model FLOPs.
 func (d *deriver) helper(op *ir.Op, kind ir.Kind, name string, reads, writes []ir.TensorID) *ir.Op {
 	bytes := d.bytes(reads) + d.bytes(writes)
-	like := ir.Op{Unit: op.Unit, Owner: op.Owner, Place: op.Place, Modules: op.Modules, Bytes: bytes}
+	like := ir.Op{Unit: op.Unit, Owner: op.Owner, Place: op.Place, Scope: op.Scope, Modules: op.Modules, Bytes: bytes}
 	like.Shape = ir.Shape{M: 1, N: int(d.bytes(reads[:1]) * Byte / Half)}
 	SetBits(&like, Half)
 	return d.emit(&like, kind, name, reads, writes)

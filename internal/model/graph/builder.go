@@ -91,6 +91,7 @@ type Builder struct {
 	Owner   ir.UnitID
 	unit    string
 	place   int
+	scope   ir.Scope
 	modules uint16
 	frozen  bool
 
@@ -151,6 +152,13 @@ func (b *Builder) Freeze(frozen bool) func() {
 	return func() { b.frozen = before }
 }
 
+// Within makes the next ops those of a scope, until the function it returns is called.
+func (b *Builder) Within(scope ir.Scope) func() {
+	before := b.scope
+	b.scope = scope
+	return func() { b.scope = before }
+}
+
 // In makes the next ops part of modules too, until the function it returns is called.
 func (b *Builder) In(modules uint16) func() {
 	before := b.modules
@@ -192,7 +200,7 @@ func (b *Builder) Bytes(vs ...Value) (n int64) {
 
 // Emit appends op. The pointer it returns holds until the next call.
 func (b *Builder) Emit(op ir.Op, reads []Value, writes ...Value) *ir.Op {
-	op.Unit, op.Owner, op.Place, op.Modules = b.unit, b.Owner, b.place, b.modules
+	op.Unit, op.Owner, op.Place, op.Scope, op.Modules = b.unit, b.Owner, b.place, b.scope, b.modules
 	op.Reads, op.Writes = b.list(reads), b.list(writes)
 	op.Weight.Frozen = b.frozen || op.Weight.Vocabulary && b.Tuning.FrozenTable
 	op.Weight.Group = cmp.Or(op.Weight.Group, ir.DP)

@@ -16,6 +16,7 @@ type Linear struct {
 	Experts    int     // local ones, in a grouped matmul
 	Blocks     int     // of a block-diagonal weight; x has a row for each block of each token
 	Vocabulary bool    // the head's
+	Target     Targets // which of LoRA's it is, in an MLP; those of a mixer follow from their split
 	Waste      float64 // the work done over the model's own, where it is copied or padded
 	split      ir.Split
 	adapter    bool // one of LoRA's own

@@ -1,10 +1,6 @@
 package graph
 
-import (
-	"strings"
-
-	"github.com/pipec-dev/pipec/ir"
-)
+import "github.com/pipec-dev/pipec/ir"
 
 // Tuning says which weights are trained. The zero value trains all of them.
 type Tuning struct {
@@ -32,32 +28,24 @@ const (
 	ExpertDown
 )
 
-// targetOf tells a matmul by its module path. Routers, gates and whatever is outside a layer are none.
-func targetOf(path string) Targets {
-	sublayer, _, inLayer := strings.Cut(path, "/")
-	up, down := MLPUp, MLPDown
-	if sublayer == "moe" {
-		up, down = ExpertUp, ExpertDown
-	}
-	switch mixer := sublayer != "mlp" && sublayer != "moe"; {
-	case !inLayer:
-	case mixer && strings.HasSuffix(path, "/out"):
+// targetOf returns the target that a matmul is. Routers, gates and whatever is outside a layer are none.
+func (b *Builder) targetOf(l Linear) Targets {
+	switch mixer := b.scope == ir.MixerScope || b.scope == ir.MambaScope; {
+	case l.adapter || b.Owner.Kind != ir.LayerUnit && b.Owner.Kind != ir.MTPUnit:
+		return 0
+	case mixer && l.split == ir.SplitInputs:
 		return MixerOut
 	case mixer:
 		return MixerIn
-	case strings.HasSuffix(path, "/up"):
-		return up
-	case strings.HasSuffix(path, "/down"):
-		return down
 	}
-	return 0
+	return l.Target
 }
 
 // withAdapter returns what a matmul of x to so many columns reads: x and, if it has a LoRA adapter, that one's result.
 // The adapter's two matrices are split over the TP ranks as Megatron-Bridge's are, with a collective of width Rank between them.
 func (b *Builder) withAdapter(l Linear, x Value, cols int) []Value {
 	t := &b.Tuning
-	if t.Targets == 0 || l.adapter || b.Owner.Kind != ir.LayerUnit && b.Owner.Kind != ir.MTPUnit || t.Targets&targetOf(l.Name) == 0 {
+	if t.Targets&b.targetOf(l) == 0 {
 		return []Value{x}
 	}
 	defer b.Freeze(false)()

@@ -1,7 +1,6 @@
 package layers
 
 import (
-	"strings"
 	"sync"
 
 	"github.com/pipec-dev/pipec/internal/model/graph"
@@ -61,7 +60,7 @@ func (u Unit) FactsUnder(t graph.Tuning) Facts {
 		if op.Weight.Vocabulary {
 			continue
 		}
-		if strings.HasPrefix(op.Name, VisionPath) {
+		if op.Scope == ir.VisionScope {
 			f.Vision += float64(op.Params)
 		} else {
 			f.Params += float64(op.Params)

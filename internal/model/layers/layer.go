@@ -70,10 +70,12 @@ func (l Layer) forward(b *builder, x value) value {
 	x, _ = l.sublayer(b, l.Mixer, x)
 	x, in := l.sublayer(b, l.MLP, x)
 	if l.Shortcut != nil {
+		leave := b.Within(ir.ExpertScope)
 		late := l.Shortcut.forward(b, in)
 		x, _ = l.sublayer(b, l.Mixer, x)
 		x, _ = l.sublayer(b, l.MLP, x)
 		x = b.Elementwise(ir.Add, "moe/residual", x, late)
+		leave()
 	}
 	if l.Table.PerLayer {
 		x = l.Table.perLayer(b, x)
@@ -89,6 +91,8 @@ func (l Layer) sublayer(b *builder, s Sublayer, x value) (out, in value) {
 	if s == nil {
 		return x, x
 	}
+	entry, body := scopesOf(s)
+	defer b.Within(entry)()
 	var write func(value) value
 	in = x
 	if l.Residual != nil {
@@ -99,6 +103,7 @@ func (l Layer) sublayer(b *builder, s Sublayer, x value) (out, in value) {
 		in = l.Norm.over(b, s.name()+"/norm", in, in.Cols)
 		leave()
 	}
+	defer b.Within(body)()
 	y := s.forward(b, in)
 	if l.Sandwich || l.NormAfter {
 		y = l.Norm.over(b, s.name()+"/post_norm", y, y.Cols)
@@ -108,6 +113,19 @@ func (l Layer) sublayer(b *builder, s Sublayer, x value) (out, in value) {
 		return write(y), in
 	}
 	return b.Elementwise(ir.Add, s.name()+"/residual", x, y), in
+}
+
+// scopesOf returns the scope of what precedes a sublayer, and that of the rest.
+func scopesOf(s Sublayer) (entry, body ir.Scope) {
+	switch s.(type) {
+	case MoE:
+		return ir.RouterScope, ir.ExpertScope
+	case MLP:
+		return ir.MLPScope, ir.MLPScope
+	case Mamba:
+		return ir.MambaScope, ir.MambaScope
+	}
+	return ir.MixerScope, ir.MixerScope
 }
 
 // Norm is RMSNorm, or with a bias LayerNorm.

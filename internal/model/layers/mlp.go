@@ -19,16 +19,16 @@ func (m MLP) limits() []Limit { return []Limit{{Key: "model.ffn", Size: m.Width}
 
 func (m MLP) forward(b *builder, x value) value {
 	defer b.In(module.MLP)()
-	return m.matmuls(b, "mlp", x, module.Activation)
+	return m.matmuls(b, "mlp", x, module.Activation, graph.MLPUp, graph.MLPDown)
 }
 
-// matmuls is the block, with its activation in the modules given.
-func (m MLP) matmuls(b *builder, path string, x value, in uint16) value {
+// matmuls is the block, with its activation in the modules given, and its matmuls as those targets of LoRA.
+func (m MLP) matmuls(b *builder, path string, x value, in uint16, first, second graph.Targets) value {
 	width := graph.Ceil(m.Width, b.TP)
-	l := graph.Linear{Name: path + "/up", Bias: m.Bias, Waste: graph.Padding(width, b.TP, m.Width)}
+	l := graph.Linear{Name: path + "/up", Bias: m.Bias, Target: first, Waste: graph.Padding(width, b.TP, m.Width)}
 	up := b.Value(b.Tokens, width*m.gates())
 	b.Column(l, b.Cast(l.Name, x), up)
-	l.Name = path + "/down"
+	l.Name, l.Target = path+"/down", second
 	return b.Row(l, m.activation(b, path+"/activation", up, in), x.Cols)
 }
 

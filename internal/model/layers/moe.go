@@ -76,6 +76,7 @@ func (m MoE) routed(b *builder, x value) []value {
 }
 
 func (m MoE) route(b *builder, x value) routing {
+	defer b.Within(ir.RouterScope)()
 	if m.BranchNorms {
 		x = Norm{}.over(b, "moe/router_norm", x, x.Cols)
 		b.Last().Params += int64(m.Experts) // a scale for each expert
@@ -93,11 +94,12 @@ func (m MoE) route(b *builder, x value) routing {
 }
 
 func (m MoE) sharedExperts(b *builder, x value) value {
+	defer b.Within(ir.SharedScope)()
 	activation := uint16(module.Activation)
 	if b.KeepsSharedActivation {
 		activation = 0
 	}
-	y := m.Shared.matmuls(b, "moe/shared", x, activation)
+	y := m.Shared.matmuls(b, "moe/shared", x, activation, graph.ExpertUp, graph.ExpertDown)
 	if m.BranchNorms {
 		y = Norm{}.over(b, "moe/shared/post_norm", y, y.Cols)
 	}
@@ -114,8 +116,8 @@ func (m MoE) experts(b *builder, x value, tokens int) value {
 	width, local := graph.Ceil(m.Expert.Width, b.ETP), graph.Ceil(m.Experts, b.EP)
 	even := float64(tokens*m.TopK*b.ETP) / b.Copies(tokens)
 	l := graph.Linear{Bias: m.Expert.Bias, Experts: local, Waste: float64(x.Rows) / even * graph.Padding(width, b.ETP, m.Expert.Width)}
-	multiply := func(name string, x, y value) {
-		l.Name = name
+	multiply := func(name string, target graph.Targets, x, y value) {
+		l.Name, l.Target = name, target
 		b.Matmul(l, x, y)
 		b.Unvisited += float64(b.Last().Params/int64(max(local, 1))) * float64(m.Experts-m.TopK)
 	}
@@ -123,11 +125,11 @@ func (m MoE) experts(b *builder, x value, tokens int) value {
 	leave := b.In(module.Permute)
 	x = b.Cast("moe/experts/up", x)
 	leave()
-	multiply("moe/experts/up", x, up)
+	multiply("moe/experts/up", graph.ExpertUp, x, up)
 	if b.Quantized.Compressed {
 		up = b.CastTo("moe/experts/activation", up, graph.Byte)
 	}
-	multiply("moe/experts/down", b.Cast("moe/experts/down", m.Expert.activation(b, "moe/experts/activation", up, module.Activation)), y)
+	multiply("moe/experts/down", graph.ExpertDown, b.Cast("moe/experts/down", m.Expert.activation(b, "moe/experts/activation", up, module.Activation)), y)
 	if m.Expert.Bias && b.WeighsActivation {
 		return weighedBias(b, y)
 	}

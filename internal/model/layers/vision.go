@@ -9,9 +9,6 @@ import (
 	"github.com/pipec-dev/pipec/ir"
 )
 
-// VisionPath begins the name of each op of a vision encoder and its projectors.
-const VisionPath = "vision/"
-
 // Vision is a vision transformer and its projector. The zero value is none. It has the text
 // model's TP and no CP, as in Megatron-Bridge, so every CP rank encodes all the images.
 type Vision struct {
@@ -63,12 +60,13 @@ func (v Vision) encode(b *builder, hidden int) []value {
 	if b.Images == 0 { // no gradient reaches it, so it is held as frozen weights are
 		defer b.Freeze(true)()
 		defer b.In(module.Vision)()
+		defer b.Within(ir.VisionScope)()
 		scratch, weights := graph.New(&c, 0, 0), int64(0)
 		v.forward(scratch, hidden)
 		for _, op := range scratch.Graph.Ops {
 			weights += op.Params
 		}
-		b.Emit(ir.Op{Kind: ir.Opaque, Name: VisionPath + "held", Params: weights}, nil)
+		b.Emit(ir.Op{Kind: ir.Opaque, Name: "vision/held", Params: weights}, nil)
 		return nil
 	}
 	first := len(b.Graph.Ops)
@@ -77,7 +75,7 @@ func (v Vision) encode(b *builder, hidden int) []value {
 	restore()
 	for i := range b.Graph.Ops[first:] {
 		op := &b.Graph.Ops[first+i]
-		op.Name, op.ModelFLOPs = VisionPath+op.Name, op.ModelFLOPs/float64(b.CP)
+		op.Name, op.Scope, op.ModelFLOPs = "vision/"+op.Name, ir.VisionScope, op.ModelFLOPs/float64(b.CP)
 	}
 	return tokens
 }
