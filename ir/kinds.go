@@ -57,7 +57,7 @@ const (
 // backward and 200 for a MoE layer's; MindSpeed's trace of Qwen3 has 80 kernels a layer, and DeepSeek's of V3 has 240.
 var kinds = [...]info.Info{
 	Matmul:        {Name: "matmul", Class: info.Matmul, Price: info.Tiled, Launches: 2, Tiles: true, Backward: info.Weighted},
-	GroupedMatmul: {Name: "grouped_matmul", Class: info.Matmul, Price: info.Tiled, Launches: 4, Tiles: true, Backward: info.Weighted},
+	GroupedMatmul: {Name: "grouped_matmul", Class: info.Matmul, Price: info.Tiled, Launches: 2, Tiles: true, Backward: info.Weighted},
 	BatchMatmul:   {Name: "batch_matmul", Class: info.Matmul, Price: info.Tiled, Launches: 1, Backward: info.Product},
 	// Its backward computes the scores again: five matmuls against two.
 	Attention:  {Name: "attention", Class: info.Sequence, Price: info.Flash, Launches: 4, Backward: info.Kernel, SavesInputs: true, SavesOutput: true, BackwardWork: 2.5},

@@ -30,7 +30,7 @@ func (c *compilation) addUpdates() {
 			twins[min(rank, peer)] = append(twins[min(rank, peer)], u.add(&u.end, optim.Twin(bytes, peer), false))
 		}
 		if c.job.Cluster.Devices > 1 && !estimate.Overlapped(c.job) {
-			norms = append(norms, u.add(&u.end, optim.GradNorm(), false))
+			norms = append(norms, u.sumNorm())
 		}
 		u.step()
 		u.gatherWeights()
@@ -72,6 +72,16 @@ func (u *updater) add(to *ir.Block, op ir.Op, async bool) ir.Ref {
 	u.g.Ops = append(u.g.Ops, op)
 	to.Slots = append(to.Slots, ir.Slot{Op: ref.Op, Async: async})
 	return ref
+}
+
+// sumNorm adds the sum of the gradient norm over all devices, for which the host waits.
+func (u *updater) sumNorm() ir.Ref {
+	norm, turn := optim.GradNorm(), optim.HostTurn()
+	norm.Writes = []ir.TensorID{u.g.NewTensor(ir.Tensor{})}
+	turn.Reads = norm.Writes
+	sum := u.add(&u.end, norm, false)
+	u.add(&u.end, turn, false)
+	return sum
 }
 
 // deal shares out the matrices that the optimizer steps whole.

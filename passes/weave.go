@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/pipec-dev/pipec/ir"
+	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/schedule"
 )
 
@@ -66,7 +67,7 @@ func (c *compilation) block(key blockKey) *ir.Block {
 		}
 		for _, i := range p.stage.phases[p.phase] {
 			op := &p.stage.graph.Ops[i]
-			hides := c.mayHide(op, key)
+			hides := c.mayHide(op, key) && !c.replaysExchange(p.stage, op)
 			b.Slots = append(b.Slots, ir.Slot{Op: i, Part: uint8(k), Async: op.Async || hides})
 			free = free || hides && (op.Kind != ir.Send || c.plan.Split && p.phase == schedule.Backward)
 		}
@@ -97,4 +98,11 @@ func (c *compilation) mayHide(op *ir.Op, key blockKey) bool {
 		return overlap.FB || underDw
 	}
 	return false
+}
+
+// replaysExchange reports whether op takes tokens to or from their experts for a checkpoint. A framework
+// runs that as one call, and so puts no other kernel beside it (Megatron-LM, pull request 6429).
+func (c *compilation) replaysExchange(s *stage, op *ir.Op) bool {
+	exchange := op.Group == ir.EP || op.Group == ir.EPInner || op.Group == ir.EPOuter
+	return exchange && op.Phase == ir.Recompute && s.modules(c.plan.Recompute, op.Place)&(spec.Full|spec.Experts) != 0
 }

@@ -2,13 +2,12 @@ package replay
 
 import (
 	"github.com/pipec-dev/pipec/internal/model/opinfo"
-	"github.com/pipec-dev/pipec/ir"
 	"github.com/pipec-dev/pipec/traces"
 )
 
 // launch charges the host for o, and reports whether o has been launched by now.
 func (e *engine) launch(d *device, r *run, o *op, cause traces.Ref) bool {
-	if o.kind == ir.Sync {
+	if o.instant() {
 		return true
 	}
 	ring := d.issues % opinfo.LaunchQueue

@@ -180,6 +180,9 @@ func (e *engine) pass(l *lane, j *junction, cause traces.Ref) {
 	} else if j != nil && j.send != nil {
 		d.arrivals = append(d.arrivals, traces.Span{Start: j.send.Start, End: j.send.End, Op: t.op.info, Microbatch: t.run.microbatch, Cause: j.cause})
 	}
+	if t.op.kind == ir.Receive && t.op.launch > 0 { // a blocking one
+		d.hostTime, d.synced = max(d.hostTime, d.now)+t.op.launch, true
+	}
 	d.allocate(t)
 	e.release(d, t, cause)
 }

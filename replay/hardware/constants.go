@@ -96,6 +96,7 @@ const (
 	permutePasses
 	optimizerPasses
 	exchangeRate
+	gatherCopies
 	dragScale
 	tileDrag
 	sumPasses
@@ -104,6 +105,7 @@ const (
 	attentionRate
 	attentionBackwardRate
 	fp8AttentionRate
+	scanBackwardRate
 
 	constantCount
 	firstOfSoftware = launchMicros

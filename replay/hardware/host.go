@@ -25,6 +25,10 @@ func (m *Model) launch(op *ir.Op) time.Duration {
 		n += m.c[expertLaunch] * float64(op.Shape.Batch)
 	case ir.Route, ir.Permute, ir.Unpermute:
 		n *= m.c[routingLaunches]
+	case ir.AllToAll:
+		if op.Async && op.Group == ir.EPInner { // the second hop of a kernel that makes two
+			n = 0
+		}
 	}
 	if op.Kind.Info().Tiles && op.Pieces > 0 {
 		n = max(n/tilesInCall, nativeCall)

@@ -36,10 +36,11 @@ func (m *Model) kernel(op *ir.Op, pieces float64) float64 {
 	var work float64
 	switch op.Kind.Info().Price {
 	case opinfo.Tiled:
-		arithmetic, traffic := m.throttled(op, flops), stream/m.c[memoryEfficiency]
+		peak, efficiency := m.matrixRate(op)
+		arithmetic, traffic := m.throttled(m.matmul(op, flops, peak, efficiency), flops/peak), stream/m.c[memoryEfficiency]
 		work = max(arithmetic, traffic) + m.c[memoryExposure]*min(arithmetic, traffic) + m.summing(op, pieces)
-	case opinfo.Flash: // in DeepSeek's trace of a training step it is as quick as alone, but for the drag
-		work = max(m.attention(op, flops)/m.clock, stream/m.c[memoryEfficiency])
+	case opinfo.Flash:
+		work = max(m.throttled(m.attention(op, flops), flops/m.Peak(2)), stream/m.c[memoryEfficiency])
 	case opinfo.Chunks:
 		work = m.scan(op, flops, stream)
 	case opinfo.Sparse:
@@ -92,16 +93,14 @@ func (m *Model) slowest() float64 {
 	return 1 + m.c[jitter]*math.Sqrt(2*math.Log(float64(m.mapping.places*m.mapping.pp)))
 }
 
-// throttled returns a matmul's time at the clock that a training run sustains. A kernel that keeps
-// the matrix cores less busy than a large 16-bit one draws less power, and so loses less of its clock.
-func (m *Model) throttled(op *ir.Op, flops float64) float64 {
-	if flops <= 0 {
+// throttled returns a kernel's time at the clock that a training run sustains, from its time in a burst and at the peak rate.
+// One that keeps the matrix cores less busy than a large 16-bit matmul draws less power, and so loses less of its clock.
+func (m *Model) throttled(burst, atPeak float64) float64 {
+	if atPeak <= 0 {
 		return 0
 	}
-	peak, efficiency := m.matrixRate(op)
-	burst := m.matmul(op, flops, peak, efficiency)
-	busy := flops / (burst * peak * m.c[matmulEfficiency])
-	return burst / min(1, m.c[sustainedClock]*m.clock*math.Pow(busy, -m.c[clockRelief]))
+	busy := atPeak / (burst * m.c[matmulEfficiency])
+	return burst / (m.clock * min(1, m.c[sustainedClock]*math.Pow(busy, -m.c[clockRelief])))
 }
 
 // matrixRate returns the peak for op's operands, and the share of it that a large matmul reaches.

@@ -20,6 +20,9 @@ func (m *Model) scan(op *ir.Op, flops, stream float64) float64 {
 	steps := float64(op.Shape.M) / scanChunk
 	if op.Phase == ir.Dx || op.Phase == ir.Backward { // it rebuilds the states, and then passes their gradients back
 		steps *= 2
+		if op.Kind == ir.StateScan {
+			rate *= m.c[scanBackwardRate]
+		}
 	}
 	return max(flops/rate, stream/m.c[memoryEfficiency]) + steps*m.c[scanStepMicros]*micro
 }

@@ -76,6 +76,8 @@ func (m *Model) Price(op *ir.Op, rank int) ir.Cost {
 	switch {
 	case op.Kind.Info().Price == opinfo.Free:
 		return ir.Cost{}
+	case op.Kind.Info().Price == opinfo.Wait && op.Phase == ir.Update:
+		return ir.Cost{Launch: duration(m.c[stepMillis] * 1000 * micro)}
 	case op.Kind.Info().Price == opinfo.Wait:
 		return ir.Cost{Launch: duration(m.c[syncMicros] * micro)}
 	case op.Kind.Info().Price == opinfo.Host: // the copies back to the device wait for it

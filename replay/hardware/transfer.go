@@ -67,7 +67,7 @@ func (m *Model) transfer(op *ir.Op, rank int, bytes float64) transfer {
 		t = m.allReduce(s, bytes)
 	default:
 		t = m.ring(s, bytes, 1)
-		t.localCopy = m.copyTime(bytes / float64(s.size))
+		t.localCopy = m.copyTime(bytes * (1/float64(s.size) + m.c[gatherCopies]))
 	}
 	t.moving, t.drag, t.lane = m.pipelined(&t), min(m.c[drag]*m.c[dragScale], mostDrag), laneOf(op, s)
 	if op.Kind != ir.Ring && op.Pieces > 0 {
@@ -82,8 +82,6 @@ func (m *Model) transfer(op *ir.Op, rank int, bytes float64) transfer {
 		t.drag = 0
 	case op.Kind == ir.Send:
 		m.handOff(&t, bytes)
-	case op.Group == ir.World: // the gradient norm, for which the host waits; it then logs, and fetches the next batch
-		t.latency += m.c[stepMillis] * 1000 * micro
 	case t.lane != ir.SyncLane: // tiles meet once
 		t.latency += m.c[rendezvousMicros] * micro / float64(max(op.Pieces, 1))
 	}

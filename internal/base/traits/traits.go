@@ -23,6 +23,7 @@ func Of(job *spec.Job) Set {
 		{"compile", s.Compile},
 		{"eager", !s.Compile},
 		{"deterministic", s.Deterministic},
+		{"dropout", job.Training.Dropout},
 		{"quantized", job.Recipe() != ""},
 		// Its norms and activations are lines of PyTorch, each of which is a kernel.
 		{"plain", !s.Compile && (s.Name == "torchtitan" || s.Name == "pytorch" && !job.Training.FusedKernels)},

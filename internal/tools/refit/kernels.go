@@ -25,7 +25,7 @@ type sample struct {
 }
 
 // alone is the constants of a benchmark: lone kernels on one device, in bursts too short to reach its power limit.
-var alone = map[string]float64{"sustained_clock": 1, "clock_relief": 0, "jitter": 0, "rack_clock": 1, "grouped_rate": 1, "vector_passes": 1}
+var alone = map[string]float64{"sustained_clock": 1, "clock_relief": 0, "jitter": 0, "rack_clock": 1, "grouped_rate": 1, "vector_passes": 1, "gather_copies": 0}
 
 // traits names no trainer, since the tables time the kernels of inference engines and of benchmarks.
 func (s *sample) traits() traits.Set {

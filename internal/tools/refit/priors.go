@@ -64,13 +64,13 @@ func (s *study) readFactors() error {
 		}
 	}
 	s.values = fit.Values(s.priors)
-	if table, err = s.readTable(fittedFile, "constant", "when", "value"); err != nil {
+	if table, err = s.readTable(fittedFile, "constant", "when", "fitted_to", "value"); err != nil {
 		return err
 	}
 	for _, row := range table.Rows {
 		for k, p := range s.priors {
-			if p.Spread > 0 && p.Name == row.Cell(0) && p.When == row.Cell(1) && err == nil {
-				s.values[k], err = table.Number(row, 2)
+			if p.Spread > 0 && p.Name == row.Cell(0) && p.When == row.Cell(1) && s.fittedTo[k] == row.Cell(2) && err == nil {
+				s.values[k], err = table.Number(row, 3)
 			}
 		}
 	}

@@ -31,10 +31,10 @@ func number(v float64) string {
 }
 
 func (s *study) writeConstants() error {
-	fitted, errs := [][]string{{"constant", "when", "value"}}, [][]string{trust.Header}
+	fitted, errs := [][]string{{"constant", "when", "fitted_to", "value"}}, [][]string{trust.Header}
 	for k, p := range s.priors {
 		if p.Spread > 0 {
-			fitted = append(fitted, []string{p.Name, p.When, strconv.FormatFloat(s.values[k], 'g', 5, 64)})
+			fitted = append(fitted, []string{p.Name, p.When, s.fittedTo[k], strconv.FormatFloat(s.values[k], 'g', 5, 64)})
 		}
 	}
 	for _, c := range s.cases() {

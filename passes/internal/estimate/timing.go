@@ -134,7 +134,10 @@ func (t *Trial) blockTime(b *schedule.Block, stages []stageTime) schedule.BlockT
 		}
 	}
 	bt.Launch, bt.Synced = host.Host, host.Syncs > 0
-	bt.Ahead = host.Host * opinfo.LaunchQueue / time.Duration(max(1, host.Launches))
+	receives := b.Phase == schedule.Forward && b.Stage > 0 || b.Phase != schedule.Forward && b.Phase != schedule.Dw && b.Stage < len(stages)-1
+	if t.Mode.Overlap.P2P || !receives { // the host cannot run ahead of a blocking receive
+		bt.Ahead = host.Host * opinfo.LaunchQueue / time.Duration(max(1, host.Launches))
+	}
 	return bt
 }
 

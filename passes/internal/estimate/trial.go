@@ -32,7 +32,7 @@ type Trial struct {
 	Limit    int64   // bytes of tensors that a device can hold
 	Base     []*profile.Price
 	offers   []offer       // for each class, without swaps and with them
-	norm     time.Duration // of the all-reduce of the gradients' norm
+	norm     time.Duration // of the all-reduce of the gradients' norm, and of the host's turn after it
 	patterns *patterns     // found on first use
 	sends    []send        // from each stage to the next
 	loads    map[string]*load
@@ -48,8 +48,9 @@ func (c Cuts) stageOf(unit int) int { return sort.SearchInts(c, unit+1) - 1 }
 func NewTrial(p *profile.Profile, o, shorter *Order, mode profile.Mode) *Trial {
 	t := &Trial{Profile: p, Mode: mode, Order: o, Shorter: shorter, Limit: Limit(p.Job), Base: p.BasePrices(mode)}
 	t.offers = make([]offer, 2*len(p.Classes))
-	if norm := optim.GradNorm(); !Overlapped(p.Job) && p.Job.Cluster.Devices > 1 {
-		t.norm = p.HW.Price(&norm, 0).Time
+	if !Overlapped(p.Job) && p.Job.Cluster.Devices > 1 {
+		norm, turn := optim.GradNorm(), optim.HostTurn()
+		t.norm = p.HW.Price(&norm, 0).Time + p.HW.Price(&turn, 0).Launch
 	}
 	s := o.Schedule
 	t.Shape = s.Shape()

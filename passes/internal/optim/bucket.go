@@ -186,6 +186,9 @@ func GradNorm() ir.Op {
 	return ir.Op{Kind: ir.AllReduce, Phase: ir.Update, Name: "grad_norm", Group: ir.World, Width: single, Bytes: single}
 }
 
+// HostTurn is the host's wait for the gradient norm. It then logs the step and fetches the next batch.
+func HostTurn() ir.Op { return ir.Op{Kind: ir.Sync, Phase: ir.Update, Name: "read_grad_norm"} }
+
 // Twin is the all-reduce of gradients that this rank and peer both have.
 func Twin(bytes int64, peer int) ir.Op {
 	return ir.Op{Kind: ir.AllReduce, Phase: ir.Update, Name: "shared_grad_sync", Group: ir.Twin, Peer: peer, Width: half, Bytes: bytes}
