@@ -26,9 +26,12 @@ func measure(job *spec.Job, hw *hardware.Model, units []layers.Unit, option prof
 			pass.each(c, s)
 		}
 	}
-	for i := range s.graph.Ops { // the weave hurries a send, which here takes next to no time
-		if op := &s.graph.Ops[i]; op.Group == ir.Pipeline && len(op.Reads) > 0 && mode.Overlap.P2P {
+	for i := range s.graph.Ops {
+		switch op := &s.graph.Ops[i]; {
+		case op.Group == ir.Pipeline && len(op.Reads) > 0 && mode.Overlap.P2P: // the weave hurries a send, which here takes next to no time
 			op.Kind, op.Cost = ir.Send, ir.Cost{Lane: ir.SendLane, Time: 1}
+		case op.Kind == ir.Receive: // the host's wait for it is the stage's, and not each unit's
+			op.Cost = ir.Cost{}
 		}
 	}
 	b := newBench(c, s)

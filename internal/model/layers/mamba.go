@@ -28,6 +28,7 @@ func (m Mamba) cache() Cache {
 
 func (m Mamba) forward(b *builder, x value) value {
 	defer b.In(module.Recurrent)()
+	defer b.Within(ir.MambaScope)()
 	r := recurrent{b, m.name()}
 	in := r.toHeads(r.project(b.Cast("mamba/in", x), m.convolved(), m.Heads*m.HeadDim, m.Heads)...)
 	xbc, gate, steps := in[0], in[1], in[2]

@@ -135,9 +135,13 @@ func (t *Trial) blockTime(b *schedule.Block, stages []stageTime) schedule.BlockT
 	}
 	bt.Launch, bt.Synced = host.Host, host.Syncs > 0
 	receives := b.Phase == schedule.Forward && b.Stage > 0 || b.Phase != schedule.Forward && b.Phase != schedule.Dw && b.Stage < len(stages)-1
-	if t.Mode.Overlap.P2P || !receives { // the host cannot run ahead of a blocking receive
-		bt.Ahead = host.Host * opinfo.LaunchQueue / time.Duration(max(1, host.Launches))
+	launch := host.Host / time.Duration(max(1, host.Launches))
+	if t.Mode.Overlap.P2P || !receives {
+		bt.Ahead = launch * opinfo.LaunchQueue
+		return bt
 	}
+	late := t.wake + launch // the host has waited for the input, and the device now waits for its first kernel
+	bt.Length, bt.Launch, bt.Ready = bt.Length+late, bt.Launch+t.wake, [2]time.Duration{bt.Ready[0] + late, bt.Ready[1] + late}
 	return bt
 }
 

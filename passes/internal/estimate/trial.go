@@ -33,6 +33,7 @@ type Trial struct {
 	Base     []*profile.Price
 	offers   []offer       // for each class, without swaps and with them
 	norm     time.Duration // of the all-reduce of the gradients' norm, and of the host's turn after it
+	wake     time.Duration // of a host that has waited for the device
 	patterns *patterns     // found on first use
 	sends    []send        // from each stage to the next
 	loads    map[string]*load
@@ -47,7 +48,7 @@ func (c Cuts) stageOf(unit int) int { return sort.SearchInts(c, unit+1) - 1 }
 // NewTrial returns the trial of an order, or of two stand-ins for a long one.
 func NewTrial(p *profile.Profile, o, shorter *Order, mode profile.Mode) *Trial {
 	t := &Trial{Profile: p, Mode: mode, Order: o, Shorter: shorter, Limit: Limit(p.Job), Base: p.BasePrices(mode)}
-	t.offers = make([]offer, 2*len(p.Classes))
+	t.offers, t.wake = make([]offer, 2*len(p.Classes)), p.HW.Price(&ir.Op{Kind: ir.Sync}, 0).Launch
 	if !Overlapped(p.Job) && p.Job.Cluster.Devices > 1 {
 		norm, turn := optim.GradNorm(), optim.HostTurn()
 		t.norm = p.HW.Price(&norm, 0).Time + p.HW.Price(&turn, 0).Launch
