@@ -123,5 +123,5 @@ func (k Kind) Computes() bool {
 	return kinds[k].Class != info.Transfer && kinds[k].Class != info.Marker
 }
 
-// Transfers reports whether ops of this kind move data over a link.
+// Transfers reports whether ops of this kind move data over a link, or run on the host beside such ops.
 func (k Kind) Transfers() bool { return kinds[k].Class == info.Transfer }

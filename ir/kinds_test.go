@@ -12,7 +12,7 @@ func TestNoKindHasAnEmptyCell(t *testing.T) {
 		row := k.Info()
 		issued := row.Price != opinfo.Free && row.Price != opinfo.Wait && row.Price != opinfo.Host
 		if row.Name == "" || names[row.Name] || row.Class == 0 || row.Price == 0 || row.Backward == 0 ||
-			issued != (row.Launches > 0) || (row.Backward == opinfo.Kernel) != (row.BackwardWork > 0) || k.Transfers() != (row.Price == opinfo.Wire) {
+			issued != (row.Launches > 0) || (row.Backward == opinfo.Kernel) != (row.BackwardWork > 0) || k.Transfers() != (row.Price == opinfo.Wire || row.Price == opinfo.Host) {
 			t.Errorf("kind %d has the row %+v", k, *row)
 		}
 		names[row.Name] = true

@@ -95,7 +95,7 @@ const equalStages = `
 model: {layers: 64, hidden: 4096, heads: 32, ffn: 8192, vocab: 16, vocab_multiple: 1}
 training: {seq: 32768, global_batch: 64}
 parallel: {pp: 16, dp: 1}
-cluster: {device: {from: a100-80g, memory: 4096GiB}}
+cluster: {device: {from: a100-80g, memory: 4096GiB, constants: {step_ms: 0, sync_us: 0}}}
 passes: {balance: even, overlap: none, recompute: none, swap: none, split_backward: false}
 costs: {format: 1, rules: [{kind: transfer, scale: 1e-6, latency_scale: 1e-6}, {unit: embedding, scale: 1e-6}, {unit: head, scale: 1e-6}, {phase: update, scale: 1e-6}]}
 `

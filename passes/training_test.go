@@ -69,7 +69,7 @@ func TestNothingRunsBackwardBelowTheFirstTrainedWeight(t *testing.T) {
 	for _, run := range r.Program.Runs {
 		for _, op := range run.Graph.Ops {
 			below := run.Device == 0 || op.Unit == "layer3" || op.Unit == "layer4" && strings.HasPrefix(op.Name, "attention") || op.Name == "pipeline/send"
-			if below && op.Phase != ir.Forward && op.Name != "grad_norm" {
+			if below && op.Phase != ir.Forward && !strings.HasSuffix(op.Name, "grad_norm") {
 				t.Fatalf("%s runs in %s", op.Path(), op.Phase)
 			}
 		}

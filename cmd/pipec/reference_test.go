@@ -88,7 +88,7 @@ func commandReference() string {
 func TestEveryJSONKeyIsInTheReference(t *testing.T) {
 	page := readText(t, referencePage)
 	// These have sections of their own, which the others point to.
-	shared := map[string]any{"plan": report.Plan{}, "network": network.Summary{}}
+	shared := map[string]any{"plan": report.Plan{}, "network": network.Summary{}, "run": report.Run{}}
 	objects := map[string]any{
 		"compile": report.Report{}, "advise": advise.Result{}, "ablate": ablate.Result{}, "diff": compare.Report{}, "search": search.Result{},
 		"schedule": abstract.Report{}, "collective": network.Collective{}, "analyze": analyze.Report{}, "replay": lift.Report{},

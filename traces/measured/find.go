@@ -89,7 +89,7 @@ func (f *found) addFile(path string) error {
 
 var (
 	// Files that profilers write beside their traces, and that nobody expects to be read as one.
-	companion = regexp.MustCompile(`(?i)^(\.|licen[cs]e|readme|config\.json|steps\.json|profiler_|meta-|result-|report\.json|schedule\.csv|profile\.pb)|\.(ya?ml|md|py|sh|svg|pftrace|html|old)$`)
+	companion = regexp.MustCompile(`(?i)^(\.|licen[cs]e|readme|config\.json|steps\.json|profiler_|meta-|result-|(report|schedule|profile)(\.resolved)?\.(json|csv|pb))|\.(ya?ml|md|py|sh|svg|pftrace|html|old)$`)
 	ascendRun = regexp.MustCompile(`(?i)(_ascend_(pt|ms)|^PROF_\d.*)$`)
 )
 

@@ -236,7 +236,7 @@ func TestCutOff(t *testing.T) {
 func TestBadInput(t *testing.T) {
 	const header = "rank,phase,microbatch,start_ms,end_ms\n"
 	for content, want := range map[string]string{
-		"":                                     "not a trace in a format that pipec knows",
+		"":                                     "the file is empty",
 		"0F0,0B0\n1F0,1B0\n":                   "not a trace",
 		`{"model": {"a": 1}}`:                  "not a trace",
 		header:                                 "holds no event",

@@ -16,7 +16,10 @@ const (
 	// PyTorch's caching allocator, with tensors of the same sizes in every micro-batch. torchtitan's runs without tp have 3 to 10%.
 	cached = 0.055
 	// The same where dropless experts get other numbers of tokens each time. The measured runs have 8 to 19%.
-	cachedUneven = 0.11
+	cachedUneven = 0.13
+	// The same where PyTorch's own tensor parallelism runs collectives on other streams. A block that one has used
+	// cannot be used again until that stream has caught up. torchtitan's runs with tp have 12 to 37%.
+	cachedAcrossStreams = 0.22
 	// Expandable segments join neighbouring free blocks, whatever their sizes were.
 	expandable = 0.02
 	// CUDA graphs allocate from a pool of their own, whose free blocks the rest of the step cannot use.
@@ -49,9 +52,12 @@ func Of(job *spec.Job) Margin {
 
 func cachedShare(job *spec.Job) float64 {
 	s, share := &job.Software, cached
-	if s.Allocator == "expandable" {
+	switch {
+	case s.Allocator == "expandable":
 		share = expandable
-	} else if job.Model.MoE != nil && job.Parallel.ExpertRanks() > 1 && !job.FixedExpertSizes() {
+	case s.Name == "torchtitan" && job.Parallel.TP > 1:
+		share = cachedAcrossStreams
+	case job.Model.MoE != nil && job.Parallel.ExpertRanks() > 1 && !job.FixedExpertSizes():
 		share = cachedUneven
 	}
 	if s.Graphs != 0 {

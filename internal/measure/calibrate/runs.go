@@ -117,7 +117,7 @@ func Factors(ctx context.Context, runs []*fit.Pinned, held []string) (map[string
 	}
 	constants = slices.DeleteFunc(constants, func(c hardware.Constant) bool { return c.Spread == 0 || c.Value == 0 || slices.Contains(held, c.Name) })
 	// One step can be met exactly. Several differ by what the model misses, which must not be chased.
-	p := fit.Problem{Noise: 0.002, Steps: 5}
+	p := fit.Problem{Noise: 0.002, Steps: 8}
 	if len(runs) > 1 {
 		p.Noise = 0.02
 	}

@@ -116,7 +116,7 @@ var Cases = sync.OnceValue(func() (cases []Case) {
 
 const (
 	// tail is the share of the cases beyond each end of a range, before that is widened.
-	tail = 0.115
+	tail = 0.09
 	// Hosts differ more than devices do, and a job unlike any case may lack a mechanism that none of them shows.
 	hostSpread, unknownSpread = 0.3, 0.08
 	// least is how far an end lies from the prediction however well like jobs were met: a run's steps differ by that.

@@ -127,7 +127,7 @@ func TestNeedlessRecomputeIsFoundWithItsFlags(t *testing.T) {
 
 func TestACureMayNeedSeveralChanges(t *testing.T) {
 	t.Parallel()
-	job := short(t, parse(t, "passes.recompute=none", "parallel.zero=0"), 0.3)
+	job := short(t, parse(t, "passes.recompute=none", "parallel.zero=0"), 0.36)
 	brief, err := Brief(t.Context(), new(passes.Planner), job, compile(t, job))
 	if err != nil || len(brief.Advice) == 0 || !strings.Contains(brief.Advice[0].Change, ", ") || !compile(t, job, brief.Advice[0].Set...).Fits {
 		t.Errorf("the brief is %+v, %v", brief, err)

@@ -3,6 +3,8 @@
 // that source left out of the fit, and prints the tables of docs/accuracy.md. From the repository's root:
 //
 //	go run ./internal/tools/refit -write
+//
+// With -check it fits nothing, and fails if the constants last written give other tables than the docs have.
 package main
 
 import (
@@ -12,18 +14,22 @@ import (
 )
 
 type options struct {
-	write, quick, runs    bool
-	kernelSteps, runSteps int
+	write, check, quick, runs bool
+	kernelSteps, runSteps     int
 }
 
 func main() {
 	var o options
 	flag.BoolVar(&o.write, "write", false, "update the constants, the errors that ranges rest on, and the tables and plot in the docs")
+	flag.BoolVar(&o.check, "check", false, "score the constants as they are, and fail if the docs say otherwise")
 	flag.BoolVar(&o.quick, "quick", false, "score with the planner's fast path in place of the replay, and leave the docs alone")
 	flag.BoolVar(&o.runs, "runs", false, "also print each run's errors")
 	flag.IntVar(&o.kernelSteps, "kernel-steps", 4, "steps of the fit to the tables, which starts from the values last written")
 	flag.IntVar(&o.runSteps, "run-steps", 3, "the same for the fit to the runs")
 	flag.Parse()
+	if o.check {
+		o = options{check: true}
+	}
 	if err := run(o); err != nil {
 		log.Fatal(err)
 	}
@@ -39,8 +45,8 @@ func run(o options) error {
 		run  func() error
 	}{
 		{"fitting to the tables", func() error { return s.fitKernels(o.kernelSteps) }},
-		{"replaying the runs", s.replay},
 		{"fitting to the runs", func() error { return s.fitRuns(o.runSteps) }},
+		{"leaving out each source", s.leaveOut},
 		{"scoring", func() error { return s.score(!o.quick) }},
 	} {
 		log.Println(stage.name)
@@ -51,6 +57,9 @@ func run(o options) error {
 	tables, err := s.tables(o.quick)
 	if err != nil {
 		return err
+	}
+	if o.check {
+		return s.checkDocs(tables)
 	}
 	for _, t := range tables {
 		fmt.Println(t.text)

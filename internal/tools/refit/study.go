@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"maps"
 	"math"
 	"path/filepath"
-	"slices"
 
 	"github.com/pipec-dev/pipec/internal/base/traits"
 	"github.com/pipec-dev/pipec/internal/measure/fit"
@@ -40,9 +38,10 @@ type study struct {
 type outcome struct {
 	validate.Entry
 	prior, fitted, leftOut validate.Run
-	calibrated             validate.Run // the zero value if its source has no other run on its device
-	profile                trust.Profile
-	pinned                 *fit.Pinned
+	// Calibrated on another run of its source, and on another plan of its own job. Each is the zero value if there is none.
+	calibrated, replanned validate.Run
+	profile               trust.Profile
+	pinned                *fit.Pinned
 }
 
 // counts reports whether the run's step is in the fit and in the figures.
@@ -119,8 +118,11 @@ func (s *study) predict(o *outcome, values []float64, replay bool) (validate.Run
 	return run, err
 }
 
-// fitRuns fits the factors that only whole runs inform: to all of them, and again without each source.
-func (s *study) fitRuns(steps int) error {
+// solve takes some steps in the fit of the factors that only whole runs inform. It returns the runs that count.
+func (s *study) solve(steps int) (*fit.Solution, []*outcome, error) {
+	if err := s.replay(); err != nil {
+		return nil, nil, err
+	}
 	var used []*outcome
 	runs := map[string]float64{}
 	for i := range s.runs {
@@ -139,32 +141,39 @@ func (s *study) fitRuns(steps int) error {
 		})
 	}
 	solution, err := p.Solve(context.Background(), s.values)
-	if err != nil {
-		return err
+	return solution, used, err
+}
+
+func (s *study) fitRuns(steps int) error {
+	if steps == 0 {
+		return nil
 	}
-	s.values, s.without = solution.Values, map[string][]float64{}
-	for _, source := range slices.Sorted(maps.Keys(runs)) {
-		if s.without[source], err = solution.Without(func(i int) bool { return used[i].Source == source }); err != nil {
-			return err
+	solution, _, err := s.solve(steps)
+	if err == nil {
+		s.values = solution.Values
+	}
+	return err
+}
+
+// leaveOut finds the values without each source. It starts from the values as they are stored, so that a check gives the same.
+func (s *study) leaveOut() error {
+	for k, v := range s.values {
+		s.values[k] = rounded(v, storedDigits)
+	}
+	solution, used, err := s.solve(0)
+	s.without = map[string][]float64{}
+	for _, o := range used {
+		if err == nil && s.without[o.Source] == nil {
+			s.without[o.Source], err = solution.Without(func(i int) bool { return used[i].Source == o.Source })
 		}
 	}
-	return nil
+	return err
 }
 
 // score predicts each run with the fitted values, with its source left out, and with the priors alone.
 func (s *study) score(replay bool) error {
-	if replay {
-		if err := s.replay(); err != nil {
-			return err
-		}
-	}
 	unfitted := s.unfitted()
 	err := s.each(func(o *outcome) (err error) {
-		if !replay {
-			if o.fitted, err = s.predict(o, s.values, false); err != nil {
-				return err
-			}
-		}
 		if o.leftOut, err = s.predict(o, s.without[o.Source], replay); err != nil {
 			return err
 		}

@@ -31,7 +31,7 @@ func (s *study) tables(quick bool) ([]table, error) {
 	peers, badPeers := s.peerTable()
 	tables := []table{
 		{"", byFamily}, {"kernels", kernels}, {"headline", s.headlineTable()}, {"sources", s.sourceTable()}, {"peers", peers},
-		{"ranges", s.rangeTable()}, {"memory", s.memoryTable()}, {"", s.boundTable()},
+		{"ranges", s.rangeTable()}, {"calibration", s.calibrationTable()}, {"summary", s.summary()}, {"memory", s.memoryTable()}, {"", s.boundTable()},
 	}
 	if err := errors.Join(badKernels, badFamilies, badPeers); err != nil || quick {
 		return tables, err
@@ -43,8 +43,8 @@ func (s *study) tables(quick bool) ([]table, error) {
 
 // group is some of the runs, scored under each set of constants.
 type group struct {
-	name                               string
-	prior, fitted, leftOut, calibrated *validate.Result
+	name                                          string
+	prior, fitted, leftOut, calibrated, replanned *validate.Result
 }
 
 // groups divides the runs by a key. It leaves out those whose job cannot state what ran.
@@ -57,14 +57,23 @@ func (s *study) groups(key func(*outcome) string) []group {
 	}
 	var all []group
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		var prior, fitted, leftOut, calibrated []validate.Run
-		for _, o := range members[name] {
-			prior, fitted, leftOut = append(prior, o.prior), append(fitted, o.fitted), append(leftOut, o.leftOut)
-			if o.calibrated.MeasuredS > 0 {
-				calibrated = append(calibrated, o.calibrated)
+		scored := func(run func(*outcome) validate.Run) *validate.Result {
+			var runs []validate.Run
+			for i := range members[name] {
+				if r := run(&members[name][i]); r.Name != "" {
+					runs = append(runs, r)
+				}
 			}
+			return validate.Summarize(runs)
 		}
-		all = append(all, group{name, validate.Summarize(prior), validate.Summarize(fitted), validate.Summarize(leftOut), validate.Summarize(calibrated)})
+		all = append(all, group{
+			name:       name,
+			prior:      scored(func(o *outcome) validate.Run { return o.prior }),
+			fitted:     scored(func(o *outcome) validate.Run { return o.fitted }),
+			leftOut:    scored(func(o *outcome) validate.Run { return o.leftOut }),
+			calibrated: scored(func(o *outcome) validate.Run { return o.calibrated }),
+			replanned:  scored(func(o *outcome) validate.Run { return o.replanned }),
+		})
 	}
 	return all
 }
@@ -87,11 +96,25 @@ func both(s validate.Score) string {
 func pairs(s validate.Score) string { return fmt.Sprintf("%d of %d", s.OrderedPairs, s.Pairs) }
 
 func (s *study) headlineTable() string {
-	out := header("Median / mean error", "Runs", "Fitted", "Source left out", "Priors alone", "Calibrated on one run", "Plan pairs in order")
+	out := header("Median / mean error", "Runs", "Fitted", "Source left out", "Priors alone", "Plan pairs in order")
 	for _, g := range append(s.groups(bySet), s.groups(together)...) {
-		out += row(g.name, strconv.Itoa(g.fitted.TimedRuns), both(g.fitted.Score), both(g.leftOut.Score), both(g.prior.Score), both(g.calibrated.Score), pairs(g.fitted.Score))
+		out += row(g.name, strconv.Itoa(g.fitted.TimedRuns), both(g.fitted.Score), both(g.leftOut.Score), both(g.prior.Score), pairs(g.fitted.Score))
 	}
 	return out
+}
+
+// summary is the README's.
+func (s *study) summary() string {
+	all := s.groups(together)[0]
+	return fmt.Sprintf("On %d published runs from %d sources, with each source left out of the fit in turn, the step time is **%s off at the median**.\n"+
+		"Peak allocated memory is %s off.\n", all.fitted.TimedRuns, len(s.without), median(all.leftOut.Score), units.Percent(all.fitted.Memory[0].MedianErrorRatio))
+}
+
+func (s *study) calibrationTable() string {
+	all := s.groups(together)[0]
+	return header("Median / mean error, calibrated on", "Runs", "Error") +
+		row("another plan of the same job", strconv.Itoa(all.replanned.TimedRuns), both(all.replanned.Score)) +
+		row("any other run of the source on that device", strconv.Itoa(all.calibrated.TimedRuns), both(all.calibrated.Score))
 }
 
 func (s *study) sourceTable() string {

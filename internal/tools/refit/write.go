@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/pipec-dev/pipec/internal/base/traits"
 	"github.com/pipec-dev/pipec/internal/measure/fit"
@@ -21,20 +24,24 @@ const (
 	softwareFile = "replay/hardware/software.csv"
 	errorsFile   = "internal/measure/trust/errors.csv"
 	fittedFile   = "fitted.csv"
-	docsFile     = "docs/accuracy.md"
 	plotFile     = "docs/img/accuracy.svg"
 )
 
-func number(v float64) string {
-	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'g', 3, 64), 64) // what was just formatted parses
-	return strconv.FormatFloat(v, 'f', -1, 64)
+// storedDigits is how many a factor has in fittedFile.
+const storedDigits = 5
+
+func rounded(v float64, digits int) float64 {
+	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'g', digits, 64), 64) // what was just formatted parses
+	return v
 }
+
+func number(v float64) string { return strconv.FormatFloat(rounded(v, 3), 'f', -1, 64) }
 
 func (s *study) writeConstants() error {
 	fitted, errs := [][]string{{"constant", "when", "fitted_to", "value"}}, [][]string{trust.Header}
 	for k, p := range s.priors {
 		if p.Spread > 0 {
-			fitted = append(fitted, []string{p.Name, p.When, s.fittedTo[k], strconv.FormatFloat(s.values[k], 'g', 5, 64)})
+			fitted = append(fitted, []string{p.Name, p.When, s.fittedTo[k], strconv.FormatFloat(s.values[k], 'g', storedDigits, 64)})
 		}
 	}
 	for _, c := range s.cases() {
@@ -77,23 +84,45 @@ func (s *study) software(rows [][]string) [][]string {
 	return out
 }
 
-// writeDocs puts each table between the comment that names it and the next that ends one.
-func (s *study) writeDocs(tables []table) error {
-	data, err := os.ReadFile(s.path(docsFile))
-	if err != nil {
-		return err
-	}
-	page := string(data)
+// pages returns the text of each page that has tables, with each between the comment that names it and the next that ends one.
+func (s *study) pages(tables []table) (map[string]string, error) {
+	pages := map[string]string{}
 	for _, t := range slices.DeleteFunc(tables, func(t table) bool { return t.name == "" }) {
+		name := "docs/accuracy.md"
+		if t.name == "summary" {
+			name = "README.md"
+		}
+		data, err := os.ReadFile(s.path(name))
+		if err != nil {
+			return nil, err
+		}
 		start, end := "<!-- "+t.name+" -->\n", "<!-- end -->\n"
-		before, rest, _ := strings.Cut(page, start)
+		before, rest, _ := strings.Cut(cmp.Or(pages[name], string(data)), start)
 		_, after, found := strings.Cut(rest, end)
 		if !found {
-			return fmt.Errorf("%s has no place for the table %q", docsFile, t.name)
+			return nil, fmt.Errorf("%s has no place for the table %q", name, t.name)
 		}
-		page = before + start + t.text + "\n" + end + after
+		pages[name] = before + start + "\n" + t.text + "\n" + end + after
 	}
-	return errors.Join(os.WriteFile(s.path(docsFile), []byte(page), 0o666), s.write(plotFile, s.groups(together)[0].fitted.Plot))
+	return pages, nil
+}
+
+func (s *study) writeDocs(tables []table) error {
+	pages, err := s.pages(tables)
+	for name, page := range pages {
+		err = errors.Join(err, os.WriteFile(s.path(name), []byte(page), 0o666))
+	}
+	return errors.Join(err, s.write(plotFile, s.groups(together)[0].leftOut.Plot))
+}
+
+func (s *study) checkDocs(tables []table) error {
+	pages, err := s.pages(tables)
+	for name, page := range pages {
+		if old, _ := os.ReadFile(s.path(name)); string(old) != page { // pages has just read it
+			err = errors.Join(err, fmt.Errorf("%s is out of date: run the refit with -write\n%s", name, udiff.Unified("old", "new", string(old), page)))
+		}
+	}
+	return err
 }
 
 func (s *study) editCSV(name string, edit func([][]string) [][]string) error {
