@@ -114,6 +114,9 @@ func (s *search) next() int {
 		if l.over > 0 && len(s.found) > 0 && s.found[0].excess == 0 {
 			excess, time = 0, time*(1+doubt) // it will likely need more recompute
 		}
+		if l.plan == nil && l.from == nil && s.idle() { // a schedule's first layout may be far from its best
+			time *= 1 - mostDoubt
+		}
 		if l.tweak() { // it waits until the schedule and the layout have settled
 			time *= 1 + modeDoubt
 		}
@@ -138,6 +141,8 @@ func (s *search) admits(l *lead, expected, hoped float64) bool {
 		return l.plan == nil && s.replays < 3 || l.plan != nil && s.replays < sureReplays && l.plan.Excess < best.excess*9/10
 	case best.excess > 0:
 		return l.plan == nil || spare && s.mayReach(l, best.excess) || l.plan.Excess < best.excess && s.replays < 2*sureReplays
+	case s.idle() && (l.plan == nil || s.mayReach(l, 0)) && hoped*(1-mostDoubt) < s.score(best):
+		return true
 	case l.plan != nil && l.plan.Excess > 0:
 		untried := s.records[family{schedule: l.schedule}].best == nil
 		return spare && (promising || untried && hoped < s.score(best)) && s.mayReach(l, 0)
@@ -165,7 +170,7 @@ func (s *search) mayReach(l *lead, excess int64) bool {
 // planKey is equal for plans that make the same choices.
 type planKey struct {
 	family
-	order  uint64 // a hash, only if the optimiser found it
+	order  uint64 // a hash, where the family does not tell
 	layers string
 }
 
@@ -239,6 +244,9 @@ func fingerprint(s *schedule.Schedule) (hash uint64) {
 	for _, actions := range s.Ranks {
 		for _, a := range actions {
 			hash = (hash ^ uint64(a.Stage)<<2 ^ uint64(a.Phase)) * prime
+			if a.Paired {
+				hash = (hash ^ uint64(a.With.Stage)<<2 ^ uint64(a.With.Phase)) * prime * prime
+			}
 		}
 	}
 	return hash

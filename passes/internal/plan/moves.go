@@ -103,7 +103,7 @@ func (s *search) expand(c *candidate) {
 	}
 	s.later(t.family(), less(guess, 2*worthwhile), min(roomy, less(guess, doubt/2)), c, func() {
 		leads := s.records[family{schedule: c.Name()}].best == c
-		if c.excess == 0 && c != s.found[0] && (!s.spare() || !leads) {
+		if c.excess == 0 && c != s.found[0] && !s.idle() && (!s.spare() || !leads) {
 			return
 		}
 		s.shift(c, margins, tight)
@@ -135,6 +135,15 @@ func (s *search) shift(c *candidate, margins []int64, tight bool) {
 			}
 		}
 	}
+	if stages := len(c.Layout); s.leading(c) && s.idle() && stages <= fewStages { // and those with a layer moved further
+		for pair := range stages * stages {
+			if from, to := pair/stages, pair%stages; from > to+1 || to > from+1 {
+				if cuts := t.move(c.cuts, from, to); cuts != nil {
+					near.offer(t.Try(cuts))
+				}
+			}
+		}
+	}
 	for _, o := range near.best {
 		s.offer(t.plan(o), c)
 	}
@@ -157,6 +166,9 @@ func (s *search) vary(p *Plan, from *candidate) {
 	resolved := p.resolved()
 	for _, row := range s.open(s.job) {
 		if row == choice.Schedule || row == choice.Balance { // seed and shift cover more than their neighbours
+			continue
+		}
+		if row == choice.HostOrder && !s.leading(from) { // it seldom matters, and never decides which plan is best
 			continue
 		}
 		for _, change := range s.changes(row, p, resolved, from) {
@@ -182,7 +194,7 @@ func (s *search) vary(p *Plan, from *candidate) {
 				guess = max(guess, p.Time)
 			}
 			s.later(t.family(), guess, hope, from, func() {
-				if s.variants >= mostVariants && !s.leading(from) {
+				if s.variants >= mostVariants && !s.leading(from) && (s.variants >= 2*mostVariants || !s.promises(guess)) {
 					return
 				}
 				s.variants++

@@ -13,6 +13,7 @@ import (
 // The search's budget. All are counts, so that results repeat.
 const (
 	replayWork   = 1_500_000 // of the judge's, after which only a candidate that promises a gain is replayed
+	idleWork     = 700_000 // below which a candidate is replayed even if the fast path rules it out
 	mostReplays  = 120
 	sureReplays  = 8  // up to which a candidate that promises a gain, or a fit, is replayed whatever the work
 	mostVariants = 40 // sets of choices under which options are chosen afresh
@@ -143,6 +144,9 @@ func (s *search) explore() {
 			l.follow()
 			continue
 		}
+		if !s.first(planKey{family{Mode: l.Mode}, fingerprint(l.plan.Schedule), l.plan.layers()}) {
+			continue // another kind has the same order at this size
+		}
 		misses := 0
 		if l.from != nil && l.from.excess > 0 {
 			misses = l.from.misses + 1
@@ -153,6 +157,14 @@ func (s *search) explore() {
 
 // spare reports whether the budget has room for another replay like those so far.
 func (s *search) spare() bool { return s.replays == 0 || s.work+s.work/s.replays <= replayWork }
+
+// promises reports whether a step by the fast path is well below the best so far, or none fits yet.
+func (s *search) promises(step time.Duration) bool {
+	return len(s.found) == 0 || s.found[0].excess > 0 || float64(step)*s.mostError < (1-doubt)*float64(s.found[0].Step)
+}
+
+// idle reports whether the search has cost so little that it can follow long shots.
+func (s *search) idle() bool { return s.work+s.work/max(1, s.replays) <= idleWork }
 
 // score is a candidate's step in nanoseconds, with a little added for each way in which it is frail.
 func (s *search) score(c *candidate) float64 {
@@ -196,6 +208,7 @@ func (s *search) replay(p *Plan, judge Judge, exact bool, misses int) *candidate
 	}
 	s.found = slices.Insert(s.found, at, c)
 	s.learn(c)
+	debug(s, c)
 	if !s.settled() && (!exact || c.excess > 0) {
 		s.expand(c)
 	}
