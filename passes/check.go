@@ -9,7 +9,6 @@ import (
 	"github.com/pipec-dev/pipec/internal/model/module"
 	"github.com/pipec-dev/pipec/ir/spec"
 	"github.com/pipec-dev/pipec/passes/internal/estimate"
-	"github.com/pipec-dev/pipec/passes/internal/lower"
 	"github.com/pipec-dev/pipec/passes/internal/plan"
 )
 
@@ -61,15 +60,17 @@ func checkLayout(job *spec.Job) error {
 
 func checkModules(job *spec.Job) error {
 	passes := &job.Passes
-	if !passes.Recompute.Set && !passes.Swap.Set {
+	all := func(rules spec.Rules) (union spec.Modules) {
+		for _, m := range rules {
+			union |= m
+		}
+		return union
+	}
+	recomputed, swapped := all(passes.Recompute.Value), all(passes.Swap.Value)
+	if recomputed|swapped == 0 {
 		return nil
 	}
-	var has, recomputed, swapped spec.Modules
-	for _, u := range job.Model.Units() {
-		own := spec.Modules(u.Facts().Modules)
-		recompute, swap := lower.Rule(passes.Recompute.Value, u), lower.Rule(passes.Swap.Value, u)
-		has, recomputed, swapped = has|own, recomputed|recompute, swapped|swap
-	}
+	has := job.Model.Modules()
 	hint := func(allowed uint16) string {
 		return fmt.Sprintf("Leave it out. This model has %v.", has&spec.Modules(allowed))
 	}

@@ -48,9 +48,9 @@ func (r *reporter) check() {
 	r.checkPattern()
 	r.checkSections()
 	r.checkImages()
-	units := r.job.Model.Units()
-	limits := limitsOf(units)
-	r.checkModel(units)
+	runs := r.job.Model.runs()
+	limits := limitsOf(runs)
+	r.checkModel(runs)
 	r.checkTP(limits, "parallel.tp", r.job.Parallel.TP)
 	r.checkSequence(limits)
 	sound := r.checkDevices()
@@ -60,10 +60,10 @@ func (r *reporter) check() {
 	r.checkExperts(sound)
 	r.checkRouting()
 	r.checkSharding(sound)
-	r.checkTuning(units)
+	r.checkTuning(runs)
 	r.checkDocuments()
 	r.checkNumerics()
-	r.checkStages(units)
+	r.checkStages()
 	r.checkCluster()
 	r.checkDecode(limits)
 }
@@ -74,7 +74,7 @@ func (r *reporter) checkCluster() {
 	}
 }
 
-func (r *reporter) checkModel(units []layers.Unit) {
+func (r *reporter) checkModel(runs []run) {
 	m, t := &r.job.Model, &r.job.Training
 	if !splits(m.Heads, m.KVHeads) {
 		r.errorf(r.blame("model.kv_heads", "model.heads"), offerKey("kv_heads", nearest(m.KVHeads, m.Heads, func(n int) bool { return m.Heads%n == 0 })),
@@ -86,7 +86,7 @@ func (r *reporter) checkModel(units []layers.Unit) {
 	if e := m.MoE; e != nil && e.DenseLayers > m.Layers && m.Layers > 0 {
 		r.errorf(r.blame("model.moe.dense_layers", "model.layers"), "Lower model.moe.dense_layers.", "dense_layers %d is more than the %d layers", e.DenseLayers, m.Layers)
 	}
-	if total, _, mtp := m.count(units); total+mtp > maxParams {
+	if total, _, mtp := m.count(runs); total+mtp > maxParams {
 		r.errorf("model", "", "the model has %.3g parameters, above the limit of %g", total+mtp, maxParams)
 	}
 	if m.Positions > 0 && t.Seq > m.Positions {
@@ -262,7 +262,7 @@ func (r *reporter) checkRouting() {
 	}
 }
 
-func (r *reporter) checkStages(units []layers.Unit) {
+func (r *reporter) checkStages() {
 	j := r.job
 	p, s, stages := &j.Parallel, j.Passes.Schedule.Value, j.Stages()
 	switch chunks := s.Kind.Chunks(); {
@@ -290,11 +290,11 @@ func (r *reporter) checkStages(units []layers.Unit) {
 		if balance.Value.Even {
 			r.checkEven(stages)
 			if j.Model.Layers%stages == 0 {
-				r.checkJoins(units, EvenLayout(&j.Model, stages))
+				r.checkJoins(EvenLayout(&j.Model, stages))
 			}
 		} else if len(balance.Value.Layout) > 0 {
 			r.checkLayout(balance.Value.Layout, stages)
-			r.checkJoins(units, balance.Value.Layout)
+			r.checkJoins(balance.Value.Layout)
 		}
 	}
 }

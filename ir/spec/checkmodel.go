@@ -132,7 +132,11 @@ func (r *reporter) checkImages() {
 }
 
 // checkJoins reports a stage that starts with a layer which reuses what an earlier one made.
-func (r *reporter) checkJoins(units []layers.Unit, layout Layout) {
+func (r *reporter) checkJoins(layout Layout) {
+	if !r.job.Model.reuses() {
+		return
+	}
+	units := r.job.Model.Units()
 	first := 0
 	for stage, s := range layout {
 		if first < r.job.Model.Layers && s.Layers > 0 && units[1+first].Joined {

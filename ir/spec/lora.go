@@ -5,7 +5,6 @@ import (
 
 	"github.com/pipec-dev/pipec/internal/base/tree"
 	"github.com/pipec-dev/pipec/internal/model/graph"
-	"github.com/pipec-dev/pipec/internal/model/layers"
 	"github.com/pipec-dev/pipec/ir"
 )
 
@@ -57,18 +56,15 @@ func (j *Job) Tuning() (t graph.Tuning) {
 }
 
 // Trainable counts the parameters that the job trains, those of its MTP layers included.
-func (j *Job) Trainable() int64 { return int64(j.trainable(j.Model.Units(), j.Tuning())) }
+func (j *Job) Trainable() int64 { return int64(j.trainable(j.Model.runs(), j.Tuning())) }
 
-func (j *Job) trainable(units []layers.Unit, t graph.Tuning) (count float64) {
+func (j *Job) trainable(runs []run, t graph.Tuning) (count float64) {
 	m := &j.Model
-	var f layers.Facts
-	for i, u := range units {
-		if i == 0 || u.Body != units[i-1].Body {
-			f = u.FactsUnder(t)
-		}
-		count += f.Trained
+	for _, u := range runs {
+		f, n := u.FactsUnder(t), float64(u.count)
+		count += n * f.Trained
 		if t.Rank > 0 && !t.PerExpert { // every device of an expert group has its own
-			count += f.TrainedExperts * float64(j.Parallel.ExpertRanks()-1)
+			count += n * f.TrainedExperts * float64(j.Parallel.ExpertRanks()-1)
 		}
 		hasTable := u.Kind == ir.EmbeddingUnit || u.Kind == ir.HeadUnit && !m.TiedEmbeddings
 		if hasTable && !t.Freezes(u.Kind) {
@@ -78,20 +74,20 @@ func (j *Job) trainable(units []layers.Unit, t graph.Tuning) (count float64) {
 	return count
 }
 
-func (r *reporter) checkTuning(units []layers.Unit) {
+func (r *reporter) checkTuning(runs []run) {
 	j, lora := r.job, r.job.Training.LoRA
 	t := j.Tuning()
 	switch {
 	case t == graph.Tuning{} || len(r.errs) > 0:
-	case lora == nil && j.trainable(units, t) == 0:
+	case lora == nil && j.trainable(runs, t) == 0:
 		r.errorf("training.freeze", "Leave something unfrozen, or add training.lora.", "every weight is frozen, so there is nothing to train")
 	case lora == nil:
-	case j.trainable(units, t) == 0:
+	case j.trainable(runs, t) == 0:
 		r.errorf("training.lora.targets", "mlp needs a dense layer, and moe needs experts.", "no layer of the model has a matmul that LoRA targets")
 	case r.given("training.lora.targets"):
 		for _, word := range lora.Targets {
 			t.Targets = loraTargets[word]
-			if j.trainable(units, t) == 0 {
+			if j.trainable(runs, t) == 0 {
 				r.warnf("no-effect", "training.lora.targets: %s has no effect, as no layer of the model has it", word)
 			}
 		}

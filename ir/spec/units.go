@@ -10,40 +10,69 @@ import (
 // Units lists the model's parts in forward order: the embedding, the layers, the MTP layers
 // and the head. It is for pipec's own packages, and the fields of a unit may change.
 func (m *Model) Units() []layers.Unit {
-	vocabulary := layers.Vocabulary{Size: m.Vocab, Hidden: m.Hidden, Multiple: cmp.Or(m.VocabMultiple, 128)}
 	units := make([]layers.Unit, 0, m.Layers+m.MTPLayers+2)
-	add := func(kind ir.UnitKind, number, rule int, body layers.Body) {
-		in := layers.Stream{Tensors: 1 + m.MTPLayers, Width: m.Hidden, Embeddings: rule <= m.Layers && kind != ir.HeadUnit}
-		if kind == ir.LayerUnit {
-			in.Wider, in.Carried = (m.streams()-1)*m.Hidden, m.carried(number)*m.Hidden
+	for _, r := range m.runs() {
+		units = append(units, r.Unit)
+		for i := 1; i < r.count; i++ {
+			units = append(units, m.unit(r.Kind, int(r.Number)+i, r.Rule+i, r.Body))
 		}
-		units = append(units, layers.Unit{UnitID: ir.UnitID{Kind: kind, Number: uint16(number)}, Body: body, Rule: rule, In: in})
 	}
+	m.join(units[1:])
+	return units
+}
+
+// run is the first of some neighbouring units that have one body. A search checks each
+// candidate, so what needs only the bodies goes by runs.
+type run struct {
+	layers.Unit
+	count int
+}
+
+func (m *Model) runs() (runs []run) {
+	add := func(kind ir.UnitKind, number, rule int, body layers.Body) {
+		runs = append(runs, run{m.unit(kind, number, rule, body), 1})
+	}
+	vocabulary := layers.Vocabulary{Size: m.Vocab, Hidden: m.Hidden, Multiple: cmp.Or(m.VocabMultiple, 128)}
 	add(ir.EmbeddingUnit, 0, -1, m.input(vocabulary))
 	if m.Vision != nil {
-		units[0].Rule = 0
+		runs[0].Rule = 0
 	}
-	// Equal layers share one value, which is quicker to make and to compare.
+	// Equal layers share one value, which is quicker to make.
 	bodies := map[layerKey]layers.Body{}
-	var body layers.Body
 	var before layerKey
 	for i := range m.Layers {
 		key := m.keyOf(i)
-		if i == 0 || key != before {
-			body, before = bodies[key], key
+		if i > 0 && key == before {
+			runs[len(runs)-1].count++
+			continue
 		}
-		if body == nil {
-			body = m.layer(key)
-			bodies[key] = body
+		if bodies[key] == nil {
+			bodies[key] = m.layer(key)
 		}
-		add(ir.LayerUnit, i, i, body)
+		add(ir.LayerUnit, i, i, bodies[key])
+		before = key
 	}
-	m.join(units[1:])
 	for i := range m.MTPLayers {
 		add(ir.MTPUnit, i, m.Layers+i, layers.MTP{Layer: m.layer(m.keyOf(m.Layers + i)), Table: vocabulary})
 	}
 	add(ir.HeadUnit, 0, -1, layers.Head{Vocabulary: vocabulary, Norm: m.streamNorm()})
-	return units
+	return runs
+}
+
+func (m *Model) unit(kind ir.UnitKind, number, rule int, body layers.Body) layers.Unit {
+	in := layers.Stream{Tensors: 1 + m.MTPLayers, Width: m.Hidden, Embeddings: rule <= m.Layers && kind != ir.HeadUnit}
+	if kind == ir.LayerUnit {
+		in.Wider, in.Carried = (m.streams()-1)*m.Hidden, m.carried(number)*m.Hidden
+	}
+	return layers.Unit{UnitID: ir.UnitID{Kind: kind, Number: uint16(number)}, Body: body, Rule: rule, In: in}
+}
+
+// Modules returns those that some part of the model has, to recompute or to swap.
+func (m *Model) Modules() (has Modules) {
+	for _, r := range m.runs() {
+		has |= Modules(r.Facts().Modules)
+	}
+	return has
 }
 
 // layerKey is all that a layer's value depends on, beside the model's keys.
@@ -90,9 +119,12 @@ func (m *Model) layer(key layerKey) layers.Layer {
 	return l
 }
 
+// reuses reports whether a layer may read what an earlier one made.
+func (m *Model) reuses() bool { return m.KVReuse != nil || m.Indexer != nil }
+
 // join marks the layers between one that makes picks, or keys and values, and the last that reuses them.
 func (m *Model) join(units []layers.Unit) {
-	if m.KVReuse == nil && m.Indexer == nil {
+	if !m.reuses() {
 		return
 	}
 	for layer := range units {
@@ -169,19 +201,16 @@ type Params struct {
 
 // Params counts the model's parameters.
 func (m *Model) Params() Params {
-	units := m.Units()
-	total, active, mtp := m.count(units)
-	return Params{Total: int64(total), Active: int64(active), MTP: int64(mtp), Vision: int64(units[0].Facts().Vision)}
+	runs := m.runs()
+	total, active, mtp := m.count(runs)
+	return Params{Total: int64(total), Active: int64(active), MTP: int64(mtp), Vision: int64(runs[0].Facts().Vision)}
 }
 
-func (m *Model) count(units []layers.Unit) (total, active, mtp float64) {
+func (m *Model) count(runs []run) (total, active, mtp float64) {
 	total = float64(m.Hidden) * float64(m.Vocab) * (2 - one(m.TiedEmbeddings))
-	var f layers.Facts
 	var unvisited float64
-	for i, u := range units {
-		if i == 0 || u.Body != units[i-1].Body {
-			f = u.Facts()
-		}
+	for _, u := range runs {
+		f, n := u.Facts(), float64(u.count)
 		switch u.Kind {
 		case ir.MTPUnit:
 			mtp += f.Params
@@ -189,18 +218,16 @@ func (m *Model) count(units []layers.Unit) (total, active, mtp float64) {
 			norm := f.Params / float64(u.In.Tensors)
 			total, mtp = total+norm, mtp+f.Params-norm
 		default:
-			total, unvisited = total+f.Params, unvisited+f.Unvisited
+			total, unvisited = total+n*f.Params, unvisited+n*f.Unvisited
 		}
 	}
 	return total, total - unvisited, mtp
 }
 
-// limitsOf lists the sizes that bound tp and cp, for each run of equal units.
-func limitsOf(units []layers.Unit) (limits []layers.Limit) {
-	for i, u := range units {
-		if i == 0 || u.Body != units[i-1].Body {
-			limits = append(limits, u.Limits()...)
-		}
+// limitsOf lists the sizes that bound tp and cp.
+func limitsOf(runs []run) (limits []layers.Limit) {
+	for _, r := range runs {
+		limits = append(limits, r.Limits()...)
 	}
 	return limits
 }

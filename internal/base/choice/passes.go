@@ -147,12 +147,8 @@ func Everywhere(job *spec.Job, m spec.Modules) spec.Rules {
 
 // uniform lists the rules for no module, and then for each of some that the model has.
 func uniform(job *spec.Job, of spec.Modules) []spec.Rules {
-	var has spec.Modules
-	for _, u := range job.Model.Units() {
-		has |= spec.Modules(u.Facts().Modules)
-	}
 	list := []spec.Rules{Everywhere(job, 0)}
-	for _, m := range module.Each(has & of) {
+	for _, m := range module.Each(job.Model.Modules() & of) {
 		list = append(list, Everywhere(job, m))
 	}
 	return list
