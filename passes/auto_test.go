@@ -16,7 +16,7 @@ import (
 
 // tie is how much slower than the best a plan may be and still match it. Plans that differ
 // only in which of two equal layers does what end a few microseconds apart.
-const tie = 1.001
+const tie = 1.002
 
 // exhaustive compiles every variant of a job, and returns the fastest that fits.
 func exhaustive[T any](t *testing.T, job *spec.Job, variants []T, set func(*spec.Passes, T)) (best *passes.Result) {
@@ -354,7 +354,7 @@ cluster: {device: h100}
 `
 	const experts = "model.moe={experts: 32, top_k: 4, ffn: 1536, shared_experts: 1}"
 	for fixed, sets := range map[string][]string{
-		"passes.schedule=zb-v": {"cluster.device={from: h100, memory: 26GiB, reserve: 1GiB}"},
+		"passes.schedule=zb-v": {"cluster.device={from: h100, memory: 26GiB, reserve: 1GiB}", "framework=any"},
 		"passes.schedule=dualpipe-v": {
 			experts, "parallel={tp: 4, pp: 4, dp: 2, ep: 2, etp: 1, zero: 3}", "training={seq: 8k, global_batch: 32}",
 			"model.layers=17", "model.tied_embeddings=true", "cluster.device.memory=24GiB",

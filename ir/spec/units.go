@@ -17,7 +17,7 @@ func (m *Model) Units() []layers.Unit {
 			units = append(units, m.unit(r.Kind, int(r.Number)+i, r.Rule+i, r.Body))
 		}
 	}
-	m.join(units[1:])
+	m.join(units[1 : 1+m.Layers])
 	return units
 }
 

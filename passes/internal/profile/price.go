@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"slices"
 	"time"
 
 	"github.com/pipec-dev/pipec/internal/model/layers"
@@ -76,13 +77,18 @@ func (c *Class) priceKey(option Option, mode Mode) priceKey {
 func (p *Profile) price(c *Class, key priceKey) *Price {
 	return p.tables.prices.Get(key, func() *Price {
 		option, mode := key.Option, key.Mode
-		one := p.tables.measure(p.Job, p.HW, []layers.Unit{c.Unit}, option, mode)
-		interacts := option.Swap != 0 || mode.Overlap != (spec.Overlap{}) || c.hasExperts() && !key.sketched
-		if interacts && c.Unit.Kind == ir.LayerUnit {
-			two := p.tables.measure(p.Job, p.HW, []layers.Unit{c.Unit, c.Unit}, option, mode)
-			return newPrice(option, mode, &one, &two)
+		measure := func(units int) *Sample {
+			return new(p.tables.measure(p.Job, p.HW, slices.Repeat([]layers.Unit{c.Unit}, units), option, mode))
 		}
-		return newPrice(option, mode, &one, nil)
+		interacts := option.Swap != 0 || mode.Overlap != (spec.Overlap{}) || c.hasExperts() && !key.sketched
+		if !interacts || c.Unit.Kind != ir.LayerUnit {
+			return newPrice(option, mode, measure(1), nil)
+		}
+		price := newPrice(option, mode, measure(1), measure(2))
+		if mode.Overlap.FB && mode.Split { // a dw may wait two layers for a gap in the weave
+			price.weave(measure(3), 3)
+		}
+		return price
 	})
 }
 
@@ -131,6 +137,6 @@ func (p *Price) weave(s *Sample, units int) {
 	saved := float64(max(0, f.Length+b.Length-woven.Length)) / float64(units)
 	exposedF, exposedB := float64(f.Length-f.Compute), float64(b.Length-b.Compute)
 	share := (exposedF + 1) / (exposedF + exposedB + 2)
+	p.Cost = p.Cost + time.Duration(SteadyShare*float64(p.Saved[0]+p.Saved[1])) - time.Duration(SteadyShare*saved)
 	p.Saved = [2]time.Duration{time.Duration(saved * share), time.Duration(saved * (1 - share))}
-	p.Cost -= time.Duration(SteadyShare * saved)
 }
