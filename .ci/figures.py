@@ -39,7 +39,7 @@ PAPER_GAINS = {"recompute": "+15.8%", "split": "+28.6%", "host_order": "+49.2%",
 # Tokens a second for a GPU, as measured and as InferSim predicts them (its README at f2293da).
 DECODE_RATES = {"deepseek-v3": (2324, 2675), "qwen3-30b-a3b": (2749, 2632), "qwen3-8b": (2682, 2581)}
 
-# The layers, hidden size and experts of arXiv 2505.04519, Table 2, and the sweep of docs/search.md round them.
+# The layers, hidden size and experts of arXiv 2505.04519, Table 2, and the sweep of docs/decode.md round them.
 FINALISTS = [(61, 7168, 256), (62, 7168, 256), (66, 7168, 240), (70, 6144, 256), (70, 7168, 240), (70, 7168, 256), (61, 7680, 256), (66, 7680, 256)]
 SWEEP = [
     "--vary=model.hidden=5120:9216:256", "--vary=model.layers=48:80", "--vary=model.moe.experts=128:512:32", "--vary=model.moe.ffn=1024:3072:256",
@@ -168,6 +168,26 @@ def finalists(pipec: Pipec) -> str:
     return table(["Model", *map(str, range(1, len(FINALISTS) + 1))], [[label, *row] for label, row in zip(labels, zip(*columns, strict=True), strict=True)])
 
 
+def fabrics(pipec: Pipec) -> str:
+    rows = []
+    for fabric in ("ideal", "hpn", "astral", "dcn-plus", "fat-tree", "{from: fat-tree, oversubscription: 4}"):
+        reports = (compiled(pipec, "examples/fabrics.yaml", f"cluster.fabric={fabric}", f"cluster.placement.hosts={hosts}") for hosts in ("packed", "scattered"))
+        rows.append([f"`{fabric}`", *(f"{r['step_time_s']:.2f} s" for r in reports)])
+    return table(["Fabric", "Packed hosts", "Scattered hosts"], rows)
+
+
+def plans(pipec: Pipec) -> str:
+    """The best plans for Pangu, and the paper's."""
+    found = pipec.report("search", PANGU, "--top=3", "--emit=svg", "-o", str(pipec.out))
+    if not CHECK:
+        shutil.copy(pipec.out / "search.svg", IMAGES / "search.svg")
+    rows = [
+        [", ".join(str(r["set"][f"parallel.{size}"]) for size in ("tp", "pp", "vpp", "ep")), f"{r['step_time_s'] / found['own']['step_time_s'] - 1:+.0%}", memory(r)]
+        for r in found["results"]
+    ]
+    return table(["tp, pp, vpp, ep", "Step against the paper's 8, 16, 2, 32", "Peak memory"], rows)
+
+
 def tiny(pipec: Pipec) -> str:
     """The ops of the first stage's MLP, forward and backward."""
     lines = pipec.run("compile", TINY, "--emit", "none", "--dump-after", "recompute").splitlines()
@@ -202,6 +222,8 @@ def main() -> None:
         fill("ablation", ablation(pipec))
         fill("pangu", comparison(pipec, PANGU))
         fill("deepseek", comparison(pipec, DEEPSEEK, "passes.recompute=[norm, mla_qkv, activation]"))
+        fill("fabrics", fabrics(pipec))
+        fill("search", plans(pipec))
         fill("balance", balances(pipec))
         fill("packing", packings(pipec))
         fill("loss", loss_scopes(pipec))

@@ -1,5 +1,5 @@
 # Pangu Ultra MoE's plan and cluster, for sweeping architectures as its team did (arXiv 2505.04519, 2.1 to 2.4).
-# docs/search.md has the sweep. The assumptions are those of pangu-ultra-moe.yaml.
+# docs/decode.md has the sweep. The assumptions are those of pangu-ultra-moe.yaml.
 name: architectures
 model:
   from: pangu-ultra-moe

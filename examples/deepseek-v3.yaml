@@ -12,8 +12,8 @@ training:
   compressed_saves: true
   optimizer: {state_dtype: bf16}
   tokens: 14.8e12
-software:            # DeepSeek's own trainer
-  {from: pytorch, release: 2024-12, attention: flash3, loss: fused, routing_weights: activation, mtp_embeddings: sent}
+software:            # DeepSeek's own trainer; that its allocator wastes little is an assumption
+  {from: pytorch, release: 2024-12, attention: flash3, loss: fused, routing_weights: activation, mtp_embeddings: sent, allocator: expandable}
 parallel:
   pp: 16
   ep: 64

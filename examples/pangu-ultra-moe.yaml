@@ -33,7 +33,7 @@ passes:
   schedule: interleaved-fb
   split_backward: true
   dispatch: hierarchical
-  overlap: auto      # under this schedule, the paper's [fb, tp, dp, p2p]
+  overlap: auto      # the paper's own is [fb, tp, dp, p2p]
   recompute: [mla_kv, permute, activation]
   swap: [probs]
   host_order: true

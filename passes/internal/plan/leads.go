@@ -160,6 +160,10 @@ func (s *search) admits(l *lead, expected, hoped float64) bool {
 
 // mayReach reports whether a lead's plan may be less than so many bytes over its limit, for all that it seems to be more.
 func (s *search) mayReach(l *lead, excess int64) bool {
+	// With overlap under ZeRO 2 or 3, the weights and gradients in flight follow the links' queues, which the fast path cannot see.
+	if s.idle() && s.job.Parallel.ZeRO >= 2 && l.plan.Excess < excess+s.limit/3>>s.records[l.family].fruitless {
+		return true
+	}
 	tries := s.records[family{schedule: l.schedule}].fruitless
 	if l.plan.trial.Margins != nil { // they have corrected the estimate
 		tries += 2

@@ -208,7 +208,6 @@ func (s *search) replay(p *Plan, judge Judge, exact bool, misses int) *candidate
 	}
 	s.found = slices.Insert(s.found, at, c)
 	s.learn(c)
-	debug(s, c)
 	if !s.settled() && (!exact || c.excess > 0) {
 		s.expand(c)
 	}
