@@ -36,7 +36,8 @@ func independent(g *ir.Graph, sync int) []int {
 			late = append(late, op.Writes...)
 			continue
 		}
-		if found = append(found, k); op.Kind == ir.Matmul {
+		found = append(found, k)
+		if op.Kind == ir.Matmul {
 			return found
 		}
 	}

@@ -63,7 +63,7 @@ func (j *judge) measure(p *plan.Plan, order *schedule.Schedule) (v plan.Verdict,
 	}
 	v = c.verdict()
 	j.work += v.Work
-	v.Step, v.Peaks, err = replay.Measure(c.program, nil)
+	v.Step, v.TruePeaks, err = replay.Measure(c.program, nil)
 	for _, s := range c.stages {
 		graph.Recycle(s.graph)
 	}
@@ -83,7 +83,7 @@ func (j *judge) record(p *plan.Plan, order *schedule.Schedule) (v plan.Verdict, 
 	v = c.verdict()
 	v.Step = j.last.Timeline.Step
 	for _, rank := range j.last.Summary.Ranks {
-		v.Peaks = append(v.Peaks, rank.PeakMemory)
+		v.TruePeaks = append(v.TruePeaks, rank.PeakMemory)
 	}
 	return v, nil
 }

@@ -128,7 +128,8 @@ func (t *tether) tie(node *weave.Node, n int32, op *ir.Op, free bool) {
 		}
 		return p.place > op.Place
 	})
-	if t.latest = n; op.Kind != ir.Receive && op.Place != t.begun {
+	t.latest = n
+	if op.Kind != ir.Receive && op.Place != t.begun {
 		// A forward gets at most two units ahead, so its backward frees memory about as fast as it fills it.
 		if k := len(t.begins)*len(t.pace)/max(t.units, 1) - 1; k >= 0 {
 			node.Deps = append(node.Deps, t.pace[k])

@@ -106,7 +106,8 @@ func (e *engine) signal(from *junction, now time.Duration, send *traces.Span, sp
 		if at := now + x.delay; at >= to.readyAt {
 			to.readyAt, to.cause, to.send = at, span, send
 		}
-		if to.waiting--; to.waiting == 0 && to.stalled != nil {
+		to.waiting--
+		if to.waiting == 0 && to.stalled != nil {
 			e.resume(to.stalled, delayed, to.readyAt, to.cause)
 		}
 	}
@@ -127,7 +128,8 @@ func (e *engine) resume(l *lane, state laneState, at time.Duration, cause traces
 func (e *engine) meet(l *lane, g *gathering, cause traces.Ref) {
 	l.state, l.at, l.cause = meeting, l.device.now, cause
 	l.device.stalled++
-	if g.arrived = append(g.arrived, l); len(g.arrived) < g.size {
+	g.arrived = append(g.arrived, l)
+	if len(g.arrived) < g.size {
 		return
 	}
 	last := slices.MaxFunc(g.arrived, func(a, b *lane) int { return cmp.Compare(a.at, b.at) })

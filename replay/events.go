@@ -43,7 +43,8 @@ func (q *events) update(d *device) {
 		q.settle(i, event{d.next().at, d})
 	case i >= 0:
 		last := (*q)[n-1]
-		if *q, d.heap = (*q)[:n-1], 0; i < n-1 {
+		*q, d.heap = (*q)[:n-1], 0
+		if i < n-1 {
 			q.settle(i, last)
 		}
 	}

@@ -112,7 +112,8 @@ func (f *fabric) divide() {
 		}
 		for i := range f.flows {
 			if fl := &f.flows[i]; fl.speed == 0 && f.limit(*fl) <= level*full {
-				if fl.speed = level * fl.weight; fl.speed*full*full >= 1 {
+				fl.speed = level * fl.weight
+				if fl.speed*full*full >= 1 {
 					fl.speed = 1
 				}
 				left--

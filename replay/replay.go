@@ -91,7 +91,8 @@ func (e *engine) advance(d *device, cause traces.Ref) {
 	for {
 		for waiting := d.queued; waiting != 0; {
 			l := &d.lanes[bits.TrailingZeros(waiting)]
-			if waiting &= waiting - 1; l.state == idle && e.try(l, cause) {
+			waiting &= waiting - 1
+			if l.state == idle && e.try(l, cause) {
 				waiting = d.queued // an op that takes no time may have released others
 			}
 		}
@@ -152,7 +153,8 @@ func (e *engine) try(l *lane, cause traces.Ref) bool {
 	if j != nil && !j.admits(l, cause) {
 		return false
 	}
-	if l.head++; l.head == len(l.queue) {
+	l.head++
+	if l.head == len(l.queue) {
 		l.queue, l.head = l.queue[:0], 0
 		l.device.queued &^= 1 << l.kind
 	}

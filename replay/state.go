@@ -8,10 +8,9 @@ import (
 	"github.com/pipec-dev/pipec/traces"
 )
 
-const (
-	notEnded time.Duration = -1
-	none                   = -1 // of an index
-)
+const notEnded time.Duration = -1
+
+const none = -1 // of an index
 
 type engine struct {
 	program *ir.Program

@@ -54,7 +54,8 @@ func (d *device) beginAction() {
 	}
 	a := traces.Action{Start: d.now, End: d.now, Work: traces.Work{Phase: traces.Update, Stage: -1, Microbatch: -1}}
 	if src := d.instances[0].Action; src != nil {
-		if a.Work = work(src.Work); src.Paired {
+		a.Work = work(src.Work)
+		if src.Paired {
 			a.With = work(src.With)
 		}
 	}

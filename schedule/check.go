@@ -82,7 +82,8 @@ type faults struct {
 
 func (f *faults) add(format string, args ...any) {
 	const shown = 10
-	if f.total++; f.total <= shown {
+	f.total++
+	if f.total <= shown {
 		f.lines = append(f.lines, fmt.Sprintf(format, args...))
 	}
 }

@@ -59,7 +59,8 @@ func ReadCSV(name string, r io.Reader) (*Schedule, error) {
 	for line := range strings.Lines(string(data)) {
 		p.line++
 		p.source = strings.TrimSuffix(line, "\n")
-		if p.row(); len(p.errs) >= maxErrors {
+		p.row()
+		if len(p.errs) >= maxErrors {
 			break
 		}
 	}
@@ -117,7 +118,8 @@ func cells(line string) (found []cell, foreign, gaps bool) {
 				sinceComma++
 			}
 			foreign = foreign || sinceComma > 1 || c == ';'
-			if start = i + 1; c == ',' {
+			start = i + 1
+			if c == ',' {
 				gaps, sinceComma, depth = gaps || sinceComma == 0, 0, 0
 			}
 		}
@@ -134,7 +136,8 @@ func (p *csvParser) row() {
 	})
 	switch {
 	case len(found) == 0 || isTitle:
-		if file.note("takes every line for a rank, and line %d has no actions", p.line); len(found) > 0 {
+		file.note("takes every line for a rank, and line %d has no actions", p.line)
+		if len(found) > 0 {
 			file.warn("%s:%d: skipped a line with no actions: %s", p.name, p.line, text.Quote(p.source))
 		}
 		return
@@ -150,7 +153,8 @@ func (p *csvParser) row() {
 	s.Ranks = append(s.Ranks, make([]Action, 0, len(found)))
 	file.transfers = append(file.transfers, nil)
 	for _, c := range found {
-		if p.cell(c); len(p.errs) >= maxErrors {
+		p.cell(c)
+		if len(p.errs) >= maxErrors {
 			return
 		}
 	}
@@ -226,12 +230,15 @@ func (p *csvParser) fail(c cell, hint, format string, args ...any) {
 
 // parseEntry reads the entry that word starts with, and returns the text after it.
 func parseEntry(word string) (e entry, rest string, ok bool) {
-	if e.Stage, word, ok = leadingNumber(word); !ok {
+	e.Stage, word, ok = leadingNumber(word)
+	if !ok {
 		return e, "", false
 	}
 	for _, sp := range spellings {
-		if rest, ok = strings.CutPrefix(word, sp.text); ok {
-			if e.verb, e.Phase = sp.verb, sp.phase; e.verb <= receive {
+		rest, ok = strings.CutPrefix(word, sp.text)
+		if ok {
+			e.verb, e.Phase = sp.verb, sp.phase
+			if e.verb <= receive {
 				e.Microbatch, rest, ok = leadingNumber(rest)
 			}
 			break

@@ -99,7 +99,8 @@ func (f *csvFile) checkTransfers(g *graph) error {
 	}
 	c := transferCheck{graph: g, rows: f.transfers, found: map[entry]place{}}
 	for _, check := range []func(){c.enter, c.complete, c.matched, c.live} {
-		if check(); c.total > 0 {
+		check()
+		if c.total > 0 {
 			return c.err()
 		}
 	}

@@ -137,7 +137,8 @@ func (b *blamer) blame(waiter int, awaited Ref, gap time.Duration) verdict {
 		excess, transit = excess+over, transit+l.transit
 		v.worst = max(v.worst, over, l.transit)
 		if l.transit > slowest {
-			if slowest, v.origin = l.transit, l.transfer; v.origin == None {
+			slowest, v.origin = l.transit, l.transfer
+			if v.origin == None {
 				v.origin = l.end
 			}
 		}
@@ -250,7 +251,8 @@ func (b *blamer) walk(end Ref) leg {
 	for range b.spans {
 		span := b.t.Span(l.before)
 		b.extend(&l, l.before)
-		if l.before = b.of(l.before); l.before == None {
+		l.before = b.of(l.before)
+		if l.before == None {
 			break
 		}
 		cause := b.t.Span(l.before)

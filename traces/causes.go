@@ -40,7 +40,8 @@ func newCauses(t *Timeline) *causes {
 			outputs := all[c.copyOf[rank]]
 			for _, a := range r.Actions {
 				for _, w := range [...]Work{a.Work, a.With} {
-					if w = w.flow(); w.Phase != Other {
+					w = w.flow()
+					if w.Phase != Other {
 						outputs[w] = append(outputs[w], ending{a.End, rank})
 					}
 				}
@@ -99,7 +100,8 @@ func (c *causes) lateInput(ref Ref) Ref {
 	}
 	from := -1
 	for _, w := range [...]Work{r.Actions[i].flow(), r.Actions[i].With.flow()} {
-		if w.Stage++; w.Phase == Forward {
+		w.Stage++
+		if w.Phase == Forward {
 			w.Stage -= 2
 		}
 		list := c.outputs()[c.copyOf[ref.Rank]][w]

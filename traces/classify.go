@@ -61,7 +61,8 @@ func (c *causes) appendBetweenSteps(all []Wait, w Wait, starts, finished []time.
 		draining.End = finished[first]
 	}
 	for _, part := range [...]Wait{draining, pause, w} {
-		if part.Start, part.End = w.Start, min(part.End, w.End); part.Start < part.End {
+		part.Start, part.End = w.Start, min(part.End, w.End)
+		if part.Start < part.End {
 			all, w.Start = append(all, part), part.End
 		}
 	}
@@ -113,7 +114,8 @@ func (c *causes) behindSend(send Ref) (held, input Ref) {
 		for i, l := range c.t.Ranks[send.Rank].Lanes {
 			if j := l.Search(span.Start); l.Kind == Compute && j < len(l.Spans) {
 				held = Ref{send.Rank, uint16(i), int32(j)}
-				if input = c.lateInput(held); input != None && c.t.Span(input).End <= span.End {
+				input = c.lateInput(held)
+				if input != None && c.t.Span(input).End <= span.End {
 					return held, input
 				}
 			}
@@ -220,7 +222,8 @@ func markStep(actions []Action, zones []position) {
 			if w.Phase == Forward {
 				lastForward[w.Stage] = i
 			}
-			if w.Microbatch = 0; w.Phase != Other && !started[w] {
+			w.Microbatch = 0
+			if w.Phase != Other && !started[w] {
 				started[w], filled, zones[i] = true, i, position{edge, WarmUp}
 			}
 		}

@@ -31,7 +31,8 @@ func (r *Rank) PeakMemory() (bytes int64, at time.Duration) {
 	for i := range r.Tensors {
 		x := &r.Tensors[i]
 		freed[gallop(births, i, x.Died)] += x.Bytes
-		if held += x.Bytes - freed[i]; held > bytes {
+		held += x.Bytes - freed[i]
+		if held > bytes {
 			bytes, at = held, x.Born
 		}
 	}

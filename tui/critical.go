@@ -32,7 +32,8 @@ func (d *document) criticalPath() *path {
 	}
 	for _, link := range d.why.CriticalPath() {
 		took := link.End - link.Start
-		if p.length += took; link.Span == traces.None {
+		p.length += took
+		if link.Span == traces.None {
 			p.byWork[between] += took
 			continue
 		}

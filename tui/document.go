@@ -96,7 +96,8 @@ func (d *document) rank(kind waitKind, keep func(traces.Wait) bool) (r ranking) 
 		}
 		for _, w := range waits {
 			if kindOf(w.Class) == kind && keep(w) {
-				if r.total++; length(w) > least {
+				r.total++
+				if length(w) > least {
 					r.waits = append(r.waits, w)
 				}
 			}

@@ -229,7 +229,8 @@ func highlight(pen *chart.Pen, cells paint.Row, marks []stretch, ink paint.Ink) 
 		case pen.Mono && marked:
 			cell.Reverse = true
 		case cell.On.Fills():
-			if cell.On = tint; cell.Ink.Fills() {
+			cell.On = tint
+			if cell.Ink.Fills() {
 				cell.Glyph, cell.Ink, cell.On, cell.Reverse = "▏", tint, paint.Plain, true
 			}
 		case cell.Ink.Fills() || marked:

@@ -45,7 +45,8 @@ func (d *document) idleColumns(width int) []idleColumn {
 	}
 	for i := 0; i < len(columns) && need > width; i++ {
 		c := &columns[i]
-		if c.width, c.heading = max(min(width/len(columns), 11), 2), shortClasses[c.class][0]; len(c.heading) >= c.width {
+		c.width, c.heading = max(min(width/len(columns), 11), 2), shortClasses[c.class][0]
+		if len(c.heading) >= c.width {
 			c.heading = shortClasses[c.class][1]
 		}
 	}

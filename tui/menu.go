@@ -75,7 +75,8 @@ func (m *model) pressMenu(key tea.KeyPressMsg) (tea.Cmd, bool) {
 		u.move(-1)
 		p.top = max(p.top-2, 0) // brings back a heading
 	case "enter":
-		if m.page = nil; u.at >= 0 {
+		m.page = nil
+		if u.at >= 0 {
 			return u.entries[u.at].choose(), true
 		}
 	default:

@@ -75,7 +75,8 @@ func newModel(v Viewer, docs []*document, width, height int) *model {
 	}
 	// A trace of a rank or two says most with its lanes open.
 	if len(docs[0].Timeline.Ranks) <= 2 {
-		if m.toggleAllLanes(); len(m.rows()) > m.height-chrome-minPanel {
+		m.toggleAllLanes()
+		if len(m.rows()) > m.height-chrome-minPanel {
 			clear(m.open)
 		}
 	}

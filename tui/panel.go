@@ -169,7 +169,8 @@ func (m *model) describeSpan(s selection) []paint.Line {
 	if work := d.work(s.span, "micro-batch"); work != "" {
 		lines = append(lines, field("Part of", work))
 	}
-	if lines = append(lines, field("When", s.extent())); chart.ShortName(op.Name) != op.Name {
+	lines = append(lines, field("When", s.extent()))
+	if chart.ShortName(op.Name) != op.Name {
 		lines = append(lines, field("Full name", op.Name))
 	}
 	return lines

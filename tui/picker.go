@@ -53,7 +53,8 @@ func (m *model) pressPicker(key tea.KeyPressMsg) (tea.Cmd, bool) {
 	case "left", "h", "shift+tab":
 		p.choice = (p.choice + len(s.Choices) - 1) % len(s.Choices)
 	case "enter":
-		if m.picker = nil; s.Choices[p.choice] != s.Value {
+		m.picker = nil
+		if s.Choices[p.choice] != s.Value {
 			return m.change(s.Key + "=" + s.Choices[p.choice]), true
 		}
 	case "esc":

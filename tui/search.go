@@ -101,7 +101,8 @@ func (q *query) spans(t *traces.Timeline) (found []match) {
 
 func (m *model) askSearch() {
 	m.ask("Find", "an op (experts/up), a micro-batch (12) or an action (3B12)", "", func(text string) tea.Cmd {
-		if m.search = nil; strings.TrimSpace(text) != "" {
+		m.search = nil
+		if strings.TrimSpace(text) != "" {
 			m.find(text)
 		}
 		return nil
@@ -147,7 +148,8 @@ func (m *model) stepMatches(by int) {
 	}
 	s.current = (s.current + by + len(s.matches)) % len(s.matches)
 	match := s.matches[s.current]
-	if m.row.doc = s.doc; match.ref.Index >= 0 {
+	m.row.doc = s.doc
+	if match.ref.Index >= 0 {
 		m.goTo(match.ref)
 		return
 	}

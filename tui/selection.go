@@ -51,7 +51,8 @@ func (m *model) laneSelection() selection {
 	}
 	gap := stretch{0, d.chart.End}
 	if i < len(lane.Spans) {
-		if gap.end = lane.Spans[i].Start; gap.end-near <= m.at {
+		gap.end = lane.Spans[i].Start
+		if gap.end-near <= m.at {
 			return d.spanSelection(ref(i))
 		}
 	}

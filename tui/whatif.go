@@ -110,7 +110,8 @@ func (m *model) show(docs ...*document) {
 	m.enter(len(docs) - 1)
 	m.both = len(docs) == 2 && (m.both || len(docs[0].Timeline.Ranks)+len(docs[1].Timeline.Ranks) <= m.height-chrome-maxPanel)
 	m.pointing, m.at = false, min(m.at, m.end()-1)
-	if m.setWindow(m.start, m.length); whole {
+	m.setWindow(m.start, m.length)
+	if whole {
 		m.zoomOut()
 	}
 }
@@ -161,7 +162,8 @@ func (m *model) askSave() {
 		m.say("Nothing has changed yet. Press s to try another schedule.")
 	default:
 		m.ask("Save as", "", m.viewer.WhatIf.Path, func(path string) tea.Cmd {
-			if path = strings.TrimSpace(path); path != "" {
+			path = strings.TrimSpace(path)
+			if path != "" {
 				m.save(path, false)
 			}
 			return nil

@@ -51,7 +51,8 @@ func (f adviseFlags) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	if c.warn(r.Warnings...); *f.json {
+	c.warn(r.Warnings...)
+	if *f.json {
 		err = c.printJSON(r)
 	} else {
 		_, err = io.WriteString(c.stdout, r.Text(tui.Width(c.stdout), c.args[0], *f.sets)+files)

@@ -146,7 +146,8 @@ func (f *scheduleFlags) study(arg string) (*abstract.Study, error) {
 	if err := cmp.Or(errKind, errObjective, errPlacement, f.check(kind)); err != nil {
 		return nil, err
 	}
-	if f.costs.Objective = objective; kind != "" {
+	f.costs.Objective = objective
+	if kind != "" {
 		return abstract.Build(kind, f.shape, placement, f.costs)
 	}
 	if output.Same(arg, f.csv) {
@@ -165,7 +166,8 @@ func (f *scheduleFlags) run(c *call) error {
 		if emit, err = output.Parse(f.emit); err != nil {
 			return usageError{err}
 		}
-		if emit = slices.DeleteFunc(emit, func(k output.Kind) bool { return k.File == output.JobFile }); strings.Contains(text.Fold(f.emit), "job") {
+		emit = slices.DeleteFunc(emit, func(k output.Kind) bool { return k.File == output.JobFile })
+		if strings.Contains(text.Fold(f.emit), "job") {
 			return usagef("--emit cannot name job: a schedule from abstract costs has none")
 		}
 	}

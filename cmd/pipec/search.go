@@ -51,7 +51,8 @@ type searchFlags struct {
 }
 
 func (f searchFlags) options() (o search.Options, err error) {
-	if o.Top, o.Every = *f.top, *f.every; o.Top < 1 || o.Top > search.MaxTop {
+	o.Top, o.Every = *f.top, *f.every
+	if o.Top < 1 || o.Top > search.MaxTop {
 		return o, fmt.Errorf("--top must be from 1 to %d; the CSV has every candidate", search.MaxTop)
 	}
 	o.Sets, o.Keep = *f.sets, *f.keep
@@ -88,14 +89,16 @@ func (f searchFlags) run(c *call) error {
 	bar := c.newProgress()
 	options.Progress = func(phase string, done, total int) { bar.show(phase, int64(done), int64(total), units.Int) }
 	result, err := search.Run(c.ctx, job, options)
-	if bar.erase(); err != nil {
+	bar.erase()
+	if err != nil {
 		return err
 	}
 	written, err := result.Write(*f.dir, emit, slices.Concat(job.Files(), c.args))
 	if err != nil {
 		return err
 	}
-	if c.warn(slices.Concat(result.Warnings, written.Notes)...); *f.json {
+	c.warn(slices.Concat(result.Warnings, written.Notes)...)
+	if *f.json {
 		err = c.printJSON(result)
 	} else {
 		_, err = io.WriteString(c.stdout, result.Text(tui.Width(c.stdout), c.args[0], *f.sets)+report.Files(written))

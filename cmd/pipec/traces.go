@@ -25,7 +25,8 @@ func traceFlags(fs *pflag.FlagSet) traceReader {
 		bar := c.newProgress()
 		show := func(done, total int64) { bar.show("reading", done, total, units.Bytes) }
 		tr, err := measured.Read(c.ctx, paths, measured.Options{Rules: *rules, Progress: show})
-		if bar.erase(); err == nil {
+		bar.erase()
+		if err == nil {
 			c.warn(tr.Notes...)
 		}
 		return tr, err

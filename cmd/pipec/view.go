@@ -65,7 +65,8 @@ Without a terminal it prints the still timeline or, given --keys or --size, the 
 
 func printStills(c *call, inputs []*input.Input) error {
 	for _, in := range inputs {
-		if c.warn(in.Timeline.Notes...); len(inputs) > 1 {
+		c.warn(in.Timeline.Notes...)
+		if len(inputs) > 1 {
 			fmt.Fprintln(c.stdout, text.Printable(in.Name))
 		}
 		if err := tui.Print(c.stdout, in.Timeline); err != nil {

@@ -18,7 +18,8 @@ func (d *decoder) into(target any, key string, f *field, n *tree.Node) {
 }
 
 func (c *Choice[T]) decode(d *decoder, key string, f *field, n *tree.Node) {
-	if c.Set = !n.Is("auto"); c.Set {
+	c.Set = !n.Is("auto")
+	if c.Set {
 		d.into(&c.Value, key, f, n)
 	}
 }
@@ -68,7 +69,8 @@ func (s *Schedule) decode(d *decoder, key string, _ *field, n *tree.Node) {
 	switch {
 	case n.Kind == tree.List:
 		var rows []string
-		if d.into(&rows, key, &field{}, n); !d.failed(key) {
+		d.into(&rows, key, &field{}, n)
+		if !d.failed(key) {
 			s.Order, err = parseOrder(key, []byte(strings.Join(rows, "\n")))
 		}
 	case n.Kind != tree.Scalar:

@@ -201,7 +201,8 @@ func (d *decoder) table(v reflect.Value, key string, item *field, n *tree.Node) 
 		if first := seen[entry.Key]; first != nil {
 			d.repeated(join(key, entry.Key), first, entry)
 		}
-		if seen[entry.Key] = entry; entry.Kind == tree.Null {
+		seen[entry.Key] = entry
+		if entry.Kind == tree.Null {
 			continue
 		}
 		if v.IsNil() {

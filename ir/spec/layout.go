@@ -52,7 +52,8 @@ func (l Layout) String() string {
 			run++
 		}
 		s := repeat("E", int(one(l[i].Embedding))) + repeat("t", l[i].Layers) + repeat("m", l[i].MTP) + repeat("L", int(one(l[i].Head)))
-		if i += run; i < len(l) {
+		i += run
+		if i < len(l) {
 			s += "|"
 		}
 		if run > 2 {
@@ -82,7 +83,8 @@ func expandLayout(s string) (string, error) {
 			s = re.ReplaceAllStringFunc(s, func(match string) string {
 				parts := re.FindStringSubmatch(match)
 				n, _ := strconv.Atoi(parts[2]) // the largest int if it overflows
-				if size += min(n, maxLayout+1) * len(parts[1]); size > maxLayout {
+				size += min(n, maxLayout+1) * len(parts[1])
+				if size > maxLayout {
 					return ""
 				}
 				return strings.Repeat(parts[1], n)

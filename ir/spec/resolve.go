@@ -21,7 +21,8 @@ func (d *decoder) resolve() {
 	case p.TPExtendEP:
 		p.ETP = 1
 	default:
-		if p.ETP = p.TP; j.Model.MoE != nil && p.TP > 1 {
+		p.ETP = p.TP
+		if j.Model.MoE != nil && p.TP > 1 {
 			d.inferf("parallel.etp", p.ETP, "equal to tp")
 		}
 	}
@@ -67,7 +68,8 @@ func (d *decoder) resolveModel() {
 	}
 	m.KVHeads = cmp.Or(m.KVHeads, m.Heads)
 	if m.HeadDim == 0 && m.Heads > 0 && !d.given("model.head_dim") {
-		if m.HeadDim = m.Hidden / m.Heads; m.Hidden%m.Heads != 0 {
+		m.HeadDim = m.Hidden / m.Heads
+		if m.Hidden%m.Heads != 0 {
 			d.errorf(d.blame("model.hidden", "model.heads"), "Give model.head_dim, or change hidden. "+offerKey("hidden", multiples(m.Hidden, m.Heads)),
 				"hidden %d does not divide by heads %d", m.Hidden, m.Heads)
 		}

@@ -68,12 +68,14 @@ func sectionSchema(t reflect.Type, parent *field) object {
 		if f.short {
 			forms = append(forms, schemaOf(f.typ, f))
 		}
-		if property["description"] = f.doc; f.fallback != nil {
+		property["description"] = f.doc
+		if f.fallback != nil {
 			var value any = f.fallback.Text
 			_ = json.Unmarshal([]byte(f.fallback.Text), &value) // a word stays a string
 			property["default"] = value
 		}
-		if properties[f.key] = property; f.required && !inner.underPreset {
+		properties[f.key] = property
+		if f.required && !inner.underPreset {
 			required = append(required, f.key)
 		}
 	}

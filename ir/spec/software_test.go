@@ -40,7 +40,7 @@ func TestSoftwareRefusesWhatItCannotBe(t *testing.T) {
 	for set, want := range map[string]string{
 		"software.release=0.12.1": "not a year and a month",
 		"software.attention=npu":  "does not run on h100",
-		"software=megatorn-core":  "megatron-core",
+		"software=megatron-kore":  "megatron-core",
 		"software.graphs=[attn]":  "attention",
 	} {
 		if _, err := softwareOf(set); err == nil || !strings.Contains(err.Error(), want) {

@@ -26,7 +26,8 @@ func (m *Model) flows(key routeKey) iter.Seq[fabric.Flow] {
 		var nodes [][]int
 		for members := range m.mapping.groups(key.groupKey) {
 			nodes = m.appendNodes(nodes[:0], members, key.pattern)
-			if m.groupFlows(nodes, key.pattern, s, emit); !more {
+			m.groupFlows(nodes, key.pattern, s, emit)
+			if !more {
 				return
 			}
 		}

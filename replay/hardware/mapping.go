@@ -148,7 +148,8 @@ func (m *mapping) align() {
 		size, run := 1, 1
 		for _, a := range m.axes[g] {
 			extent := a.stride * a.size
-			switch size *= a.size; {
+			size *= a.size
+			switch {
 			case a.size == 1 || a.stride%block == 0:
 			case block%extent == 0:
 				run *= a.size

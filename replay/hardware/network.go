@@ -39,7 +39,8 @@ func routeOf(op *ir.Op, rank int, t *transfer) routeKey {
 	case ir.World:
 		key.rank = 0
 	case ir.Pipeline, ir.Twin:
-		if key.peer = op.Peer; op.Kind == ir.Send {
+		key.peer = op.Peer
+		if op.Kind == ir.Send {
 			key.pattern = pair
 		}
 	}
@@ -104,7 +105,8 @@ func loadOf(t *transfer, classes []ir.Load, seconds float64) []ir.Load {
 	own := ownLoad(t, seconds)
 	shares := classes[:0]
 	for _, c := range classes {
-		if c.Share = min(c.Share/seconds, 1); c.Share >= negligible {
+		c.Share = min(c.Share/seconds, 1)
+		if c.Share >= negligible {
 			shares = append(shares, c)
 		}
 	}

@@ -73,7 +73,8 @@ func (m *Model) transfer(op *ir.Op, rank int, bytes float64) transfer {
 	if op.Kind != ir.Ring && op.Pieces > 0 {
 		t.drag = min(t.drag*m.c[tileDrag], mostDrag)
 	}
-	if t.span = "intra"; s.nodes > 1 {
+	t.span = "intra"
+	if s.nodes > 1 {
 		t.span = "inter"
 	}
 	switch {

@@ -166,7 +166,8 @@ func (e *encoder) put(values ...int64) {
 	for _, v := range values {
 		raw = binary.AppendVarint(raw, v)
 	}
-	if e.raw = raw; len(raw) >= 64<<10 {
+	e.raw = raw
+	if len(raw) >= 64<<10 {
 		e.flush()
 	}
 }

@@ -181,7 +181,8 @@ func (d *decoder) after(base time.Duration) time.Duration {
 
 func (d *decoder) text() string {
 	n := d.next()
-	if d.names += int(n); n < 0 || n > maxName || d.names > maxNames {
+	d.names += int(n)
+	if n < 0 || n > maxName || d.names > maxNames {
 		d.fail(errors.New("the names of its ops are too long"))
 		return ""
 	}

@@ -186,7 +186,8 @@ func (a *assembler) addRank(parts []part) error {
 	for _, key := range slices.SortedFunc(maps.Keys(lanes), func(k, l laneKey) int {
 		return cmp.Or(cmp.Compare(k.kind, l.kind), cmp.Compare(len(k.name), len(l.name)), cmp.Compare(k.name, l.name))
 	}) {
-		if rank.Lanes = appendLanes(rank.Lanes, key, lanes[key]); len(rank.Lanes) > record.MaxLanes {
+		rank.Lanes = appendLanes(rank.Lanes, key, lanes[key])
+		if len(rank.Lanes) > record.MaxLanes {
 			return fmt.Errorf("rank %d is over the limit of %d streams, or of as many events at one time; check that its times have all their digits", rank.ID, record.MaxLanes)
 		}
 	}
@@ -300,7 +301,8 @@ func (a *assembler) noteMissing(files []*record.File) {
 	var missing []string
 	next := 0
 	gap := func(until int) {
-		if until = min(until, world); until == next+1 {
+		until = min(until, world)
+		if until == next+1 {
 			missing = append(missing, strconv.Itoa(next))
 		} else if until > next {
 			missing = append(missing, fmt.Sprintf("%d-%d", next, until-1))
@@ -310,7 +312,8 @@ func (a *assembler) noteMissing(files []*record.File) {
 		gap(r.ID)
 		next = r.ID + 1
 	}
-	if gap(world); len(missing) > 0 {
+	gap(world)
+	if len(missing) > 0 {
 		which := "ranks " + some(missing)
 		if len(missing) == 1 && !strings.Contains(missing[0], "-") {
 			which = "rank " + missing[0]

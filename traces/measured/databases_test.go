@@ -96,7 +96,7 @@ rank 2 [{3 0s 140.002µs}] []
 	}
 }
 
-func folderOf(t *testing.T, path string) map[string]string {
+func folderOf(path string) map[string]string {
 	files := map[string]string{}
 	entries, _ := os.ReadDir(filepath.Dir(path))
 	for _, e := range entries {
@@ -121,12 +121,12 @@ func TestABadDatabaseIsNamedAndLeftUntouched(t *testing.T) {
 	} {
 		var before map[string]string
 		if path != locked { // to close a file gives up the process's locks on it
-			before = folderOf(t, path)
+			before = folderOf(path)
 		}
 		if _, err := Read(t.Context(), []string{path}, Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %s", path, err, want)
 		}
-		if before != nil && !maps.Equal(before, folderOf(t, path)) {
+		if before != nil && !maps.Equal(before, folderOf(path)) {
 			t.Errorf("%s or its folder has changed", path)
 		}
 	}

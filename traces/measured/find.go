@@ -100,7 +100,8 @@ func (f *found) addFolder(root string) error {
 	files := 0
 	// The separator makes the walk follow root if it is a link.
 	err := filepath.WalkDir(root+string(filepath.Separator), func(path string, d fs.DirEntry, err error) error {
-		if files++; err != nil || files > maxFiles {
+		files++
+		if err != nil || files > maxFiles {
 			return fileError(path, cmp.Or(err, fmt.Errorf("the folder is over the limit of %d files", maxFiles)))
 		}
 		if d.IsDir() && runOf(path) == filepath.Clean(path) {

@@ -223,7 +223,8 @@ type inflated struct {
 
 func (z *inflated) Read(p []byte) (int, error) {
 	n, err := z.r.Read(p)
-	if z.n += int64(n); z.n > min(max(alwaysFine, maxInflation*z.raw.n), maxUnzipped) {
+	z.n += int64(n)
+	if z.n > min(max(alwaysFine, maxInflation*z.raw.n), maxUnzipped) {
 		return n, fmt.Errorf("the file unzips to over %d times its size or over %s, which is the limit; if it is a trace, unzip it first",
 			maxInflation, units.Bytes(maxUnzipped))
 	}
@@ -266,7 +267,8 @@ func (a *ahead) Read(p []byte) (int, error) {
 			a.free <- a.held
 		}
 		var ok bool
-		if a.held, ok = <-a.full; !ok {
+		a.held, ok = <-a.full
+		if !ok {
 			return 0, a.err
 		}
 		a.rest = a.held

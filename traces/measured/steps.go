@@ -28,7 +28,8 @@ func (a *assembler) numberStages() {
 			a.Stages = max(a.Stages, int(p.Actions[i].Stage)+1, int(p.Actions[i].With.Stage)+1)
 		}
 		for e := range p.Events.All() {
-			if renumber(&e.Stage); e.Phase == traces.Forward && p.file.Ops[e.Op].Kind == record.Send {
+			renumber(&e.Stage)
+			if e.Phase == traces.Forward && p.file.Ops[e.Op].Kind == record.Send {
 				a.Stages = max(a.Stages, int(e.Stage)+2)
 			}
 		}
@@ -91,7 +92,8 @@ func fills(actions []record.Action) (firsts []int32) {
 			case traces.Backward, traces.Dw:
 				open--
 			case traces.Forward:
-				if open++; open == 1 {
+				open++
+				if open == 1 {
 					firsts = append(firsts, w.Microbatch)
 				}
 			}
@@ -126,7 +128,8 @@ func numberSteps(p part) {
 			}
 			seen[key] = true
 		}
-		if e.Step = step; kind == record.Whole {
+		e.Step = step
+		if kind == record.Whole {
 			ordinal[e.Work] = append(ordinal[e.Work], step)
 		}
 	}

@@ -158,7 +158,8 @@ func (q *sequence) thread(th *scene.Thread) {
 			q.end(track, parentEnd)
 			parentEnd = -1
 		}
-		if q.begin(track, sl); sl.Parent {
+		q.begin(track, sl)
+		if sl.Parent {
 			parentEnd = sl.End
 		} else {
 			q.end(track, sl.End)
@@ -180,7 +181,8 @@ func (q *sequence) begin(track uint64, sl *scene.Slice) {
 		e = e.text(eventCategory, sl.Category)
 	}
 	for _, a := range sl.Args {
-		if q.arg = q.arg[:0].text(argName, a.Key); a.Text != "" {
+		q.arg = q.arg[:0].text(argName, a.Key)
+		if a.Text != "" {
 			q.arg = q.arg.text(argText, a.Text)
 		} else {
 			q.arg = q.arg.number(argNumber, uint64(a.Number))
@@ -216,7 +218,8 @@ func (q *sequence) stamped(at time.Duration) message {
 
 func (q *sequence) send(packet message) {
 	q.packet = packet.number(packetSequence, q.id)
-	if q.batch = q.batch.nested(tracePacket, q.packet); len(q.batch) >= batchBytes {
+	q.batch = q.batch.nested(tracePacket, q.packet)
+	if len(q.batch) >= batchBytes {
 		q.flush()
 	}
 }

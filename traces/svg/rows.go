@@ -117,7 +117,8 @@ func (p *picture) columns(rank int) []column {
 func (c *column) busiest() ink {
 	best, computing := forwardInk, 0.0
 	for i := forwardInk; i <= otherInk; i++ {
-		if computing += c[i]; c[i] > c[best] {
+		computing += c[i]
+		if c[i] > c[best] {
 			best = i
 		}
 	}

@@ -39,7 +39,7 @@ var torchLimits = []limit{{
 }, {
 	of: torch, key: "passes.overlap", source: "torchtitan/config/configs.py",
 	when: func(v *view) bool {
-		return v.titan() && v.overlap.TP && v.Parallel.TP > 1 && !(v.Software.Compile && v.Parallel.SequenceParallel)
+		return v.titan() && v.overlap.TP && v.Parallel.TP > 1 && (!v.Software.Compile || !v.Parallel.SequenceParallel)
 	},
 	reason: "overlaps tp transfers only with software.compile and sequence parallelism, under torchtitan",
 }, {

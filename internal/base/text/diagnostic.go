@@ -50,7 +50,8 @@ func (ds Diagnostics) Unwrap() []error {
 // Line returns line n of decoded text, counting from 1, or "".
 func Line(data []byte, n int) string {
 	for line := range bytes.Lines(data) {
-		if n--; n == 0 {
+		n--
+		if n == 0 {
 			return string(bytes.TrimSuffix(line, []byte("\n")))
 		}
 	}

@@ -94,7 +94,8 @@ func Quote(s string) string {
 	const most = 60
 	n := 0
 	for i := range s {
-		if n++; n > most {
+		n++
+		if n > most {
 			return strconv.Quote(s[:i] + "…")
 		}
 	}

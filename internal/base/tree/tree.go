@@ -178,7 +178,8 @@ func (p Pos) Errorf(word, hint, format string, args ...any) *text.Diagnostic {
 		d.Source = text.Line(p.Source.Data, p.Line)
 		column := 0
 		for _, r := range d.Source {
-			if column++; column == p.Column {
+			column++
+			if column == p.Column {
 				if r == '"' || r == '\'' {
 					d.Length += 2
 				}

@@ -50,7 +50,8 @@ func (n *Node) writeBlock(b *bytes.Buffer, indent string) {
 func (n *Node) Flow() string {
 	parts := make([]string, len(n.Items))
 	for i, item := range n.Items {
-		if parts[i] = item.Flow(); n.Kind == Map {
+		parts[i] = item.Flow()
+		if n.Kind == Map {
 			parts[i] = quoted(item.Key) + ": " + parts[i]
 		}
 	}

@@ -57,7 +57,8 @@ func ParseInt(s string) (int64, error) {
 		return text.Int(s)
 	}
 	power, _, rest := prefix(unit)
-	if v *= factor(power, true); rest != "" || v != math.Trunc(v) {
+	v *= factor(power, true)
+	if rest != "" || v != math.Trunc(v) {
 		return 0, fmt.Errorf("%s is not a whole number", text.Quote(s))
 	}
 	return whole(s, v)
@@ -75,7 +76,8 @@ func ParseCount(s string) (float64, error) {
 	case strings.EqualFold(unit, "b"):
 		power, rest = 3, ""
 	}
-	if v *= factor(power, binary); rest != "" || math.IsInf(v, 0) {
+	v *= factor(power, binary)
+	if rest != "" || math.IsInf(v, 0) {
 		return 0, fmt.Errorf("%s is not a number", text.Quote(s))
 	}
 	return v, nil

@@ -105,7 +105,8 @@ func (l *Launch) readArgs(section *tree.Node, variables map[string]string) {
 		if seen[entry.Key] {
 			l.Warnf("duplicate key: %s is given again on line %d, and the last value counts", entry.Key, entry.KeyPos.Line)
 		}
-		if seen[entry.Key] = true; entry.Kind == tree.Scalar || entry.Kind == tree.List {
+		seen[entry.Key] = true
+		if entry.Kind == tree.Scalar || entry.Kind == tree.List {
 			l.Put(entry.Key, entry.KeyPos, words(entry)...)
 		}
 	}

@@ -102,7 +102,8 @@ func (l *Launch) Put(flag string, pos tree.Pos, words ...string) {
 	l.count++
 	a := &Arg{Flag: flag, Words: words, written: words, pos: pos, order: l.count}
 	if positive, ok := negations[name]; ok || strings.HasPrefix(name, "no_") {
-		if name = strings.TrimPrefix(name, "no_"); ok {
+		name = strings.TrimPrefix(name, "no_")
+		if ok {
 			name = positive
 		}
 		a.Words = []string{fmt.Sprint(!a.IsTrue())}
@@ -118,7 +119,8 @@ func (l *Launch) PutWords(words []string) {
 			n++
 		}
 		flag, values := words[0], slices.Clone(words[1:n])
-		if words = words[n:]; !strings.HasPrefix(flag, "--") {
+		words = words[n:]
+		if !strings.HasPrefix(flag, "--") {
 			flag, values = "", append([]string{"", flag}, values...)
 		} else if name, value, ok := strings.Cut(flag, "="); ok {
 			flag, values = name, append([]string{value}, values...)
@@ -156,7 +158,8 @@ func (a *Arg) IsTrue() bool {
 func (l *Launch) Find(names ...string) (found *Arg) {
 	for _, name := range names {
 		if a := l.Args[name]; a != nil {
-			if a.Used = true; found == nil {
+			a.Used = true
+			if found == nil {
 				found = a
 			}
 		}

@@ -40,7 +40,8 @@ func (l *Launch) putLaunchers(words []string) {
 		for name, spellings := range launcherOptions[path.Base(w)] {
 			end := i + 1 + slices.IndexFunc(append(slices.Clone(words[i+1:]), "python"), nextProgram.MatchString)
 			value := option(words[i+1:end], strings.Fields(spellings)...)
-			if value = value[strings.LastIndexByte(value, ':')+1:]; value != "" && (!nested || name == "nnodes") { // --gres=gpu:h100:8
+			value = value[strings.LastIndexByte(value, ':')+1:]
+			if value != "" && (!nested || name == "nnodes") { // --gres=gpu:h100:8
 				l.Assume(name, value)
 			}
 		}

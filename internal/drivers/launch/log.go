@@ -67,7 +67,8 @@ func (l *Launch) readLog(r io.Reader) error {
 	var state logState
 	for n, size := 1, 0; ; {
 		line, err := lines.ReadSlice('\n')
-		if size += len(line); size > maxLogBytes {
+		size += len(line)
+		if size > maxLogBytes {
 			return l.logTooLarge() // a pipe, whose size was not known
 		}
 		state.config.add(text.Plain(line))
@@ -107,7 +108,8 @@ func (l *Launch) logLine(s *logState, line []byte, n int) {
 	}
 	switch {
 	case has("-----") && banner.Match(line):
-		if s.closed = has("end of"); !s.closed && (s.samples > 0 || s.runs == 0) {
+		s.closed = has("end of")
+		if !s.closed && (s.samples > 0 || s.runs == 0) {
 			if s.runs > 0 {
 				l.Args, l.measured = map[string]*Arg{}, measured{from: l.measured.from}
 			}
@@ -116,7 +118,8 @@ func (l *Launch) logLine(s *logState, line []byte, n int) {
 	case has(stepField):
 		// The first sample includes start-up, and a step skipped for overflow has no update.
 		if m := stepTime.FindSubmatch(line); m != nil {
-			if s.samples++; s.samples > 1 && !skipped.Match(line) && len(l.measured.stepsMS) < maxSamples {
+			s.samples++
+			if s.samples > 1 && !skipped.Match(line) && len(l.measured.stepsMS) < maxSamples {
 				t, _ := strconv.ParseFloat(string(m[2]), 64)
 				if len(m[1]) == 1 {
 					t *= 1000
@@ -172,7 +175,8 @@ func (c *printedConfig) add(line []byte) {
 		*c = printedConfig{prefix: bytes.Clone(prefix), open: true}
 	}
 	if own, ok := bytes.CutPrefix(line, c.prefix); c.open && ok {
-		if c.open = yamlLine.Match(own) && len(c.text) < tree.MaxBytes; c.open {
+		c.open = yamlLine.Match(own) && len(c.text) < tree.MaxBytes
+		if c.open {
 			c.text = append(c.text, own...)
 		}
 	}

@@ -214,7 +214,8 @@ func (d *Dialect) carried(w *Writer) (c carried, lost []string) {
 		words = asFlag(words)
 		name := "--" + strings.ReplaceAll(launch.NameOf(words[0]), "_", "-")
 		values, on := valuesOf(d.Name, name, words[1:])
-		switch words = append([]string{name}, values...); {
+		words = append([]string{name}, values...)
+		switch {
 		case !on || d.group(name) >= 0 || ownKernels.MatchString(name):
 		case framework.ValueCount(d.Name, name) != "" && framework.FlagFault(d.Name, words) == "" && name != "--spec":
 			c.flags = append(c.flags, words)

@@ -53,7 +53,8 @@ func isOpaque(value string) bool {
 // opaqueSpec handles a --spec that may build any layers at all. The model must then come from elsewhere.
 func (t *translation) opaqueSpec() {
 	a := t.Find("spec")
-	if t.spec = specModule(a.Text()); t.named != nil || !isOpaque(a.Text()) {
+	t.spec = specModule(a.Text())
+	if t.named != nil || !isOpaque(a.Text()) {
 		return
 	}
 	name := text.Printable(shell.Plain(t.spec))

@@ -69,7 +69,8 @@ func (t *translation) attention(hidden, heads int) {
 		return
 	}
 	normed, groups, dim := t.On("qk_layernorm"), t.Size(1, "num_query_groups"), t.Size(0, "kv_channels")
-	if t.mla = t.On("multi_latent_attention", "multi_head_latent_attention"); t.mla {
+	t.mla = t.On("multi_latent_attention", "multi_head_latent_attention")
+	if t.mla {
 		t.Copy("model.mla.q_rank", 0, "q_lora_rank")
 		t.Copy("model.mla.kv_rank", 32, "kv_lora_rank")
 		t.Copy("model.mla.nope_dim", 128, "qk_nope_head_dim", "qk_head_dim")
@@ -107,7 +108,8 @@ func (t *translation) vocabulary() {
 		size = t.tokenizerSize()
 	}
 	if step := min(multiple, 1<<20) * min(t.tp, 1<<20); padded > 0 && (size+step-1)/step*step != padded {
-		if size = padded; padded%step != 0 {
+		size = padded
+		if padded%step != 0 {
 			multiple = 1
 		}
 	}
@@ -145,7 +147,8 @@ func (t *translation) experts(ffn int, bias bool) {
 	if a := t.Find("num_experts"); a != nil && a.Text() == "[1]" { // how Megatron-DeepSpeed logs a dense model
 		return
 	}
-	if t.moe = t.Copy("model.moe.experts", 0, "num_experts", "num_moe_experts") > 0; !t.moe {
+	t.moe = t.Copy("model.moe.experts", 0, "num_experts", "num_moe_experts") > 0
+	if !t.moe {
 		return
 	}
 	t.Copy("model.moe.top_k", 2, "moe_router_topk")

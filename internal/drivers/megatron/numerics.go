@@ -144,7 +144,7 @@ func (t *translation) frozen() {
 	case sees && (encoder || projector):
 		parts = append(parts, pick(encoder, "encoder", "projector"))
 	}
-	if language && sees && !(encoder && projector) {
+	if language && sees && (!encoder || !projector) {
 		parts = append(parts, "language")
 	} else if language {
 		t.Warnf("the language model is frozen, and is modelled as if it were trained, since nothing else that is modelled would be")

@@ -95,8 +95,10 @@ func (t *translation) recompute() func(layer) spec.Modules {
 	full, count := 0, t.Size(1, "recompute_num_layers", "checkpoint_num_layers", "activations_checkpoint_num_layers")
 	method := t.Word("recompute_method", "activations_checkpoint_method")
 	if t.Word("recompute_granularity") == "full" || t.On("checkpoint_activations", "activations_checkpoint_method") {
-		if full = count; method != "block" {
-			if full = maxSlots * maxSlots; count > 1 {
+		full = count
+		if method != "block" {
+			full = maxSlots * maxSlots
+			if count > 1 {
 				t.Warnf("recompute in groups of %d layers is modelled as one checkpoint a layer", count)
 			}
 		}
@@ -104,7 +106,8 @@ func (t *translation) recompute() func(layer) spec.Modules {
 	// MindSpeed gives each stage's first layers to full recompute, and the next ones to these.
 	some := map[spec.Modules]int{}
 	for module, name := range map[spec.Modules]string{spec.Activation: "recompute_activation_function", spec.Norm: "recompute_norm"} {
-		if t.Find(name + "_num_layers"); t.On(name) {
+		t.Find(name + "_num_layers")
+		if t.On(name) {
 			some[module] = full + t.Size(maxSlots*maxSlots, name+"_num_layers")
 		}
 	}

@@ -129,7 +129,8 @@ func (t *translation) splitSlots(p *pipeline) []int {
 	ranks := t.rankSlots(p.slots + embedding + loss)
 	p.vpp = min(t.Size(1, chunkCount[:2]...), maxSlots)
 	if each := t.Size(0, chunkCount[2]); each > 0 && ranks != nil && t.Find(chunkCount[:2]...) == nil {
-		if p.vpp = max(1, ranks[len(ranks)/2]/each); ranks[len(ranks)/2]%each != 0 {
+		p.vpp = max(1, ranks[len(ranks)/2]/each)
+		if ranks[len(ranks)/2]%each != 0 {
 			t.Refuse(t.Find(chunkCount[2]), "It must divide that count.", "a rank's %d layers do not divide into stages of %d", ranks[len(ranks)/2], each)
 			return nil
 		}
@@ -274,14 +275,16 @@ func (e *listExpr) product(depth int) (list []int) {
 		}
 	default:
 		times = e.count()
-		if e.bad = e.bad || !e.take("*"); !e.bad {
+		e.bad = e.bad || !e.take("*")
+		if !e.bad {
 			list = e.product(depth + 1)
 		}
 	}
 	for !e.bad && times <= maxSlots && e.take("*") {
 		times *= e.count()
 	}
-	if e.bad = e.bad || times*len(list) > maxSlots; e.bad {
+	e.bad = e.bad || times*len(list) > maxSlots
+	if e.bad {
 		return nil
 	}
 	return slices.Repeat(list, times)

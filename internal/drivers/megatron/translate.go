@@ -48,7 +48,8 @@ func TranslateNamed(l *launch.Launch, model *spec.Model) {
 }
 
 func (t *translation) all() {
-	if t.refuseOtherRuns(); len(t.Errs) > 0 {
+	t.refuseOtherRuns()
+	if len(t.Errs) > 0 {
 		return
 	}
 	t.Positive("tensor_model_parallel_size", "pipeline_model_parallel_size", "context_parallel_size", "micro_batch_size", "global_batch_size")
@@ -190,7 +191,8 @@ func (t *translation) parallel() {
 	t.Set("parallel.sequence_parallel", t.On("sequence_parallel"))
 	zero := t.Size(pick(t.On("use_distributed_optimizer") || t.Word("optimizer") == "dist_muon", 1, 0), "zero_stage")
 	if strategy := t.Word("data_parallel_sharding_strategy"); t.On("use_megatron_fsdp", "use_custom_fsdp") {
-		if zero = max(0, slices.Index(shardingStrategies, strategy)); strategy == "" {
+		zero = max(0, slices.Index(shardingStrategies, strategy))
+		if strategy == "" {
 			zero = pick(t.On("use_megatron_fsdp"), 3, 0)
 			t.Warnf("FSDP has no --data-parallel-sharding-strategy, whose default differs between versions, so ZeRO is taken as stage %d; --set parallel.zero=N says otherwise", zero)
 		}

@@ -30,7 +30,8 @@ const (
 
 func translate(l *launch.Launch) {
 	if l.Doc == nil {
-		if l.Doc = l.ConfigBeside(l.Find("config").Text()); l.Doc == nil {
+		l.Doc = l.ConfigBeside(l.Find("config").Text())
+		if l.Doc == nil {
 			return
 		}
 	}

@@ -115,7 +115,8 @@ func (s *stages) matrix(l *launch.Launch, key string, n *tree.Node) (values []in
 		if hasRows(n) {
 			cell = at(n, chunk, s.chunks)
 		}
-		switch cell = at(cell, rank, s.ranks); {
+		cell = at(cell, rank, s.ranks)
+		switch {
 		case cell.Is("true"):
 			values[stage] = all
 		case cell.Kind != tree.Null && !cell.Is("false"):

@@ -105,7 +105,8 @@ func (s *script) ends(name string, p place) (ends []int) {
 			if start == at || i > 0 && s.text[at] == '=' || strings.HasPrefix(s.text[start:], "--") {
 				break
 			}
-			if at = wordEnd(s.text, start, stops); at == start {
+			at = wordEnd(s.text, start, stops)
+			if at == start {
 				break
 			}
 			ends = append(ends, at)

@@ -53,7 +53,8 @@ func (s *shell) function(body *syntax.Stmt, params []string) status {
 	s.params, s.hidden, s.inCall = params, map[string]expand.Variable{}, true
 	result := s.statement(body)
 	maps.Copy(s.vars, s.hidden)
-	if s.params, s.hidden, s.inCall = outer, hidden, wasInCall; s.stop == "return" {
+	s.params, s.hidden, s.inCall = outer, hidden, wasInCall
+	if s.stop == "return" {
 		s.stop = ""
 	}
 	return result
@@ -76,7 +77,8 @@ func (s *shell) builtin(name string, args []string) status {
 		return s.read(name, args)
 	case "shift":
 		n, _ := strconv.Atoi(append(args, "1")[0])
-		if n = min(max(n, 0), maxWork); s.inCall {
+		n = min(max(n, 0), maxWork)
+		if s.inCall {
 			s.params = s.params[min(n, len(s.params)):]
 		} else {
 			s.shifted += n
@@ -145,7 +147,8 @@ func (s *shell) read(command string, args []string) status {
 		return status{cause: commandStatus}
 	}
 	line, rest, _ := strings.Cut(s.in, "\n")
-	if s.in = rest; slices.Contains(args, "-a") || slices.Contains(args, "-ra") {
+	s.in = rest
+	if slices.Contains(args, "-a") || slices.Contains(args, "-ra") {
 		s.vars[names[0]] = expand.Variable{Set: true, Kind: expand.Indexed, List: expand.ReadFields(s.config(), line, -1, true)}
 		return success
 	}

@@ -61,7 +61,8 @@ func (s *shell) forClause(c *syntax.ForClause) {
 		return
 	}
 	for _, item := range s.fields(loop.Items...) {
-		if s.setVariable(loop.Name.Value, scalar(item)); !s.loopBody(c.Do) {
+		s.setVariable(loop.Name.Value, scalar(item))
+		if !s.loopBody(c.Do) {
 			break
 		}
 	}
@@ -106,7 +107,8 @@ func (s *shell) loopBody(body []*syntax.Stmt) bool {
 // whatever they disagree on becomes unknown. A side that exits is a check that a real run passed.
 func (s *shell) branch(cond status, then, otherwise func()) {
 	if cond.cause == "" {
-		if pick(cond.ok, then, otherwise)(); cond.unset && s.stop == "exit" { // a real run had the variable
+		pick(cond.ok, then, otherwise)()
+		if cond.unset && s.stop == "exit" { // a real run had the variable
 			s.stop = ""
 			pick(cond.ok, otherwise, then)()
 		}

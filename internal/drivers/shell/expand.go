@@ -82,7 +82,8 @@ func (s *shell) declare(c *syntax.DeclClause) {
 		s.exported[name] = s.exported[name] || c.Variant.Value == "export" || strings.Contains(options, "x")
 		local := s.inCall && c.Variant.Value != "export" && c.Variant.Value != "readonly" && !strings.Contains(options, "g")
 		if _, saved := s.hidden[name]; local && !saved {
-			if s.hidden[name] = s.vars[name]; a.Naked {
+			s.hidden[name] = s.vars[name]
+			if a.Naked {
 				delete(s.vars, name)
 			}
 		}
@@ -171,7 +172,8 @@ func (s *shell) fields(words ...*syntax.Word) (fields []string) {
 			if err != nil {
 				field = Unknown(commandOutput)
 			}
-			if fields = append(fields, field); !s.spend(100+len(field)) || err != nil {
+			fields = append(fields, field)
+			if !s.spend(100+len(field)) || err != nil {
 				break
 			}
 		}
@@ -299,7 +301,8 @@ func (s *shell) arithmetic(x syntax.ArithmExpr) string {
 			}
 		}
 		if _, err := strconv.ParseInt(value, 0, 64); err != nil && value != "" {
-			if cause, _ = UnknownIn(value); cause == "" {
+			cause, _ = UnknownIn(value)
+			if cause == "" {
 				cause = commandOutput
 			}
 		}

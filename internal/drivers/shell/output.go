@@ -123,7 +123,8 @@ func (s *shell) format(format string, args []string) string {
 			break
 		}
 		b.WriteString(piece)
-		if args = args[used:]; used == 0 || len(args) == 0 {
+		args = args[used:]
+		if used == 0 || len(args) == 0 {
 			return b.String()
 		}
 	}

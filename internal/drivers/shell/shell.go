@@ -128,7 +128,8 @@ func (s *shell) fail(format string, args ...any) {
 }
 
 func (s *shell) spend(work int) bool {
-	if s.work += work; s.work > maxWork {
+	s.work += work
+	if s.work > maxWork {
 		s.fail("the script does more work than the limit allows; does it loop, or double a value again and again?")
 	}
 	return s.err == nil

@@ -52,7 +52,8 @@ func (s *shell) sourceFile(name string) {
 	outer := s.vars["BASH_SOURCE"]
 	s.enter(file)
 	s.script(file, string(code))
-	if s.vars["BASH_SOURCE"] = outer; s.stop == "return" {
+	s.vars["BASH_SOURCE"] = outer
+	if s.stop == "return" {
 		s.stop = ""
 	}
 }

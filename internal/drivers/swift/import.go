@@ -87,7 +87,8 @@ func translate(l *launch.Launch) {
 func readConfig(l *launch.Launch) {
 	doc := l.Doc
 	if name := cmp.Or(l.Find("config").Text(), strings.Join(l.Entry[min(2, len(l.Entry)):], " ")); doc == nil && name != "" {
-		if doc = l.ConfigBeside(name); doc == nil {
+		doc = l.ConfigBeside(name)
+		if doc == nil {
 			return
 		}
 	}

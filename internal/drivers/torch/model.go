@@ -56,7 +56,8 @@ func readModel(l *launch.Launch) (*spec.Model, *tree.Node) {
 		for leading < len(dense) && dense[leading] == leading {
 			leading++
 		}
-		if m.set("moe.dense_layers", tree.Plain(leading)); leading < len(dense) {
+		m.set("moe.dense_layers", tree.Plain(leading))
+		if leading < len(dense) {
 			m.set("moe.also_dense", tree.String(dense[leading:].String()))
 		}
 	}

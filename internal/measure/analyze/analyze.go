@@ -100,7 +100,8 @@ func New(tr *measured.Trace, job *traces.Timeline, top int) *Report {
 		r.Pipeline, r.Late = &Pipeline{shape.Schedule, shape.Stages, shape.Microbatches, shape.String()}, pipeline.Lateness()
 	}
 	r.total(tr)
-	if waits.Trim(tr.Timeline); len(waits) > 0 {
+	waits.Trim(tr.Timeline)
+	if len(waits) > 0 {
 		for i, trimmed := range ranks(tr) {
 			r.Ranks[i].setWaits(trimmed.Times)
 			for k, step := range trimmed.Steps {

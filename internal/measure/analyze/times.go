@@ -62,7 +62,8 @@ func measure(t *traces.Timeline, rank int, from, until time.Duration) Times {
 	for _, s := range optimizer {
 		idle -= max(min(s.End, all.end)-max(s.Start, first), 0)
 	}
-	if times.NotComputing = max(idle, 0).Seconds(); comm.length > 0 {
+	times.NotComputing = max(idle, 0).Seconds()
+	if comm.length > 0 {
 		times.Overlap = float64(comm.length-exposed) / float64(comm.length)
 	}
 	return times

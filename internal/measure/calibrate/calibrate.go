@@ -115,7 +115,8 @@ func (c *calibration) fitTrace(tr *measured.Trace) error {
 
 func withCosts(job *spec.Job, rules []spec.CostRule) *spec.Job {
 	j := *job
-	if j.Costs = nil; len(rules) > 0 {
+	j.Costs = nil
+	if len(rules) > 0 {
 		j.Costs = &spec.Costs{Format: 1, Rules: rules}
 	}
 	return &j
@@ -157,7 +158,8 @@ func (c *calibration) noteUnmeasured(p *ir.Program) {
 	for _, run := range p.Runs {
 		for i := range run.Graph.Ops {
 			op := &run.Graph.Ops[i]
-			if all += op.Cost.Time; !op.Cost.Measured && op.Cost.Time > 0 {
+			all += op.Cost.Time
+			if !op.Cost.Measured && op.Cost.Time > 0 {
 				times[strings.TrimSpace(op.Kind.String()+" "+spanWords[spanOf(op)])] += op.Cost.Time
 			}
 		}
@@ -212,7 +214,8 @@ func eachOp(p *ir.Program, rank int, visit func(op *ir.Op, stage, count int)) {
 		if run.Device != device {
 			continue
 		}
-		if counts[run.Graph]++; counts[run.Graph] == 1 {
+		counts[run.Graph]++
+		if counts[run.Graph] == 1 {
 			graphs = append(graphs, run.Graph)
 		}
 	}

@@ -226,7 +226,8 @@ func (f *kernelFit) addRank(kernels []kernel, position, steps int) {
 			continue
 		}
 		s := sums[p]
-		if s.modelled = w.pools[p].modelled * float64(steps); s.modelled == 0 {
+		s.modelled = w.pools[p].modelled * float64(steps)
+		if s.modelled == 0 {
 			f.warn("%s of %s kernels are left out: the job has no such op on that rank", units.Seconds(s.measured), strings.Join([]string{p.kind, p.phase + p.unit}, " "))
 			continue
 		}

@@ -100,7 +100,8 @@ func ParseLog(name string, data []byte, op string, ranks int) ([]Sweep, error) {
 	}
 	var sweeps []Sweep
 	for _, t := range tests {
-		if t.File = name; t.Op != "" && sweepKinds[t.Op] == 0 {
+		t.File = name
+		if t.Op != "" && sweepKinds[t.Op] == 0 {
 			sweeps = append(sweeps, t.Sweep)
 		} else if err := t.resolve(op, ranks); err != nil {
 			errs = append(errs, &text.Diagnostic{File: name, Message: err.Error()})
@@ -178,16 +179,20 @@ func (t *test) resolve(op string, ranks int) error {
 	if t.Op == "" && t.reduces && t.busRatio > 1.01 {
 		t.Op = "all_reduce" // only it sends more than its buffer
 	}
-	if t.Op = cmp.Or(t.Op, op); t.Op == "" {
-		if t.Op = SweepOp(base); t.Op == "" {
+	t.Op = cmp.Or(t.Op, op)
+	if t.Op == "" {
+		t.Op = SweepOp(base)
+		if t.Op == "" {
 			return errors.New("the log does not say which collective it timed; give --op, such as --op all_gather")
 		}
 		t.Notes = append(t.Notes, "it does not name its collective, and is taken as "+t.Op+" from the file's name")
 	}
-	if t.Ranks = t.listed; t.shortened {
+	t.Ranks = t.listed
+	if t.shortened {
 		t.Ranks, t.PerNode = 0, 0
 	}
-	if t.Ranks = cmp.Or(t.Ranks, ranks); t.Ranks == 0 {
+	t.Ranks = cmp.Or(t.Ranks, ranks)
+	if t.Ranks == 0 {
 		origin := "the file's name"
 		if m := shapeInName.FindStringSubmatch(base); m != nil && m[3] != "" {
 			t.Ranks, _ = strconv.Atoi(m[3])

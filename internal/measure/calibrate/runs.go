@@ -147,7 +147,8 @@ func Factors(ctx context.Context, runs []*fit.Pinned, held []string) (map[string
 	}
 	found := factors(fit.Constants(p.Priors, solution.Values, nil))
 	for name, by := range found {
-		if found[name] = tidy(by); found[name] == 1 {
+		found[name] = tidy(by)
+		if found[name] == 1 {
 			delete(found, name)
 		}
 	}

@@ -56,7 +56,8 @@ func (c *calibration) transfersOf(s Sweep, kind ir.Kind, origin string) (transfe
 	}
 	add := func(model *hardware.Model, op ir.Op) {
 		for _, p := range s.Points {
-			if op.Bytes = p.Bytes; p.Bytes > 0 { // a size below one element a rank is rounded to nothing, and no transfer is made
+			op.Bytes = p.Bytes
+			if p.Bytes > 0 { // a size below one element a rank is rounded to nothing, and no transfer is made
 				op.Cost = model.Price(&op, 0)
 				transfers = append(transfers, newTransfer(model, &op, 0, 1, p.Seconds, origin))
 			}
@@ -66,7 +67,8 @@ func (c *calibration) transfersOf(s Sweep, kind ir.Kind, origin string) (transfe
 	if err != nil {
 		return nil, err
 	}
-	if add(model, ir.Op{Kind: kind, Group: ir.DP}); kind != ir.Ring {
+	add(model, ir.Op{Kind: kind, Group: ir.DP})
+	if kind != ir.Ring {
 		return transfers, nil
 	}
 	// sendrecv takes as long as its slowest message, which is what a pipeline send over the same link takes.

@@ -14,7 +14,8 @@ func Columns(a [][]float64, b []float64) []float64 {
 	}
 	m, norms := mat.NewDense(len(b), len(a), nil), make([]float64, len(a))
 	for j, column := range a {
-		if norms[j] = mat.Norm(mat.NewVecDense(len(column), column), 2); !(norms[j] > 0) || math.IsInf(norms[j], 0) {
+		norms[j] = mat.Norm(mat.NewVecDense(len(column), column), 2)
+		if !(norms[j] > 0) || math.IsInf(norms[j], 0) {
 			return nil
 		}
 		for i, v := range column {

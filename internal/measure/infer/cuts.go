@@ -310,7 +310,8 @@ func (s *solution) irregularity() float64 {
 	for _, d := range s.ranks {
 		for _, list := range d.actions {
 			for _, a := range list {
-				if a.Microbatch = 0; counts[a.Work] == nil {
+				a.Microbatch = 0
+				if counts[a.Work] == nil {
 					counts[a.Work] = map[int32]int{}
 				}
 				counts[a.Work][d.matmuls[a.to]-d.matmuls[a.from]]++
@@ -363,7 +364,8 @@ func (s *solution) delays() map[[2]int]delay {
 		made[o] = source{place, d.kernels[max(a.made, 1)-1].End}
 	})
 	each(func(place int, d *division, a action, o output) {
-		if o.stage--; o.backward {
+		o.stage--
+		if o.backward {
 			o.stage += 2
 		}
 		from, ok := made[o]
@@ -372,7 +374,8 @@ func (s *solution) delays() map[[2]int]delay {
 		}
 		key, took := [2]int{from.place, place}, d.kernels[a.from].Start-from.at
 		old := cmp.Or(delays[key], delay{never, never, never})
-		if old.least = min(old.least, took); d.fed[a.from] >= sure || a.from == 0 {
+		old.least = min(old.least, took)
+		if d.fed[a.from] >= sure || a.from == 0 {
 			old.waited = min(old.waited, took)
 		}
 		if a.from < a.to {

@@ -85,7 +85,8 @@ func layouts(ranks []*rank) func(func([][]*rank) bool) {
 	arrange := func(copies int, order func(a, b *rank) int, whole bool) [][]*rank {
 		var places [][]*rank
 		for _, g := range groups {
-			if g = slices.SortedStableFunc(slices.Values(g), order); whole {
+			g = slices.SortedStableFunc(slices.Values(g), order)
+			if whole {
 				g = g[:copies]
 			}
 			for place := range slices.Chunk(g, copies) {

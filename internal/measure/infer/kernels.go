@@ -107,7 +107,8 @@ func newRank(tr *measured.Trace, roles []role, index int) *rank {
 	slices.Sort(r.collectives)
 	r.matmuls = make([]int32, len(r.kernels)+1)
 	for i := range r.kernels {
-		if r.matmuls[i+1] = r.matmuls[i]; r.role(i).matmul {
+		r.matmuls[i+1] = r.matmuls[i]
+		if r.role(i).matmul {
 			r.matmuls[i+1]++
 		}
 	}
@@ -151,7 +152,8 @@ func (r *rank) keepWholeSteps(steps []step) {
 		steps[k].anchors = r.anchors(steps[k].from, steps[k].to)
 		word := make([]byte, len(steps[k].anchors))
 		for i, a := range steps[k].anchors {
-			if word[i] = 'f'; a.backward {
+			word[i] = 'f'
+			if a.backward {
 				word[i] = 'b'
 			}
 		}
@@ -215,7 +217,8 @@ func agreeOnSteps(ranks []*rank, marked bool) {
 	first := ranks[0]
 	for _, r := range ranks {
 		for k := range r.steps {
-			if r.steps[k].number = k; len(r.steps) != len(first.steps) {
+			r.steps[k].number = k
+			if len(r.steps) != len(first.steps) {
 				r.steps[k].number = first.stepAround(r.middle(k))
 			}
 		}
@@ -321,7 +324,8 @@ func (r *rank) signsOf(passes int) signs {
 			p, late := r.launchOf(call)
 			s.calls[call] = true
 			s.sent[p] = max(s.sent[p], float32(handover)/float32(handover+late))
-			if p = r.placeAt(call.End); p > 0 && r.kernels[p-1].End < call.End {
+			p = r.placeAt(call.End)
+			if p > 0 && r.kernels[p-1].End < call.End {
 				s.fed[p] = max(s.fed[p], min(float32(call.End-r.kernels[p-1].End)/float32(2*handover), 1))
 			}
 		}

@@ -40,7 +40,7 @@ func solve(ranks []*rank, hint *traces.Timeline, others []*solution) (best *solu
 		return nil
 	}
 	if len(others) > 0 {
-		return others[0].guess.try(ranks, new(int))
+		return others[0].try(ranks, new(int))
 	}
 	decided := 0
 	for g := range guesses(ranks, hint) {
@@ -270,8 +270,10 @@ func spell(word string, passes []pass, chunks map[int32]int, layers []int) bool 
 				left--
 			}
 		}
-		if p.last = at - 1; p.backward {
-			if inBackward[chunk] = cmp.Or(inBackward[chunk], at-p.first); inBackward[chunk] != at-p.first {
+		p.last = at - 1
+		if p.backward {
+			inBackward[chunk] = cmp.Or(inBackward[chunk], at-p.first)
+			if inBackward[chunk] != at-p.first {
 				return false
 			}
 		}

@@ -180,7 +180,8 @@ func (d *division) lossAt(s seam) int {
 			}
 			break
 		}
-		if run += d.kernels[p].End - d.kernels[p].Start; role.matmul {
+		run += d.kernels[p].End - d.kernels[p].Start
+		if role.matmul {
 			run = 0
 		}
 		if role.loss {

@@ -59,7 +59,8 @@ func (p *Pipeline) newConverter(w *WhatIf, stages int, splits bool) *converter {
 		c.dx, c.dw = float64(dx)/float64(dx+dw), float64(dw)/float64(dx+dw)
 		p.assume("dx takes %s of a backward and dw the rest, as they did in the trace", units.Percent(c.dx))
 	default:
-		if c.dx, c.dw = w.Dx, w.Dw; c.dx+c.dw == 0 {
+		c.dx, c.dw = w.Dx, w.Dw
+		if c.dx+c.dw == 0 {
 			c.dx, c.dw = 0.5, 0.5
 		}
 		p.assume("dx takes %s of a whole backward's time and dw %s; --split gives other shares", units.Percent(c.dx), units.Percent(c.dw))

@@ -11,7 +11,8 @@ func (p *Pipeline) evenStages() {
 	means, totals := p.stageMeans(), make([]time.Duration, p.stages)
 	var held []time.Duration
 	for stage := range totals {
-		if totals[stage] = means[traces.Forward][stage] + means[traces.Backward][stage]; totals[stage] > 0 {
+		totals[stage] = means[traces.Forward][stage] + means[traces.Backward][stage]
+		if totals[stage] > 0 {
 			held = append(held, totals[stage])
 		}
 	}

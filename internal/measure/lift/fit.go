@@ -76,7 +76,8 @@ func (p *Pipeline) fit() {
 // typicalDelays gives a regime that never showed its delay the other's.
 func typicalDelays(delays [2][]time.Duration) (typical [2]time.Duration) {
 	for r := range delays {
-		if typical[r] = max(median(delays[r]), 0); len(delays[r]) == 0 {
+		typical[r] = max(median(delays[r]), 0)
+		if len(delays[r]) == 0 {
 			typical[r] = max(median(delays[1-r]), 0)
 		}
 	}

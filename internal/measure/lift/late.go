@@ -66,7 +66,8 @@ func (p *Pipeline) slowDevice() (worst Late, found bool) {
 						others = append(others, s.workers[w].pieces[i].time)
 					}
 				}
-				if all++; piece.time > median(others) {
+				all++
+				if piece.time > median(others) {
 					longer++
 				}
 			}

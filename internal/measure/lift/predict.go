@@ -51,7 +51,8 @@ func (p *Pipeline) HeaviestKind() (kind string) {
 		for _, lane := range p.trace.Ranks[w.rank].Lanes {
 			for _, s := range lane.Spans {
 				if op := &p.trace.Ops[s.Op]; lane.Kind == traces.Compute && op.Stage >= 0 && op.Kind != "action" && op.Kind != "other" {
-					if sums[op.Kind] += s.End - s.Start; sums[op.Kind] > sums[kind] {
+					sums[op.Kind] += s.End - s.Start
+					if sums[op.Kind] > sums[kind] {
 						kind = op.Kind
 					}
 				}

@@ -150,7 +150,8 @@ func joinPieces(actions []traces.Action, pieces []piece) []traces.Action {
 			continue
 		}
 		whole := &joined[len(joined)-1]
-		if whole.End = a.End; a.Phase == traces.Forward && whole.Phase != traces.Forward {
+		whole.End = a.End
+		if a.Phase == traces.Forward && whole.Phase != traces.Forward {
 			whole.Work, whole.With = a.Work, whole.Work
 		} else if a.Work != whole.Work {
 			whole.With = a.Work

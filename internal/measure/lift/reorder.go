@@ -39,7 +39,8 @@ func (p *Pipeline) tabulate(pipeline []worker) *table {
 	}
 	for work, d := range sums {
 		row := numbers[work.Microbatch]
-		if t[work.Phase][row][work.Stage] += d; work.Phase == traces.Dx || work.Phase == traces.Dw {
+		t[work.Phase][row][work.Stage] += d
+		if work.Phase == traces.Dx || work.Phase == traces.Dw {
 			t[traces.Backward][row][work.Stage] += d
 		}
 	}
@@ -81,7 +82,8 @@ func (p *Pipeline) recordedKind() schedule.Kind {
 	for _, w := range s.workers[:p.ranks] {
 		var actions []schedule.Action
 		for _, a := range p.gather(w.rank, w.window).pieces {
-			if a.Microbatch -= first; a.With.Phase != traces.Other {
+			a.Microbatch -= first
+			if a.With.Phase != traces.Other {
 				a.With.Microbatch -= first
 			}
 			if a.Microbatch < 0 || a.With.Phase != traces.Other && a.With.Microbatch < 0 {
@@ -109,7 +111,8 @@ func (p *Pipeline) target(w *WhatIf) (schedule.Kind, schedule.Shape) {
 	kind, shape := w.Schedule, schedule.Shape{Ranks: p.ranks, Chunks: w.VPP, Microbatches: cmp.Or(w.Microbatches, p.steady()[0].microbatches)}
 	if kind == "" {
 		shape.Chunks = cmp.Or(w.VPP, chunks)
-		if kind = p.kind; kind == "" || kind.Chunks() > 0 && kind.Chunks() != shape.Chunks || shape.Chunks == 1 && kind == schedule.Interleaved {
+		kind = p.kind
+		if kind == "" || kind.Chunks() > 0 && kind.Chunks() != shape.Chunks || shape.Chunks == 1 && kind == schedule.Interleaved {
 			kind = p.standIn(shape.Chunks)
 		}
 	} else if w.VPP == 0 && kind.Chunks() == 0 && (chunks > 1 || !kind.Grouped()) {
@@ -175,7 +178,8 @@ func (p *Pipeline) reorder(w *WhatIf) error {
 			c.convert(t)
 			transfers := typicalTransfers(pipeline)
 			for rank := range pipeline {
-				if pipeline[rank].follow(order.Ranks[rank], t, transfers, cmp.Or(pair, 1)); p.simulated {
+				pipeline[rank].follow(order.Ranks[rank], t, transfers, cmp.Or(pair, 1))
+				if p.simulated {
 					pipeline[rank].cutAgain(t, afterSend, order.Stages)
 				}
 			}
@@ -236,7 +240,8 @@ func (w *worker) follow(actions []schedule.Action, t *table, transfers [2]time.D
 	w.pieces, w.transfers = make([]piece, len(actions)), make(map[message]time.Duration, len(actions))
 	for i, a := range actions {
 		piece := &w.pieces[i]
-		if piece.Work = work(a.Work); a.Paired {
+		piece.Work = work(a.Work)
+		if a.Paired {
 			piece.With = work(a.With)
 		}
 		for work := range piece.works {

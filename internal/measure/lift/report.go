@@ -213,7 +213,8 @@ func (r *Report) addSteps(p *Pipeline, replayed, predicted []time.Duration) {
 	var errs [2][]float64 // on steps that the fit has not seen, and on all
 	for i, s := range p.steps {
 		st := StepTimes{s.number, s.measured.Seconds(), replayed[i].Seconds(), predicted[i].Seconds(), s.warmUp, p.overheads.fitted[s]}
-		if r.Steps = append(r.Steps, st); s.warmUp {
+		r.Steps = append(r.Steps, st)
+		if s.warmUp {
 			continue
 		}
 		for k, v := range []float64{st.Measured, st.Replayed, st.Predicted} {

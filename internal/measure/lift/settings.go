@@ -29,7 +29,8 @@ func ParseSettings(sets []string) (w WhatIf, err error) {
 func (w *WhatIf) set(setting string) (err error) {
 	if scale, ok := strings.CutPrefix(setting, "scale."); ok {
 		sc, err := ParseScale(scale)
-		if w.Scales = append(w.Scales, sc); err != nil {
+		w.Scales = append(w.Scales, sc)
+		if err != nil {
 			return fmt.Errorf("--scale: %w", err)
 		}
 		return nil
@@ -39,7 +40,8 @@ func (w *WhatIf) set(setting string) (err error) {
 	switches := map[string]*bool{"ideal": &w.Ideal, "even-stages": &w.EvenStages, "even-microbatches": &w.EvenMicrobatches}
 	switch {
 	case counts[key] != nil:
-		if *counts[key], _ = strconv.Atoi(value); *counts[key] < 1 {
+		*counts[key], _ = strconv.Atoi(value)
+		if *counts[key] < 1 {
 			return errors.New("--vpp and --microbatches take a count from 1 up")
 		}
 	case switches[key] != nil:
@@ -47,13 +49,15 @@ func (w *WhatIf) set(setting string) (err error) {
 			return fmt.Errorf("%s takes true or false, and not %s", key, text.Quote(value))
 		}
 	case key == "schedule":
-		if w.Schedule = schedule.Kind(strings.ToLower(value)); value != "" && !slices.Contains(schedule.Kinds(), w.Schedule) {
+		w.Schedule = schedule.Kind(strings.ToLower(value))
+		if value != "" && !slices.Contains(schedule.Kinds(), w.Schedule) {
 			return fmt.Errorf("%s is not a kind of schedule. %s", text.Quote(value), text.Choices(value, schedule.Kinds()))
 		}
 	case key == "split":
 		dx, dw, _ := strings.Cut(value, ",")
 		w.Dx, _ = text.Number(dx)
-		if w.Dw, _ = text.Number(dw); min(w.Dx, w.Dw) <= 0 || max(w.Dx, w.Dw) > 10 {
+		w.Dw, _ = text.Number(dw)
+		if min(w.Dx, w.Dw) <= 0 || max(w.Dx, w.Dw) > 10 {
 			return fmt.Errorf("--split takes two shares above 0 and up to 10, such as 0.6,0.5, and not %s", text.Quote(value))
 		}
 	default:

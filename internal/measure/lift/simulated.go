@@ -88,7 +88,8 @@ func (p *Pipeline) cut(w *worker) []piece {
 				pieces[n].End = span.End
 				continue
 			}
-			if pieces = append(pieces, piece{Action: traces.Action{Start: span.Start, End: span.End, Work: work}, continues: len(pieces) > first}); sends {
+			pieces = append(pieces, piece{Action: traces.Action{Start: span.Start, End: span.End, Work: work}, continues: len(pieces) > first})
+			if sends {
 				latest[messageOf(work)] = len(pieces)
 			}
 		}
@@ -111,7 +112,8 @@ func (p *Pipeline) sharesAfterSend() []float64 {
 			if piece.Phase != traces.Backward {
 				continue
 			}
-			if whole[piece.Stage] += piece.time; sent[piece.Work] {
+			whole[piece.Stage] += piece.time
+			if sent[piece.Work] {
 				shares[piece.Stage] += float64(piece.time)
 			}
 			sent[piece.Work] = sent[piece.Work] || piece.sends

@@ -188,7 +188,8 @@ func (p *Pipeline) markWarmUp() {
 	}
 	usual := median(times)
 	for _, s := range p.steps {
-		if s.warmUp = s.measured > usual*3/2; !s.warmUp {
+		s.warmUp = s.measured > usual*3/2
+		if !s.warmUp {
 			return
 		}
 	}

@@ -116,7 +116,8 @@ func (p *Pipeline) timeTransfers() {
 	}
 	p.recorded = received > links/2
 	p.blocking = p.recorded && late > received*9/10
-	if p.blockingSends = p.recorded && p.sendsBlock(); p.blockingSends {
+	p.blockingSends = p.recorded && p.sendsBlock()
+	if p.blockingSends {
 		p.assume("a rank computes nothing while its send moves data")
 	}
 	switch {

@@ -330,7 +330,8 @@ func (p *Pipeline) idealise() {
 	}
 	typical := map[kind]time.Duration{}
 	for k, list := range samples {
-		if typical[k] = median(list); k.computes {
+		typical[k] = median(list)
+		if k.computes {
 			typical[k] = mean(list)
 		}
 	}

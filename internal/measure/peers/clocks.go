@@ -107,7 +107,8 @@ func AlignClocks(tr *measured.Trace, pipeline func() Bounds) bool {
 func likelyPeers(rank int) (list []int) {
 	const near = 16
 	for distance := 1; distance <= rank; distance++ {
-		if list = append(list, rank-distance); distance >= near {
+		list = append(list, rank-distance)
+		if distance >= near {
 			distance = 2*distance - 1
 		}
 	}
@@ -169,7 +170,8 @@ func (list calls) meetings(theirs calls, offset time.Duration) (met, evidence in
 			theirs = theirs[1:]
 		}
 		if len(theirs) > 0 && theirs[0].end <= c.end+offset+Together {
-			if met++; waited(c, theirs[0]) {
+			met++
+			if waited(c, theirs[0]) {
 				evidence++
 			}
 			theirs = theirs[1:]

@@ -82,7 +82,8 @@ func (w Waits) meet(group []*channel) {
 		for _, other := range group[1:] {
 			// The test both ways keeps a call out of two transfers that end close together.
 			if d := other.calls.nearest(c.end); c.endsWith(d) && group[0].calls.nearest(d.end) == c {
-				if members = append(members, d); d.start > last.start {
+				members = append(members, d)
+				if d.start > last.start {
 					last = d
 				}
 			}

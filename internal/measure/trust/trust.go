@@ -142,7 +142,8 @@ func Ends(job Profile, cases []Case) (low, high float64) {
 	quantile := func(share float64) float64 {
 		var below float64
 		for _, w := range all {
-			if below += w.weight; below >= share*total {
+			below += w.weight
+			if below >= share*total {
 				return w.slower
 			}
 		}

@@ -80,14 +80,16 @@ func ParseTable(path string, data []byte, sets []string) ([]Entry, error) {
 	var errs []error
 	number := 0
 	for line := range bytes.Lines(text.Decode(data)) {
-		if number++; len(bytes.TrimSpace(line)) == 0 {
+		number++
+		if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		}
 		entry, err := parseLine(fmt.Sprintf("%s, line %d", path, number), line, sets)
 		if err != nil {
 			errs = append(errs, err)
 		}
-		if entries = append(entries, entry); len(errs) == mostErrors {
+		entries = append(entries, entry)
+		if len(errs) == mostErrors {
 			break
 		}
 	}

@@ -148,7 +148,8 @@ func Summarize(runs []Run) *Result {
 			continue
 		}
 		median, mean, _ := Spread(errs)
-		if r.Memory = append(r.Memory, MemoryScore{kind, len(errs), median, mean}); k == 0 {
+		r.Memory = append(r.Memory, MemoryScore{kind, len(errs), median, mean})
+		if k == 0 {
 			r.PeakRuns, r.MeanPeakErrorRatio = len(errs), mean
 		}
 	}
@@ -179,7 +180,8 @@ func score(all []Run) (s Score) {
 			if b.MeasuredS <= distinct*a.MeasuredS || !sameWork(a.entry, b.entry) {
 				continue
 			}
-			if s.Pairs++; b.PredictedS > a.PredictedS {
+			s.Pairs++
+			if b.PredictedS > a.PredictedS {
 				s.OrderedPairs++
 			} else {
 				s.Misordered = append(s.Misordered, [2]string{a.Name, b.Name})

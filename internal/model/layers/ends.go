@@ -57,7 +57,7 @@ type Head struct {
 	Norm Norm
 }
 
-func (h Head) lower(b *builder, stream []value) []value {
+func (h Head) lower(b *builder, stream []value) []value { //nolint:unparam // it is a Body, and the last
 	vocab := h.Share(b.TP)
 	for i, x := range stream {
 		prefix := ""

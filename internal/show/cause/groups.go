@@ -49,7 +49,8 @@ func (c *Teller) Groups(why *traces.Explanation) []Group {
 			i, known := bySource[from] // saves wording each of a large job's many waits
 			if !known {
 				story := c.Story(w)
-				if i, known = byStory[story]; !known {
+				i, known = byStory[story]
+				if !known {
 					i, groups, totals = len(groups), append(groups, Group{Story: story}), append(totals, 0)
 				}
 				byStory[story], bySource[from] = i, i

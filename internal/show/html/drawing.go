@@ -119,12 +119,14 @@ func draw(runs []*explained, limit int) (d *drawing, notes []string) {
 		}
 	}
 	if spans <= maxSpans {
-		if d = pack(runs, 0); len(d.Packed) <= limit {
+		d = pack(runs, 0)
+		if len(d.Packed) <= limit {
 			return d, notes
 		}
 	}
 	for bins := outlineBins; ; bins /= 2 {
-		if d = pack(runs, bins); len(d.Packed) <= limit || bins < 100 {
+		d = pack(runs, bins)
+		if len(d.Packed) <= limit || bins < 100 {
 			return d, append(notes, "Single ops and the shortest waits are left out, to keep this file small. pipec view shows them all.")
 		}
 	}

@@ -241,7 +241,8 @@ func (p *painter) memory(r *traces.Rank) [][]int64 {
 	for i, next := 0, 0; i < memoryBins && len(moments) > 0; i++ {
 		fullest := held
 		for end := p.drawing.End * time.Duration(i+1) / memoryBins; next < len(moments) && moments[next] < end; next++ {
-			if held = usage[next]; held.Total() > fullest.Total() {
+			held = usage[next]
+			if held.Total() > fullest.Total() {
 				fullest = held
 			}
 		}

@@ -39,7 +39,8 @@ func (r *Report) addFrameworks() {
 		for _, o := range framework.Objections(name, r.result.Job) {
 			f.Reasons = append(f.Reasons, o.Reason)
 		}
-		if f.Runs = len(f.Reasons) == 0; f.Runs && name == "torch" {
+		f.Runs = len(f.Reasons) == 0
+		if f.Runs && name == "torch" {
 			f.Caveat = torchCaveat(r.result.Schedule)
 		}
 		r.Frameworks = append(r.Frameworks, f)
@@ -136,7 +137,7 @@ func (r *Report) writeFrameworks(p *page) {
 		if f.Caveat != "" {
 			p.row("", "%s", f.Caveat)
 		} else if !f.Runs {
-			p.detail("", "%s %s%s", framework.Title(f.Name), f.Reasons[0], choose(len(f.Reasons) > 1, fmt.Sprintf(" (and %d more)", len(f.Reasons)-1), ""))
+			p.detail("%s %s%s", framework.Title(f.Name), f.Reasons[0], choose(len(f.Reasons) > 1, fmt.Sprintf(" (and %d more)", len(f.Reasons)-1), ""))
 		}
 	}
 }
@@ -159,7 +160,7 @@ func (r *Report) writeOwnFramework(p *page) {
 	case !r.Fits:
 		p.row("", "with framework=any a plan fits%s", cause)
 	case f.GainRatio < worthSaying:
-		p.detail("", "framework=any would gain nothing")
+		p.detail("framework=any would gain nothing")
 	default:
 		p.row("", "framework=any would save %s%s", units.Percent(f.GainRatio), cause)
 	}

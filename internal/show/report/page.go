@@ -24,9 +24,9 @@ func (p *page) row(label, format string, args ...any) {
 }
 
 // detail is a row that the first screen leaves out.
-func (p *page) detail(label, format string, args ...any) {
+func (p *page) detail(format string, args ...any) {
 	if p.details {
-		p.row(label, format, args...)
+		p.row("", format, args...)
 	}
 }
 

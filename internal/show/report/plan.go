@@ -91,7 +91,7 @@ func (r *Report) writePlan(p *page) {
 	row("balance", given.Balance.Set, "%s", plan.Layout)
 	row("schedule", given.Schedule.Set, "%s%s", plan.Schedule, gap(plan.BoundGapRatio))
 	if len(r.Runners) > 0 {
-		p.detail("", "runners-up, as estimated: %s", summarise(r.Runners, 4, func(x Runner) string {
+		p.detail("runners-up, as estimated: %s", summarise(r.Runners, 4, func(x Runner) string {
 			text := fmt.Sprintf("%s %s in %s", x.Schedule, units.Seconds(x.StepTimeS), units.Bytes(x.PeakMemoryBytes))
 			return text + choose(x.Fits, "", " (too much)")
 		}))

@@ -222,7 +222,8 @@ func measuredShare(result *passes.Result) float64 {
 	for _, run := range result.Program.Runs {
 		for i := range run.Graph.Ops {
 			cost := &run.Graph.Ops[i].Cost
-			if all += cost.Time; cost.Measured {
+			all += cost.Time
+			if cost.Measured {
 				measured += cost.Time
 			}
 		}

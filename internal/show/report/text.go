@@ -41,7 +41,7 @@ func (r *Report) subject() string {
 
 func (r *Report) writeSpeed(p *page) {
 	p.row("Step", "%s, %s tokens/s, MFU %s, %.0f TFLOP/s a device", units.Seconds(r.StepTimeS), units.Count(r.TokensPerS), units.Percent(r.MFU), r.TFLOPSPerDevice)
-	p.detail("", "MFU counts %s", Convention)
+	p.detail("MFU counts %s", Convention)
 	r.writeAccuracy(p)
 	if r.Measured != nil {
 		p.row("Measured", "%s", r.Measured)

@@ -99,7 +99,8 @@ func baseline(final *spec.Job) spec.Job {
 	job := *final
 	s := final.Passes.Schedule.Value
 	if !slices.Contains([]schedule.Kind{schedule.GPipe, schedule.OneFOneB, schedule.Interleaved, schedule.LoopedBFS}, s.Kind) {
-		if s = (spec.Schedule{Kind: schedule.Interleaved}); job.Parallel.VPP == 1 {
+		s = (spec.Schedule{Kind: schedule.Interleaved})
+		if job.Parallel.VPP == 1 {
 			s.Kind = schedule.OneFOneB
 		}
 		job.Passes.Group = 0

@@ -144,7 +144,8 @@ func (v *Verdict) askAbout(kind schedule.Kind, shape schedule.Shape) bool {
 // askAboutCSV adds whether PyTorch loads the order from a file, and reports whether there is a refusal to warn of.
 func (v *Verdict) askAboutCSV(s *schedule.Schedule, refused bool) bool {
 	var refusal *schedule.Refusal
-	switch v.LoadsCSV = !errors.As(schedule.PyTorch.Runs(s), &refusal); {
+	v.LoadsCSV = !errors.As(schedule.PyTorch.Runs(s), &refusal)
+	switch {
 	case !v.LoadsCSV:
 		v.Text = "cannot run it: it" + withoutName(refusal)
 		return s.Kind == ""

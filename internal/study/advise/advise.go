@@ -165,7 +165,8 @@ func (a *adviser) confirm(candidates []*trial, top, work int) (best []*trial) {
 			if t.outcome == nil {
 				continue
 			}
-			if work -= t.outcome.Work; a.helps(t) {
+			work -= t.outcome.Work
+			if a.helps(t) {
 				best = append(best, t)
 			}
 		}

@@ -60,7 +60,8 @@ func Measured(ctx context.Context, p *lift.Pipeline, top int) (*Result, error) {
 			if !try(&row) {
 				continue
 			}
-			if ran++; row.GainRatio >= least {
+			ran++
+			if row.GainRatio >= least {
 				kept = append(kept, row)
 			}
 		}
@@ -82,7 +83,7 @@ func combine(rows []Row, try func(*Row) bool) *Row {
 	best := rows[0]
 	for _, row := range rows[1:] {
 		both := Row{Set: best.Set.With(row.Set...), Change: best.Change + ", " + row.Change}
-		if !(best.Set.Has("schedule") && row.Set.Has("schedule")) && try(&both) && both.GainRatio >= best.GainRatio+least {
+		if (!best.Set.Has("schedule") || !row.Set.Has("schedule")) && try(&both) && both.GainRatio >= best.GainRatio+least {
 			best = both
 		}
 	}

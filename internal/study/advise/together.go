@@ -30,7 +30,8 @@ func (a *adviser) together(best, singles []*trial) *trial {
 	}
 	a.rank(found[1:])
 	for _, t := range found[1:] {
-		if a.decide(t); t.outcome != nil && t.Fits && a.gain(t) >= a.gain(best[0])+least {
+		a.decide(t)
+		if t.outcome != nil && t.Fits && a.gain(t) >= a.gain(best[0])+least {
 			return t
 		}
 	}

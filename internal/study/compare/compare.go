@@ -103,7 +103,8 @@ func New(a, b *input.Input) *Report {
 }
 
 func (r *Report) explainGap(predicted, measured *traces.Timeline) {
-	if r.Gap = gap(predicted, measured); len(measured.Ranks) < len(predicted.Ranks) {
+	r.Gap = gap(predicted, measured)
+	if len(measured.Ranks) < len(predicted.Ranks) {
 		r.warn(fmt.Sprintf("the job has %d pipeline ranks and the trace %d, so their mean ranks do other work; profile one rank of each stage", len(predicted.Ranks), len(measured.Ranks)))
 	}
 }

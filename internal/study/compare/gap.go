@@ -107,7 +107,8 @@ func (r *Report) gapTable(top int) (rows [][]string, verdict string) {
 		rows = append(rows, []string{"  " + name, units.Seconds(p.Predicted), units.Seconds(p.Measured), milliseconds(p.Delta)})
 	}
 	for i, p := range r.Gap {
-		if whole.add(p); i < shown {
+		whole.add(p)
+		if i < shown {
 			add(text.Cut(p.Group+": "+text.Printable(p.Name), nameWidth), p)
 		} else {
 			rest.add(p)

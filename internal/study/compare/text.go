@@ -183,7 +183,8 @@ func (t *table) amount(name string, a, b float64, format func(float64) string) {
 	}
 	delta, change := "", ""
 	if a != b {
-		if delta = pick(b-a, "-", "+") + format(math.Abs(b-a)); a != 0 {
+		delta = pick(b-a, "-", "+") + format(math.Abs(b-a))
+		if a != 0 {
 			change = units.Change(b/a - 1)
 		}
 	}

@@ -175,7 +175,8 @@ func (in *Input) OneStep() (t *traces.Timeline, steps int) {
 	one.Step, one.Ranks = length(median), slices.Clone(one.Ranks)
 	dropped := make([][]int32, len(one.Ranks))
 	for i := range one.Ranks {
-		if one.Ranks[i].Begin = median.Start; len(extents) > 1 {
+		one.Ranks[i].Begin = median.Start
+		if len(extents) > 1 {
 			dropped[i] = crop(&one.Ranks[i], one.Step)
 		}
 	}
@@ -223,7 +224,8 @@ func renumberCauses(t *traces.Timeline, dropped [][]int32) {
 				if s.Cause == traces.None {
 					continue
 				}
-				if s.Cause.Index -= dropped[s.Cause.Rank][s.Cause.Lane]; s.Cause.Index < 0 {
+				s.Cause.Index -= dropped[s.Cause.Rank][s.Cause.Lane]
+				if s.Cause.Index < 0 {
 					s.Cause = traces.None
 				}
 				l.Spans[i] = s

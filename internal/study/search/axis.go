@@ -29,7 +29,8 @@ func ParseAxis(arg string) (Axis, error) {
 			if err != nil {
 				return Axis{}, fmt.Errorf("--vary %s: %w", text.Quote(arg), err)
 			}
-			if axis.Values = append(axis.Values, values...); len(axis.Values) > MaxCandidates {
+			axis.Values = append(axis.Values, values...)
+			if len(axis.Values) > MaxCandidates {
 				return Axis{}, tooLarge(float64(len(axis.Values)))
 			}
 		}

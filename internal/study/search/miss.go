@@ -87,7 +87,8 @@ func (s *searcher) weighSome(p *plans, planner *passes.Planner, candidates []int
 		s.each(len(entries), func(i int) {
 			e := &entries[i]
 			job := p.jobOf(p.candidates[e.index])
-			if e.weighed = false; len(framework.Objections(job.Framework, job)) > 0 {
+			e.weighed = false
+			if len(framework.Objections(job.Framework, job)) > 0 {
 				return
 			}
 			if to := &job.Passes; rough {

@@ -79,7 +79,8 @@ func (s *searcher) screen(e *entry, bound boundFunc) {
 		return
 	}
 	b, err := bound(e.index)
-	if e.bound = b.StepTime; err != nil {
+	e.bound = b.StepTime
+	if err != nil {
 		e.refuse(err)
 	} else if !b.Fits {
 		e.out, e.PeakMemoryBytes = weightsOver, b.PeakMemory

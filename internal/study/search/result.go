@@ -69,7 +69,8 @@ func (s *searcher) result() *Result {
 	r := &Result{Schema: 1, Name: s.base.Name, Candidates: len(s.entries), FellOut: s.fellOut(), search: s}
 	s.done = 0
 	rows := s.finalists()
-	if r.Own = newRow(map[string]string{}, s.base); s.ctx.Err() != nil || len(rows) == 0 && long(s.base) || s.compile(r.Own) != nil {
+	r.Own = newRow(map[string]string{}, s.base)
+	if s.ctx.Err() != nil || len(rows) == 0 && long(s.base) || s.compile(r.Own) != nil {
 		r.Own = nil
 	}
 	fits := func(row *Row) bool { return row.Fits }
@@ -179,7 +180,8 @@ func (s *searcher) passes(row *Row) bool { return row.Fits && tests(s.Where).adm
 func (r *Result) count() {
 	all := true
 	for _, e := range r.search.entries {
-		if all = all && e.out != tooSlow && e.out != notReached; e.weighed {
+		all = all && e.out != tooSlow && e.out != notReached
+		if e.weighed {
 			r.Evaluated++
 		}
 		figures := &e.Figures
@@ -188,7 +190,8 @@ func (r *Result) count() {
 			r.Compiled++
 		}
 		if figures.Fits && e.out != excluded {
-			if r.fitting++; r.Own != nil && compare(figures, &r.Own.Figures) < 0 {
+			r.fitting++
+			if r.Own != nil && compare(figures, &r.Own.Figures) < 0 {
 				r.ahead++
 			}
 		}

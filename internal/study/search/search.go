@@ -135,7 +135,8 @@ func newSearcher(ctx context.Context, job *spec.Job, o Options) (s *searcher, er
 			continue
 		}
 		e := entry{index: i, family: s.space.family(i), out: notReached}
-		if s.entries = append(s.entries, e); s.families[e.family] == nil {
+		s.entries = append(s.entries, e)
+		if s.families[e.family] == nil {
 			s.families[e.family] = &family{}
 		}
 		s.families[e.family].left++
@@ -189,7 +190,8 @@ func (s *searcher) each(n int, do func(i int)) {
 func (s *searcher) tick(phase string, total int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.done++; s.Progress != nil {
+	s.done++
+	if s.Progress != nil {
 		s.Progress(phase, s.done, total)
 	}
 }
@@ -202,7 +204,8 @@ func (s *searcher) planner(id int) *passes.Planner {
 	if f.planner == nil {
 		f.planner = s.root.Fresh()
 	}
-	if f.left--; f.left == 0 {
+	f.left--
+	if f.left == 0 {
 		delete(s.families, id)
 	}
 	return f.planner
@@ -223,7 +226,8 @@ func (s *searcher) admit(e *entry) *spec.Job {
 	if s.plans == nil {
 		params = job.Model.Params()
 	}
-	if e.total, e.active = params.Total, params.Active; !tests(s.Where).admitJob(job) {
+	e.total, e.active = params.Total, params.Active
+	if !tests(s.Where).admitJob(job) {
 		e.out = excluded
 		return nil
 	}

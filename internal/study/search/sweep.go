@@ -71,7 +71,8 @@ func newSweep(base *spec.Job, axes []Axis) (*sweep, error) {
 	if count > MaxCandidates {
 		return nil, tooLarge(count)
 	}
-	if s.count = int(count); stems < s.count {
+	s.count = int(count)
+	if stems < s.count {
 		s.stems = make([]atomic.Pointer[spec.Job], min(stems, mostStems))
 	}
 	switch dp, devices := varies("parallel.dp"), varies("cluster.devices"); {

@@ -67,7 +67,8 @@ func (t Test) checkWord(s space) error {
 	words := map[string]bool{}
 	for i := range s.size() {
 		word := s.values(i)[k]
-		if words[word] = true; text.Fold(word) == text.Fold(t.value) {
+		words[word] = true
+		if text.Fold(word) == text.Fold(t.value) {
 			return nil
 		}
 	}

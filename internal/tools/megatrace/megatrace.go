@@ -49,7 +49,8 @@ func (r Run) tasks(rank int, lengths []float64, random *rand.Rand) (list []task)
 	}
 	forward := func() {
 		layer := []string{"rmsnorm_fwd", "gemm", "flash_fwd", "gemm", "gemm", "elementwise"}
-		if compute(lengths[forwards], append(layer, layer...)...); stage == r.PP-1 {
+		compute(lengths[forwards], append(layer, layer...)...)
+		if stage == r.PP-1 {
 			compute(lengths[forwards], "gemm", "cross_entropy")
 		}
 		forwards++

@@ -55,7 +55,8 @@ func (l *load) weigh(woven, splits bool) int64 {
 		m.rise[0] = max(m.rise[0], m.kept+(n-1)*p.Kept+p.Rise[0])
 		m.rise[1] = max(m.rise[1]-n*freed, p.Rise[1], p.Rise[1]-(n-1)*freed)
 		m.kept, m.keptForDw, m.host = m.kept+n*p.Kept, m.keptForDw+n*p.KeptForDw, m.host+n*p.HostBytes
-		if m.units += g.count; g.first != l.head {
+		m.units += g.count
+		if g.first != l.head {
 			m.unitRise, m.unitKept = [2]int64{max(m.unitRise[0], p.Rise[0]), max(m.unitRise[1], p.Rise[1])}, max(m.unitKept, p.Kept)
 		}
 	}
@@ -70,7 +71,8 @@ func (l *load) weigh(woven, splits bool) int64 {
 		if at.forward >= 0 {
 			host += l.memory[at.forward].host
 		}
-		if held += l.rise(at, woven); held > l.peak {
+		held += l.rise(at, woven)
+		if held > l.peak {
 			l.peak, l.fullest = held, at.alive
 		}
 		l.host = max(l.host, host)
@@ -188,7 +190,8 @@ func (t *Trial) shrink(l *load, swaps bool) bool {
 	least := peak
 	for i, g := range before {
 		for _, to := range t.menuOf(g.class, swaps) {
-			if l.groups = tidy(change{group: i, to: to}.apply(slices.Clone(before))); t.weigh(l) < least {
+			l.groups = tidy(change{group: i, to: to}.apply(slices.Clone(before)))
+			if t.weigh(l) < least {
 				best, least = l.groups, l.peak
 			}
 		}
@@ -232,12 +235,14 @@ func (t *Trial) cheapen(l *load, limit int64, swaps bool, budget *int) bool {
 			}
 			*budget--
 			scratch = b.apply(a.apply(append(scratch[:0], before...)))
-			if l.groups = tidy(scratch); t.weigh(l) <= limit {
+			l.groups = tidy(scratch)
+			if t.weigh(l) <= limit {
 				best, bestGain = slices.Clone(l.groups), a.gain+b.gain
 			}
 		}
 	}
-	if l.groups = before; best != nil {
+	l.groups = before
+	if best != nil {
 		l.groups = best
 	}
 	return best != nil

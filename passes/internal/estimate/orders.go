@@ -109,7 +109,8 @@ func (r *rankOrder) walk(actions []schedule.Action, local []int) {
 		if !backward {
 			continue
 		}
-		switch r.last = local[back.Stage]; back.Phase {
+		r.last = local[back.Stage]
+		switch back.Phase {
 		case schedule.Dx:
 			alive[n+r.last]++
 			alive[r.last]--

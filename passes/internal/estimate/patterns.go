@@ -70,7 +70,8 @@ func (t *Trial) tryRungs(c Cuts, bare *Outcome) *Outcome {
 				l.groups[i].price = r.Prices[l.groups[i].class]
 			}
 			t.weigh(l)
-			if excess = max(excess, t.excess(rank, l)); excess >= least {
+			excess = max(excess, t.excess(rank, l))
+			if excess >= least {
 				break
 			}
 		}

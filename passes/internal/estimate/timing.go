@@ -167,7 +167,8 @@ func (t *Trial) woven(b *schedule.Block, stages []stageTime) schedule.BlockTime 
 	nic := f.phases[b.Phase].Inter + back.phases[b.WithPhase].Inter
 	sends := [2]send{t.send(b.Phase, b.Stage), t.send(b.WithPhase, b.WithStage)}
 	for _, s := range sends {
-		if nic += s.time; !t.Mode.Overlap.P2P {
+		nic += s.time
+		if !t.Mode.Overlap.P2P {
 			s.drag = 1
 		}
 		length += time.Duration(float64(s.time) * s.drag)

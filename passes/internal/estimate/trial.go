@@ -66,12 +66,14 @@ func NewTrial(p *profile.Profile, o, shorter *Order, mode profile.Mode) *Trial {
 			clear(known)
 		}
 		from := s.Rank(stage, 0)
-		switch op.Peer = s.Rank(stage+1, 0); {
+		op.Peer = s.Rank(stage+1, 0)
+		switch {
 		case op.Peer == from+1 && known[from].time > 0:
 			t.sends[stage] = known[from]
 		case op.Peer != from:
 			cost := p.HW.Price(&op, from)
-			if t.sends[stage] = newSend(&cost); op.Peer == from+1 {
+			t.sends[stage] = newSend(&cost)
+			if op.Peer == from+1 {
 				known[from] = t.sends[stage]
 			}
 		}

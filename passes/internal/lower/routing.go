@@ -29,10 +29,12 @@ func Route(job *spec.Job) Routing {
 		counts, r.Assumed = drawCounts(job.Model.MoE.Experts, devices, r.Skew), true
 	}
 	r.Skew = min(r.Skew, float64(devices)) // a device cannot get more than all of its group's tokens
-	if r.Placed = r.Skew; balanced && len(counts) > 0 {
+	r.Placed = r.Skew
+	if balanced && len(counts) > 0 {
 		r.Placed = min(r.Skew, evenedOut(counts, devices))
 	}
-	if r.Load = r.Placed; given.Capacity > 0 {
+	r.Load = r.Placed
+	if given.Capacity > 0 {
 		r.Load, r.Dropped = given.Capacity, max(0, 1-given.Capacity)
 		if len(counts) > 0 {
 			r.Dropped = dropped(counts, given.Capacity)

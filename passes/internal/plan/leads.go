@@ -64,8 +64,8 @@ func (s *search) learn(c *candidate) {
 		s.records[key] = r
 	}
 	s.leastError, s.mostError = min(s.leastError, c.error()), max(s.mostError, c.error())
-	for rank, peak := range c.Verdict.Peaks {
-		s.slack = max(s.slack, c.Plan.Peaks[rank]-c.trial.Margin(rank)-peak)
+	for rank, peak := range c.TruePeaks {
+		s.slack = max(s.slack, c.Peaks[rank]-c.trial.Margin(rank)-peak)
 	}
 }
 
@@ -219,8 +219,8 @@ func (s *search) likelyExcess(p *Plan, from *candidate) int64 {
 	if from == nil || p.trial.Margins != nil || from.Overlap.DP && !p.Overlap.DP {
 		return over
 	}
-	for rank, peak := range from.Verdict.Peaks {
-		over = max(over, p.Peaks[rank]+peak-from.Plan.Peaks[rank]+from.trial.Margin(rank)-s.limit)
+	for rank, peak := range from.TruePeaks {
+		over = max(over, p.Peaks[rank]+peak-from.Peaks[rank]+from.trial.Margin(rank)-s.limit)
 	}
 	return over
 }

@@ -29,11 +29,13 @@ func (p *Planner) mode(s spec.Schedule) profile.Mode {
 	if !passes.Overlap.Set {
 		split := m.Split
 		for _, m.Overlap = range p.overlaps(pairs) {
-			if m.Split = split; p.permitsMode(s, stages, m) {
+			m.Split = split
+			if p.permitsMode(s, stages, m) {
 				break
 			}
 			if m.Overlap.FB && !split && !passes.SplitBackward.Set { // MindSpeed weaves only with the split
-				if m.Split = true; p.permitsMode(s, stages, m) {
+				m.Split = true
+				if p.permitsMode(s, stages, m) {
 					break
 				}
 			}

@@ -77,9 +77,9 @@ func (s *search) leading(c *candidate) bool { return c != nil && c == s.found[0]
 // expand adds leads for the neighbours of a plan that has been replayed.
 func (s *search) expand(c *candidate) {
 	t := c.trial
-	margins := make([]int64, len(c.Verdict.Peaks))
-	for rank, peak := range c.Verdict.Peaks {
-		margins[rank] = t.Margin(rank) + peak - c.Plan.Peaks[rank]
+	margins := make([]int64, len(c.TruePeaks))
+	for rank, peak := range c.TruePeaks {
+		margins[rank] = t.Margin(rank) + peak - c.Peaks[rank]
 		if c.excess > 0 { // the weave changes with the options, and the peaks with it
 			margins[rank] += int64(c.misses) * s.limit / 200
 		}

@@ -105,7 +105,7 @@ func (t *trial) under(p *Planner, mode profile.Mode) *trial {
 // with returns t with other margins, and with more or less care in choosing options.
 func (t *trial) with(margins []int64, thorough bool) *trial {
 	u := *t
-	u.Trial = t.Trial.With(margins, thorough)
+	u.Trial = t.With(margins, thorough)
 	return &u
 }
 

@@ -13,7 +13,7 @@ import (
 // The search's budget. All are counts, so that results repeat.
 const (
 	replayWork   = 1_500_000 // of the judge's, after which only a candidate that promises a gain is replayed
-	idleWork     = 700_000 // below which a candidate is replayed even if the fast path rules it out
+	idleWork     = 700_000   // below which a candidate is replayed even if the fast path rules it out
 	mostReplays  = 120
 	sureReplays  = 8  // up to which a candidate that promises a gain, or a fit, is replayed whatever the work
 	mostVariants = 40 // sets of choices under which options are chosen afresh
@@ -25,7 +25,7 @@ const level = 0.003
 // Verdict is what the replay found for a plan.
 type Verdict struct {
 	Step        time.Duration
-	Peaks       []int64       // for each rank
+	TruePeaks   []int64       // for each rank
 	Recomputing time.Duration // on the rank that does most of it
 	Work        int           // that it took, in ops replayed
 }
@@ -111,7 +111,7 @@ func (s *search) finish(best *Plan) (*Plan, []*Plan) {
 	}
 	for _, c := range s.found {
 		judged := *c.Plan
-		judged.Time, judged.Peaks, judged.Excess = c.Step, c.Verdict.Peaks, c.excess
+		judged.Time, judged.Peaks, judged.Excess = c.Step, c.TruePeaks, c.excess
 		if c.Plan == best {
 			best = &judged
 			best.Cramped, best.Recomputing = c.cramped, c.Verdict.Recomputing
@@ -195,12 +195,12 @@ func (s *search) replay(p *Plan, judge Judge, exact bool, misses int) *candidate
 		return nil
 	}
 	s.work, s.replays = s.work+c.Work, s.replays+1
-	c.excess = max(0, slices.Max(c.Verdict.Peaks)-s.limit, estimate.OverHost(s.job, p.HostPeak))
+	c.excess = max(0, slices.Max(c.TruePeaks)-s.limit, estimate.OverHost(s.job, p.HostPeak))
 	if c.excess == 0 {
-		c.growth = p.skewGrowth(c.Verdict.Peaks)
+		c.growth = p.skewGrowth(c.TruePeaks)
 	}
 	for rank, more := range c.growth {
-		c.cramped = max(c.cramped, c.Verdict.Peaks[rank]+more-s.limit)
+		c.cramped = max(c.cramped, c.TruePeaks[rank]+more-s.limit)
 	}
 	at := slices.IndexFunc(s.found, func(other *candidate) bool { return s.compare(c, other) < 0 })
 	if at < 0 {

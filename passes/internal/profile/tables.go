@@ -66,7 +66,8 @@ func (m *Memo[K, V]) Get(key K, compute func() V) V {
 	m.mu.Lock()
 	value, ok := m.values[key]
 	if !ok {
-		if value = sync.OnceValue(compute); m.values == nil {
+		value = sync.OnceValue(compute)
+		if m.values == nil {
 			m.values = map[K]func() V{}
 		}
 		m.values[key] = value

@@ -131,7 +131,8 @@ func (l *lister) add(n int32) {
 	l.issue(n)
 	l.order = append(l.order, n)
 	for _, x := range l.succ[n] {
-		if l.left[x]--; l.left[x] == 0 {
+		l.left[x]--
+		if l.left[x] == 0 {
 			l.offer(x)
 		}
 	}

@@ -97,7 +97,8 @@ func (w *weaver) ready(node *Node) (at time.Duration) {
 func (w *weaver) issue(n int32) {
 	node := &w.nodes[n]
 	end := max(w.now, w.laneFree[node.Lane], w.ready(node)) + node.Time
-	if w.ends[n], w.laneFree[node.Lane] = end, end; !node.Async {
+	w.ends[n], w.laneFree[node.Lane] = end, end
+	if !node.Async {
 		w.now = end
 	}
 }
@@ -108,7 +109,8 @@ func (w *weaver) time(order []int32) (time.Duration, float64) {
 	var outputs time.Duration
 	w.reset()
 	for i, n := range order {
-		if w.issue(n); w.nodes[n].Output {
+		w.issue(n)
+		if w.nodes[n].Output {
 			outputs += w.ends[n]
 		} else if w.nodes[n].Eager && i > 0 && !slices.Contains(w.nodes[n].Deps, order[i-1]) {
 			return 0, math.Inf(1)

@@ -137,7 +137,8 @@ func (md *model) fits(o Order) bool {
 	for r, tasks := range o {
 		held := 0.0
 		for _, t := range tasks {
-			if held += md.views[0].tasks[t].memory; held > md.room[r] {
+			held += md.views[0].tasks[t].memory
+			if held > md.room[r] {
 				return false
 			}
 		}

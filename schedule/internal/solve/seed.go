@@ -94,11 +94,13 @@ func (md *model) periodic(at Offsets, period int64) Order {
 		o[r] = make([]Task, 0, len(own)*md.Microbatches)
 		for range len(streams) * md.Microbatches {
 			i := slices.Index(next, slices.Min(next))
-			if next[i], left[i] = next[i]+period, left[i]-1; left[i] == 0 {
+			next[i], left[i] = next[i]+period, left[i]-1
+			if left[i] == 0 {
 				next[i] = math.MaxInt64
 			}
 			t := streams[i]
-			if o[r] = append(o[r], t); t%3 == Dx && at[t+1] == 0 {
+			o[r] = append(o[r], t)
+			if t%3 == Dx && at[t+1] == 0 {
 				o[r] = append(o[r], t+1)
 			}
 		}
@@ -120,7 +122,8 @@ func (md *model) postpone(o Order) Order {
 			for held += tasks[t].memory; held > md.room[r] && first < len(late); first++ {
 				order, held = append(order, late[first]), held+tasks[late[first]].memory
 			}
-			if order = append(order, t); t%3 == Dx {
+			order = append(order, t)
+			if t%3 == Dx {
 				late = append(late, t+1)
 			}
 		}

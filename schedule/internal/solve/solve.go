@@ -156,7 +156,8 @@ func (s *search) descend() {
 		if s.coin() {
 			pol.shuffle = s.chance(0.1)
 		}
-		if s.step(pol); s.now.time < before {
+		s.step(pol)
+		if s.now.time < before {
 			stalled = -1
 		}
 	}
@@ -178,7 +179,8 @@ func (s *search) step(pol policy) {
 	if pol.keep {
 		cost /= 2
 	}
-	if s.budget -= cost; s.now.time < s.best.time {
+	s.budget -= cost
+	if s.now.time < s.best.time {
 		s.best.set(s.now)
 	}
 }

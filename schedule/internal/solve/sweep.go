@@ -175,7 +175,8 @@ func (s *sweeper) comesAfter(t Task, now, end int64) bool {
 	for nth := s.done[t]; s.tasks[t].in != none && s.done[s.tasks[t].in] <= nth; {
 		end -= s.tasks[t].lag
 		t = s.tasks[t].in
-		if end -= s.tasks[t].time; end <= max(now, s.lanes[s.tasks[t].rank].clock) {
+		end -= s.tasks[t].time
+		if end <= max(now, s.lanes[s.tasks[t].rank].clock) {
 			return true
 		}
 	}
@@ -201,7 +202,8 @@ func (s *sweeper) meetsDeadlines(r int32, t Task, end int64) bool {
 			return true
 		}
 		tk := &s.tasks[x.task]
-		if end += tk.time; tk.external && end+s.Latency > s.latest(tk.out, x.nth) {
+		end += tk.time
+		if tk.external && end+s.Latency > s.latest(tk.out, x.nth) {
 			return false
 		}
 	}
@@ -251,7 +253,8 @@ func (s *sweeper) place(l *lane, t Task) {
 		s.ready[tk.follower] = s.arrival(tk.follower)
 	}
 	if tk.out != none && s.done[tk.out] == nth {
-		if s.ready[tk.out] = s.arrival(tk.out); tk.external {
+		s.ready[tk.out] = s.arrival(tk.out)
+		if tk.external {
 			to := s.tasks[tk.out].rank
 			s.agenda.hasten(to, max(s.lanes[to].clock, s.ready[tk.out]))
 		}

@@ -95,7 +95,8 @@ func (r *reader) scan(table, columns, rest string, visit func(sqlite.Row)) {
 	rows := 0
 	err := r.db.Scan("SELECT "+columns+" FROM "+table+" "+rest, func(row sqlite.Row) error {
 		visit(row)
-		if rows++; rows%4096 != 0 {
+		rows++
+		if rows%4096 != 0 {
 			return nil
 		}
 		return errors.Join(r.err, r.ctx.Err(), r.file.Err())

@@ -185,8 +185,10 @@ func (r *reader) object() error {
 		var key string
 		var value []byte
 		err = s.Step(func() {
-			if more = s.More('}'); more {
-				if key = string(s.Key()); key != "traceEvents" {
+			more = s.More('}')
+			if more {
+				key = string(s.Key())
+				if key != "traceEvents" {
 					value = s.Value()
 				}
 			}
@@ -225,7 +227,8 @@ func (r *reader) events() error {
 	var e event
 	var more bool
 	next := func() {
-		if more = s.More(']'); more {
+		more = s.More(']')
+		if more {
 			e.parse(s)
 		}
 	}

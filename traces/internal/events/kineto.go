@@ -108,7 +108,8 @@ func (r *reader) addKernel(e *event, copies bool) {
 		if copies {
 			op = r.file.Rules.Copy(op.Name)
 		}
-		if op.Bytes = key.bytes; key.group > 0 {
+		op.Bytes = key.bytes
+		if key.group > 0 {
 			op.Shape = fmt.Sprintf("%d ranks", key.group)
 		}
 		if key.group > 0 && key.communicator >= 0 {

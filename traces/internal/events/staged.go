@@ -86,7 +86,8 @@ func parseName(name string) *naming {
 		name, n.stage, n.microbatch = m[2], record.Index(m[1]), record.Index(m[3])
 	}
 	var ok bool
-	if n.Verb, ok = record.FindVerb(name); !ok {
+	n.Verb, ok = record.FindVerb(name)
+	if !ok {
 		return nil
 	}
 	return n

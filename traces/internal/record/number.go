@@ -49,7 +49,8 @@ func inexactTime(s string, unit time.Duration) (time.Duration, bool) {
 
 // FloatTime converts a number of units, and reports whether it is finite and in range.
 func FloatTime(f float64, unit time.Duration) (time.Duration, bool) {
-	if f = math.Round(f * float64(unit)); math.Abs(f) < MaxTime {
+	f = math.Round(f * float64(unit))
+	if math.Abs(f) < MaxTime {
 		return time.Duration(f), true
 	}
 	return 0, false

@@ -191,7 +191,8 @@ func (r *Rank) Lane(name string) uint16 {
 
 // Add adds an event.
 func (r *Rank) Add(e Event) {
-	if r.file.events++; r.file.events > MaxEvents {
+	r.file.events++
+	if r.file.events > MaxEvents {
 		r.file.over(MaxEvents, "events")
 		return
 	}

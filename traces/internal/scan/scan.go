@@ -205,14 +205,16 @@ func (s *Scanner) nested() []byte {
 		switch buf[i] {
 		case '"':
 			s.at = i
-			if s.quoted(); s.short {
+			s.quoted()
+			if s.short {
 				return nil
 			}
 			i = s.at - 1
 		case '{', '[':
 			depth++
 		default:
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				s.at = i + 1
 				return buf[start:s.at]
 			}

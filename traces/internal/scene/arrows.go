@@ -39,7 +39,8 @@ func arrows(t *traces.Timeline, count *int) [][]Tip {
 	tips := make([][]Tip, len(t.Ranks))
 	for _, to := range all {
 		input := to.work
-		if input.Stage++; input.Phase == traces.Forward {
+		input.Stage++
+		if input.Phase == traces.Forward {
 			input.Stage -= 2
 		}
 		// A measured trace may hold many steps; the latest run of the input is this step's.

@@ -113,7 +113,8 @@ func Read(in io.Reader, f *record.File) error {
 		}
 		c.table.Rows = rows
 		for _, c.row = range rows {
-			if c.failed = false; len(c.errs) < maxErrors {
+			c.failed = false
+			if len(c.errs) < maxErrors {
 				read(c)
 			}
 			if c.rounded > 1 && 3*c.rounded > c.times {
@@ -209,7 +210,8 @@ func (c *cells) index(column int) int {
 func (c *cells) time(column int, unit time.Duration) time.Duration {
 	cell := c.table.Decimal(c.row, column)
 	if t, ok := record.Time(cell, unit); ok {
-		if c.times++; t > 24*time.Hour && (t%(1000*time.Second) == 0 || strings.ContainsAny(cell, "eE") && fewDigits.MatchString(cell)) {
+		c.times++
+		if t > 24*time.Hour && (t%(1000*time.Second) == 0 || strings.ContainsAny(cell, "eE") && fewDigits.MatchString(cell)) {
 			c.rounded, c.example = c.rounded+1, c.table.Header[column]+" is "+text.Quote(c.text(column))
 		}
 		return t

@@ -72,7 +72,8 @@ func (p *Pen) spans(row paint.Row, s *spans, gaps Gaps) {
 func (p *Pen) wideBoxes(row paint.Row, s *spans) {
 	const wide = 5 // cells
 	for x, i := 0, 0; x < len(row); x += wide {
-		if i = seek(s, i, p.At(float64(x))); i == s.Len() {
+		i = seek(s, i, p.At(float64(x)))
+		if i == s.Len() {
 			return
 		}
 		start, end := s.Bounds(i)
@@ -301,7 +302,8 @@ func (p *Pen) neighbour(k track, j, i int) paint.Ink {
 func label(cells paint.Row, labels []string, style paint.Style, spare int) {
 	var line paint.Line
 	for _, s := range labels {
-		if line = line[:0].Add(style, s); line.Width()+spare <= len(cells) {
+		line = line[:0].Add(style, s)
+		if line.Width()+spare <= len(cells) {
 			cells.Put(line)
 			return
 		}

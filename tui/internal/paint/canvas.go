@@ -94,7 +94,8 @@ func (r Row) Put(line Line) Row {
 }
 
 func (r Row) ellipsis(x int, s Style) {
-	if x = min(x, len(r)-1); x < 0 {
+	x = min(x, len(r)-1)
+	if x < 0 {
 		return
 	}
 	if r[x].Glyph == "" && x > 0 {
@@ -196,7 +197,8 @@ func (l Line) Wrap(width int) []Line {
 			if need := ansi.StringWidthWc(strings.TrimSuffix(word, " ")); used > 0 && need > 0 && used+need > width {
 				lines, used = append(lines, nil), 0
 			}
-			if used += ansi.StringWidthWc(word); used > width {
+			used += ansi.StringWidthWc(word)
+			if used > width {
 				word = strings.TrimSuffix(word, " ")
 			}
 			lines[len(lines)-1] = append(lines[len(lines)-1], run{word, r.style})

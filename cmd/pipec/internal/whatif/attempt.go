@@ -76,7 +76,8 @@ func (a *attempt) followSchedule() {
 func (a *attempt) releaseFew(pinned []string) bool {
 	before := slices.Clip(a.released)
 	for _, key := range pinned {
-		if a.released = append(before, key); a.compile() == nil {
+		a.released = append(before, key)
+		if a.compile() == nil {
 			return true
 		}
 	}

@@ -54,7 +54,8 @@ func Read(root *tree.Node) (*tree.Node, []Warning, text.Diagnostics) {
 		r.scope = inner
 	}
 	wrapper := r.family()
-	if r.refusals(); r.errs != nil {
+	r.refusals()
+	if r.errs != nil {
 		return nil, nil, r.errs
 	}
 	textScope, textRow := r.scope, r.row
@@ -364,7 +365,7 @@ func (r *reader) unread(n *tree.Node, inert []string) {
 		case slices.ContainsFunc(inert, func(pattern string) bool { ok, _ := path.Match(pattern, key); return ok }):
 		case r.read[e] && e.Kind == tree.Map && !slices.Contains(readApart, key):
 			r.unread(e, inert)
-		case r.read[e], label, isOff(e) && !(e.Is("false") && partOfLlama.MatchString(key)):
+		case r.read[e], label, isOff(e) && (!e.Is("false") || !partOfLlama.MatchString(key)):
 		default:
 			r.fail(e.KeyErrorf("If it changes neither shapes nor cost, remove it from a copy of the config. "+ownKeys,
 				"pipec does not know what %s does in %s, so its count could be wrong", text.Printable(e.Key), r.name))

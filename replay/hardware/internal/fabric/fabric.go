@@ -85,7 +85,8 @@ func (f *Fabric) size() {
 	if f.Planes {
 		f.planes = f.Ports
 	}
-	if f.sets = f.planes; f.RailOnly {
+	f.sets = f.planes
+	if f.RailOnly {
 		f.sets *= f.rails
 	}
 	f.bundles = [tiers]int{f.devices, f.segments * f.rails * f.Ports, f.pods * f.sets}

@@ -28,13 +28,15 @@ type Class struct {
 func (t *Tally) Load() Load {
 	var load Load
 	for u := range t.uses(false) {
-		if load.Busiest = max(load.Busiest, u.Busy); u.tier == portTier {
+		load.Busiest = max(load.Busiest, u.Busy)
+		if u.tier == portTier {
 			load.BusiestPort = max(load.BusiestPort, u.Busy)
 		}
 	}
 	for tier, direction := range allSides {
 		busiest := t.busiestCounted(tier, direction)
-		if load.Busiest = max(load.Busiest, busiest); tier == portTier {
+		load.Busiest = max(load.Busiest, busiest)
+		if tier == portTier {
 			load.BusiestPort = max(load.BusiestPort, busiest)
 		} else {
 			load.Classes = append(load.Classes, t.fullestClasses(tier, direction)...)

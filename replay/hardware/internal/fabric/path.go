@@ -81,7 +81,8 @@ func (c *chooser) cost(t tier, direction, bundle, index int) float64 {
 // connect returns a path from one of a's ports to b, and its cost.
 func (c *chooser) connect(a, b end, port int) (p path, cost float64) {
 	f := c.f
-	if cost = c.cost(portTier, up, a.device, port); cost == dead {
+	cost = c.cost(portTier, up, a.device, port)
+	if cost == dead {
 		return p, dead
 	}
 	p.add(portTier, up, a.device, port)

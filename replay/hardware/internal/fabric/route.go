@@ -46,7 +46,8 @@ func (f *Fabric) affords(flows iter.Seq[Flow], effort int) bool {
 		each[coreTier] += 2 * (f.ToRUplinks + f.width[coreTier]) / scanDiscount
 	}
 	for flow := range flows {
-		if effort -= flow.Pairs * f.QueuePairs * each[f.top(f.end(flow.Src), f.end(flow.Dst))]; effort < 0 {
+		effort -= flow.Pairs * f.QueuePairs * each[f.top(f.end(flow.Src), f.end(flow.Dst))]
+		if effort < 0 {
 			return false
 		}
 	}
@@ -71,7 +72,8 @@ func (t *Tally) Route(flows iter.Seq[Flow], parts int) (crossing Crossing) {
 			flow.Src = src
 		}
 		a, b := f.end(flow.Src), f.end(flow.Dst)
-		if crossing.add(a, b, flow.Bytes); exact {
+		crossing.add(a, b, flow.Bytes)
+		if exact {
 			t.follow(c, a, b, flow)
 		} else {
 			t.count(c, a, b, flow)
@@ -143,7 +145,8 @@ func (c *chooser) portShares(a, b end) (shares [8]float64) {
 	var room [8]int
 	var sum float64
 	for _, port := range c.livePorts(room[:0], a, b) {
-		if shares[port] = 1; c.f.Routing != "ecmp" {
+		shares[port] = 1
+		if c.f.Routing != "ecmp" {
 			shares[port] = c.f.speed(portTier, a.device, port)
 		}
 		sum += shares[port]

@@ -143,7 +143,8 @@ func (t *Tally) uses(all bool) iter.Seq[Use] {
 func (t *Tally) use(l Link, h *health) Use {
 	speed := 1.0
 	if h.speeds != nil {
-		if speed = h.speeds[l.index]; speed == 0 {
+		speed = h.speeds[l.index]
+		if speed == 0 {
 			return Use{}
 		}
 	}
