@@ -30,6 +30,8 @@ func TestLengthsAsPeopleSaveThem(t *testing.T) {
 		"id\n1\n2\n3\n":           "count the rows",
 		"id,length\n1,\n2,\n":     "f:2: the row has no length",
 		"id,length\n1,n/a\n2,5\n": "f:2: \"n/a\" is not a number",
+		"length\nn/a\n512\n":      "f:2: \"n/a\" is not a number",
+		"512\n#REF!\n300\n":       "f:2: \"#REF!\" is not a number",
 		"512\n0\n":                "f:2: a document has from 1",
 		"512\n-3\n":               "not -3",
 		"512\n20.5\n":             "not a whole number",

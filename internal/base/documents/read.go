@@ -2,6 +2,7 @@ package documents
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -18,6 +19,9 @@ var lengthWords = []string{"length", "lengths", "len", "lens", "tokens", "tokenc
 // summaryWords label a row that sums up a table, and is no document.
 var summaryWords = []string{"total", "grandtotal", "sum", "mean", "average"}
 
+// spreadsheetError matches what stands in a cell whose formula failed. It is no comment.
+var spreadsheetError = regexp.MustCompile(`#(N/A|[A-Z/0]+[!?])`)
+
 // Read returns the lengths in a file: one a line, below a title if need be; a list on one
 // line or in brackets; or a table with a column named like length or tokens.
 func Read(name string, data []byte) ([]int, error) {
@@ -26,7 +30,10 @@ func Read(name string, data []byte) ([]int, error) {
 	list := strings.HasPrefix(whole, "[") || !strings.Contains(whole, "\n") && !isNumber(whole)
 	for line := range strings.Lines(string(data)) {
 		r.line, r.source = r.line+1, strings.TrimRight(line, "\n")
-		row, _, _ := strings.Cut(r.source, "#")
+		row := r.source
+		if !spreadsheetError.MatchString(row) {
+			row, _, _ = strings.Cut(row, "#")
+		}
 		if !list && strings.HasPrefix(strings.ToLower(row), "sep=") || strings.HasPrefix(row, "```") { // Excel's hint, or Markdown's fence
 			continue
 		}
@@ -64,6 +71,7 @@ type reader struct {
 	column       int    // of its lengths, or -1 if the file is no table
 	columns      int
 	titles       int
+	named        bool // the last of them was the header of a lone column
 	lengths      []int
 }
 
@@ -89,7 +97,10 @@ func (r *reader) row(row string) error {
 	case cell == "":
 		return nil
 	case r.lengths == nil && r.titles < mostTitleRows && !r.isData(row, cell):
-		r.titles++
+		if r.named && !namesLengths(cell) { // below the header, only a row of units is no length
+			return r.add(cell)
+		}
+		r.titles, r.named = r.titles+1, slices.Contains(lengthWords, text.Fold(cell))
 		r.header(row)
 		return nil
 	case r.column < 0:
@@ -116,13 +127,15 @@ func (r *reader) isData(row, cell string) bool {
 	return slices.ContainsFunc(split(row, r.separator), isNumber)
 }
 
+func namesLengths(cell string) bool {
+	return slices.ContainsFunc(lengthWords, func(word string) bool { return strings.HasSuffix(text.Fold(cell), word) })
+}
+
 // header notes the column of lengths, if row names one among several.
 func (r *reader) header(row string) {
 	for _, separator := range strings.Split(separators, "") {
 		cells := split(row, separator)
-		at := slices.IndexFunc(cells, func(cell string) bool {
-			return slices.ContainsFunc(lengthWords, func(word string) bool { return strings.HasSuffix(text.Fold(cell), word) })
-		})
+		at := slices.IndexFunc(cells, namesLengths)
 		if at >= 0 && len(cells) > 1 {
 			r.separator, r.column, r.columns = separator, at, len(cells)
 			return

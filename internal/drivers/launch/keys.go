@@ -77,7 +77,7 @@ func (k Keys) Differing(other Keys) []string {
 // IsAssumption holds for the keys that describe the data or the run, and that no launch decides.
 func IsAssumption(key string) bool {
 	return key == "training.tokens" || key == "training.documents" || key == "training.images" || key == "training.packing" ||
-		key == "training.routing.skew" || key == "training.routing.counts"
+		key == "training.routing.skew" || key == "training.routing.counts" || key == "passes.skew_margin"
 }
 
 // oneSpelling changes the keys of a model that flags cannot tell apart to the ones that import gives.

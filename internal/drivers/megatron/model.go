@@ -12,6 +12,7 @@ import (
 
 // sizeFlags match the flags for which a named model stands in.
 var sizeFlags = regexp.MustCompile(`hidden_size$|^(num_(attention_heads|query_groups|experts)|group_query_attention|kv_channels|position_embedding_type|qk_layernorm|swiglu|` +
+	`multi_latent_attention|(qk|qk_pos_emb|v)_head_dim|(q|kv)_lora_rank|add_position_embedding|` +
 	`use_gated_attention|attention_output_gate|moe_(layer_freq|router_topk|shared_expert_(gate|intermediate_size)))$`)
 
 // namedModel applies what a launch can change in a model that it only names.
@@ -47,7 +48,8 @@ func (t *translation) model() {
 	}
 	t.Flag("model.sandwich_norm", t.On("post_norm", "sandwich_norm", "post_self_attn_layernorm", "post_mlp_layernorm"))
 	learned := cmp.Or(t.Word("position_embedding_type"), "learned_absolute")
-	if strings.HasSuffix(learned, "absolute") && !t.On("use_rotary_position_embeddings") && (t.Args["add_position_embedding"] == nil || t.On("add_position_embedding")) {
+	added := t.Args["add_position_embedding"] == nil || t.On("add_position_embedding")
+	if !t.On("use_rotary_position_embeddings") && added && strings.HasSuffix(learned, "absolute") {
 		t.Copy("model.positions", 0, "max_position_embeddings")
 		piped := t.On("deepspeed") && (t.Args["pipeline_parallel"] == nil || t.On("pipeline_parallel")) && t.pp > 1
 		t.Flag("model.tied_positions", piped && !t.On("untie_embeddings_and_output_weights"))
