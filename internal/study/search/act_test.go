@@ -78,6 +78,10 @@ func TestLevelRowsPutTheSimplestFirst(t *testing.T) {
 	if preferSound(rows, nil); !slices.Equal(rows, []*Row{plain, swaps, zero, slow}) || !zero.Level || slow.Level {
 		t.Errorf("the first takes %v", rows[0].TokensPerS)
 	}
+	rows = []*Row{row(1001, schedule.OneFOneB, 160<<30), swaps}
+	if preferSound(rows, nil); rows[0] != swaps {
+		t.Error("the first swaps far more than one that is level with it")
+	}
 	rows = []*Row{swaps, zero, plain, slow}
 	if preferSound(rows, row(999, schedule.GPipe, 0)); rows[0] != swaps {
 		t.Error("the first is slower than the job's own")

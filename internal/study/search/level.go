@@ -13,6 +13,8 @@ const (
 	level = 0.01
 	// alike is that within which a plan folds into a faster one with the same parallel sizes.
 	alike = 0.02
+	// swapGrain is the bytes on the host by which plans must differ for that to count.
+	swapGrain = 16 << 30
 )
 
 // division is how a plan divides the devices. Plans with the same differ only in their schedule, vpp and micro-batch.
@@ -54,7 +56,8 @@ func (s *searcher) distinctRows(rows []*Row) []*Row {
 }
 
 // preferSound marks the rows that are level with the fastest, and moves the soundest of them to the
-// front: the simplest to run, and then the one with clearly more room. It is never slower than the job's own.
+// front: the simplest to run, then the one that swaps clearly less, and then the one with clearly
+// more room. It is never slower than the job's own.
 func preferSound(rows []*Row, own *Row) {
 	n := 0
 	for n < len(rows) && rows[n].TokensPerS >= (1-level)*rows[0].TokensPerS {
@@ -67,7 +70,7 @@ func preferSound(rows []*Row, own *Row) {
 	for i, row := range rows[:n] {
 		row.Level = true
 		roomier := float64(row.PeakMemoryBytes) < 0.9*float64(rows[best].PeakMemoryBytes)
-		order := cmp.Compare(row.intricacy(), rows[best].intricacy())
+		order := cmp.Or(cmp.Compare(row.intricacy(), rows[best].intricacy()), cmp.Compare(row.host/swapGrain, rows[best].host/swapGrain))
 		if (order < 0 || order == 0 && roomier) && (own == nil || !own.Fits || row.TokensPerS >= own.TokensPerS) {
 			best = i
 		}
