@@ -93,8 +93,8 @@ func (p *Planner) contend(s spec.Schedule) (*contender, error) {
 		return nil, err
 	}
 	lean := mode
-	lean.Split = false // late dw ops hold memory
-	if c.short() && mode.Split && !mode.Splits && !p.job.Passes.SplitBackward.Set && p.permitsMode(s, t.Stages(), lean) {
+	lean.Split = false // late dw ops hold memory, and delay the gradient sums that wait for them
+	if (c.short() || !p.quick && p.job.Parallel.ZeRO >= 2) && mode.Split && !mode.Splits && !p.job.Passes.SplitBackward.Set && p.permitsMode(s, t.Stages(), lean) {
 		if other := t.under(p, lean).contender(c.best[0].Cuts); other.best[0].Beats(c.best[0]) {
 			c = other
 		}

@@ -100,6 +100,11 @@ func (l *lead) tweak() bool {
 	return l.from != nil && l.from.excess == 0 && l.Mode != l.from.Mode && !l.from.saves() && l.guess > less(l.from.Time, layoutDoubt)
 }
 
+// refits reports whether a lead's plan was chosen again under the true peaks of one that did not fit.
+func (l *lead) refits() bool {
+	return l.plan != nil && l.from != nil && l.from.excess > 0 && l.plan.trial.Margins != nil && slices.Equal(l.plan.cuts, l.from.cuts)
+}
+
 // next returns the index of the likeliest lead that the budget allows, or -1.
 func (s *search) next() int {
 	best, bestExcess, bestTime := -1, int64(0), 0.0
@@ -115,6 +120,9 @@ func (s *search) next() int {
 			excess, time = 0, time*(1+doubt) // it will likely need more recompute
 		}
 		if l.plan == nil && l.from == nil && s.idle() { // a schedule's first layout may be far from its best
+			time *= 1 - mostDoubt
+		}
+		if l.refits() && s.found[0].excess > 0 { // its like are as far over, and only it allows for that
 			time *= 1 - mostDoubt
 		}
 		if l.tweak() { // it waits until the schedule and the layout have settled
