@@ -62,7 +62,7 @@ func repeatTrace(times int) string {
 func longLog(iterations int) string {
 	path := fmt.Sprintf("train%d.log", iterations)
 	write(path, func(w io.Writer) {
-		must(w.Write(must(os.ReadFile(filepath.Join(root, "internal", "drivers", "megatron", "testdata", "train.log")))))
+		must(w.Write(must(os.ReadFile(filepath.Join(root, "internal", "drivers", "testdata", "train.log")))))
 		for i := range iterations {
 			fmt.Fprintf(w, " iteration %d/ %d | elapsed time per iteration (ms): %d.0 | number of skipped iterations:   0 |\n", i+6, iterations+5, 400+i%7)
 		}
