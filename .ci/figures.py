@@ -239,7 +239,8 @@ def main() -> None:
         pipec.picture("deepseek-v3", "compile", DEEPSEEK)
         for kind, vpp in KINDS.items():
             pipec.picture(f"kind-{kind}", "schedule", kind, "-p", "4", "-m", "8", "-v", str(vpp))
-        pipec.run("view", PANGU, "--keys", "b b b + + space", "--size", "150x37", "--svg", str(IMAGES / "view.svg"))
+        pipec.run("view", PANGU, "--keys", "b b b + + space", "--size", "150x37", "--svg", str(pipec.out / "view.svg"))
+        shutil.copy(pipec.out / "view.svg", IMAGES / "view.svg")
 
 
 if __name__ == "__main__":
