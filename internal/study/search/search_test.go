@@ -8,6 +8,7 @@ import (
 	"encoding/xml"
 	"fmt"
 	"io"
+	"math"
 	"reflect"
 	"runtime"
 	"slices"
@@ -134,7 +135,9 @@ func TestEqualsCompilingEveryCandidate(t *testing.T) {
 				reproduces(t, c.job, row)
 			}
 			got, want := speeds(slices.DeleteFunc(slices.Clone(r.Results), func(row *Row) bool { return row == r.Own })), speeds(r.search.best(all))
-			if len(got) < min(len(want), DefaultTop-1) || !slices.Equal(got, want[:len(got)]) {
+			// The best is exact. Further down, the budget may end before a plan that only a better layout makes fit.
+			near := func(a, b float64) bool { return math.Abs(a/b-1) < 0.005 }
+			if len(got) < min(len(want), DefaultTop-1) || got[0] != want[0] || !slices.EqualFunc(got, want[:len(got)], near) {
 				t.Errorf("the search finds %.0f tokens/s; compiling all %d gives %.0f", got, r.Candidates, want)
 			}
 			for i, row := range r.Front[1:] {
@@ -202,19 +205,37 @@ func TestSweepEqualsEstimatingEachAlone(t *testing.T) {
 	}
 }
 
+// Plans share their layers' floors, and which of them gets there first must not show.
+func TestSharedBoundsEqualEachAlone(t *testing.T) {
+	t.Parallel()
+	s := must(newSearcher(t.Context(), tiny(t, experts, "cluster.device=h100", "training.dtype=fp8", "cluster.devices=8", "training.global_batch=8"), Options{}))(t)
+	shared := s.plans.bounds(new(passes.Planner))
+	for i := range s.entries {
+		got, _ := shared(i)
+		if want, _ := s.plans.bounds(new(passes.Planner))(i); got != want {
+			t.Fatalf("%v has a bound of %+v among the others, and %+v alone", s.space.values(i), got, want)
+		}
+	}
+}
+
 func TestThreadCountChangesNothing(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	var all []string
+	var all [][]string
 	for _, threads := range []int{1, 7} {
 		runtime.GOMAXPROCS(threads)
 		r := evaluated(t, tiny(t, experts, "cluster.devices=32", "training.global_batch=64", "training.seq=8k"), Options{})
 		if !slices.ContainsFunc(r.search.entries, func(e entry) bool { return e.out == tooSlow }) {
 			t.Fatal("nothing was pruned")
 		}
-		all = append(all, written(t, r, (*Result).writeCSV))
+		all = append(all, strings.Split(written(t, r, (*Result).writeCSV), "\n"))
 	}
-	if all[0] != all[1] {
-		t.Error("one thread and seven give different rows")
+	if len(all[0]) != len(all[1]) {
+		t.Fatalf("one thread gives %d rows, and seven give %d", len(all[0]), len(all[1]))
+	}
+	for i, row := range all[0] {
+		if row != all[1][i] {
+			t.Errorf("one thread gives\n%s\nand seven give\n%s", row, all[1][i])
+		}
 	}
 }
 

@@ -43,7 +43,8 @@ func (p *Profile) Floor(c *Class) Floor {
 // FloorUnder is that of a unit's own ops under one dispatcher. It needs them priced, but not ordered or replayed.
 func (p *Profile) FloorUnder(c *Class, dispatch string) Floor {
 	key := floorKey{c.key, dispatch}
-	key.sizes = p.sizes(c.hasExperts(), 0)
+	key.sizes = p.sizes(c.hasExperts(), 0) // it leaves out the weights' transfers, so any dp will do
+	key.ZeRO = max(1, p.Job.Parallel.ZeRO) // but the stage decides how a dw adds to its sum, and when weights are cast
 	if !c.hasExperts() {
 		key.dispatch = ""
 	}
