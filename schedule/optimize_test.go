@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/pipec-dev/pipec/internal/tools/testenv"
 )
 
 // tick is the unit of the tables' times. They have thirds and quarters, and 12 ns keeps those whole.
@@ -220,7 +223,11 @@ func TestAHeavyLastStageUnderTightMemory(t *testing.T) {
 	rng := rand.New(rand.NewPCG(9, 9))
 	shapes := []Shape{{3, 1, 6, 0}, {3, 1, 7, 0}, {4, 1, 5, 0}, {4, 1, 6, 0}, {2, 1, 10, 0}}
 	var g gaps
-	for i := range *hardCases {
+	cases := cmp.Or(*hardCases, 2)
+	if testenv.Thorough() {
+		cases = cmp.Or(*hardCases, 10)
+	}
+	for i := range cases {
 		sh := shapes[i%len(shapes)]
 		c := randomCosts(rng, sh)
 		heavier := 1.1 + rng.Float64()
@@ -234,7 +241,7 @@ func TestAHeavyLastStageUnderTightMemory(t *testing.T) {
 	g.check(t)
 }
 
-var hardCases = flag.Int("cases", 10, "how many hard cases to search exhaustively")
+var hardCases = flag.Int("cases", 0, "how many hard cases to search exhaustively, in place of a few")
 
 // Real layouts have stages with no layers, and ranks with different room.
 func TestUnevenStages(t *testing.T) {
