@@ -67,14 +67,20 @@ func (s *study) readFactors() error {
 	if table, err = s.readTable(fittedFile, "constant", "when", "fitted_to", "value"); err != nil {
 		return err
 	}
-	for _, row := range table.Rows {
-		for k, p := range s.priors {
-			if p.Spread > 0 && p.Name == row.Cell(0) && p.When == row.Cell(1) && s.fittedTo[k] == row.Cell(2) && err == nil {
-				s.values[k], err = table.Number(row, 3)
-			}
+	rows := table.Rows
+	for k, p := range s.priors {
+		i := slices.IndexFunc(rows, func(row text.Row) bool {
+			return p.Name == row.Cell(0) && p.When == row.Cell(1) && s.fittedTo[k] == row.Cell(2)
+		})
+		if p.Spread == 0 || i < 0 {
+			continue
 		}
+		if s.values[k], err = table.Number(rows[i], 3); err != nil {
+			return err
+		}
+		rows = slices.Delete(rows, i, i+1) // a software may have two factors on one constant, each with its row
 	}
-	return err
+	return nil
 }
 
 // free returns the priors with only those left free that are fitted to some measurements.
