@@ -30,7 +30,7 @@ func TestFastPathOnPublishedRuns(t *testing.T) {
 			}
 			off := fast.StepTime.Seconds()/full.Timeline.Step.Seconds() - 1
 			t.Logf("time %+.2f%%, memory %+.2f%%", 100*off, 100*(float64(fast.PeakMemory)/float64(full.Summary.PeakMemory)-1))
-			if math.Abs(off) > 0.025 {
+			if math.Abs(off) > 0.02 {
 				t.Errorf("the fast path gives %v, and the full replay %v", fast.StepTime, full.Timeline.Step)
 			}
 		})
