@@ -344,7 +344,7 @@ func TestBoundIsNeverAboveACompile(t *testing.T) {
 	}
 }
 
-// In each of these an earlier planner was at least 3% behind the fixed choice.
+// In each of these a planner that overlooks the fixed choice is at least 3% behind it.
 func TestAutoKeepsUpWithAFixedChoice(t *testing.T) {
 	const job = `
 model: {layers: 4, hidden: 4096, heads: 32, kv_heads: 8, ffn: 14336, vocab: 128256}

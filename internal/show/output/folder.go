@@ -2,8 +2,6 @@ package output
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -240,8 +238,8 @@ func (f *folder) heldOutputs() bool {
 
 // holds reports whether the file at path is what write, which may be nil, writes.
 func holds(path string, write func(io.Writer) error) bool {
-	old, now := checksum(path), sha256.New()
-	return old != "" && write != nil && write(now) == nil && old == hex.EncodeToString(now.Sum(nil))
+	old := checksum(path)
+	return old != "" && write != nil && old == sumOf(write)
 }
 
 func (f *folder) isInput(path string) bool { return Same(path, f.contents.Inputs...) }

@@ -70,13 +70,13 @@ func (s sums) String() string {
 
 // checksum returns "" for a file that cannot be read.
 func checksum(path string) string {
-	f, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
+	return sumOf(func(w io.Writer) error { return copyFile(w, path) })
+}
+
+// sumOf returns the checksum of what write writes, or "" if it fails.
+func sumOf(write func(io.Writer) error) string {
 	h := sha256.New()
-	if _, err := io.Copy(h, f); err != nil {
+	if write(h) != nil {
 		return ""
 	}
 	return fmt.Sprintf("%x", h.Sum(nil))

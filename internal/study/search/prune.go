@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// slack leaves room above the best for the fast path's worst error, which TestFastPathError in passes measures.
+	// slack leaves room above the best for the fast path's error in most jobs, which TestFastPathError in passes measures.
 	slack = 1.05
 	// The cutoff moves only between waves of candidates, so that the thread count changes nothing.
 	wave = 16

@@ -113,19 +113,24 @@ func (t *Trial) fit(l *load, limit int64) {
 			t.weigh(l)
 		}
 		t.climb(l, limit, swaps)
-		for t.Thorough && l.peak > limit && t.shrink(l, swaps) {
-		}
-		if t.Thorough && l.peak <= limit {
-			for budget := exchanges; budget > 0 && t.cheapen(l, limit, swaps, &budget); {
-			}
-		}
 		if t.Thorough {
-			t.weigh(l)
+			t.refine(l, limit, swaps)
 		}
 		if OverHost(t.Job, l.host) == 0 {
 			return
 		}
 	}
+}
+
+// refine looks beyond the ladders: for a fit if l has none, and then for a cheaper one. It leaves l weighed.
+func (t *Trial) refine(l *load, limit int64, swaps bool) {
+	for l.peak > limit && t.shrink(l, swaps) {
+	}
+	if l.peak <= limit {
+		for budget := exchanges; budget > 0 && t.cheapen(l, limit, swaps, &budget); {
+		}
+	}
+	t.weigh(l)
 }
 
 func (t *Trial) weigh(l *load) int64 { return l.weigh(t.Mode.Overlap.FB, t.Mode.Splits) }

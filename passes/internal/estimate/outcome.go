@@ -106,8 +106,9 @@ func (t *Trial) settle(c Cuts, loads []*load) *Outcome {
 	o := &Outcome{Cuts: c, loads: loads}
 	o.Peaks = make([]int64, len(loads))
 	for rank, l := range loads {
-		o.Peaks[rank], o.HostPeak, o.Excess = l.peak+t.Margin(rank), max(o.HostPeak, l.host), max(o.Excess, t.excess(rank, l))
-		o.over += max(0, t.excess(rank, l))
+		excess := max(0, t.excess(rank, l))
+		o.Peaks[rank], o.HostPeak = l.peak+t.Margin(rank), max(o.HostPeak, l.host)
+		o.Excess, o.over = max(o.Excess, excess), o.over+excess
 	}
 	t.time(o)
 	return o

@@ -103,7 +103,7 @@ func (s *search) expand(c *candidate) {
 	}
 	s.later(t.family(), less(guess, 2*worthwhile), min(roomy, less(guess, doubt/2)), c, func() {
 		leads := s.records[family{schedule: c.Name()}].best == c
-		if c.excess == 0 && c != s.found[0] && !s.idle() && (!s.spare() || !leads) {
+		if c.excess == 0 && !s.leading(c) && !s.idle() && (!s.spare() || !leads) {
 			return
 		}
 		s.shift(c, margins, tight)
@@ -111,7 +111,7 @@ func (s *search) expand(c *candidate) {
 		if c.excess > 0 || s.spare() {
 			s.vary(c.Plan, c)
 		}
-		if c == s.found[0] && c.trial.planner != s.Planner && !c.trial.planner.seeded && s.spare() {
+		if s.leading(c) && c.trial.planner != s.Planner && !c.trial.planner.seeded && s.spare() {
 			c.trial.planner.seeded = true  // what has paid under one schedule may pay more under another
 			_ = s.seed(c.trial.planner, c) // it fails only if no other schedule goes with those choices
 		}

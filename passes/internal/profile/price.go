@@ -82,19 +82,22 @@ func (p *Profile) price(c *Class, key priceKey) *Price {
 		}
 		interacts := option.Swap != 0 || mode.Overlap != (spec.Overlap{}) || c.hasExperts() && !key.sketched
 		if !interacts || c.Unit.Kind != ir.LayerUnit {
-			return newPrice(option, mode, measure(1), nil)
+			return newPrice(option, mode, measure(1))
 		}
-		price := newPrice(option, mode, measure(1), measure(2))
 		if mode.Overlap.FB && mode.Split { // a dw may wait two layers for a gap in the weave
-			price.weave(measure(3), 3)
+			return newPrice(option, mode, measure(1), measure(2), measure(3))
 		}
-		return price
+		return newPrice(option, mode, measure(1), measure(2))
 	})
 }
 
-// newPrice reads a price off the sample of a unit alone and, where neighbours hide
-// each other's transfers, that of two: the second costs what a unit does in a long stage.
-func newPrice(option Option, mode Mode, one, two *Sample) *Price {
+// newPrice reads a price off the sample of a unit alone and, where neighbours hide each other's transfers,
+// that of two: the second costs what a unit does in a long stage. A weave's saving is that of the longest sample.
+func newPrice(option Option, mode Mode, samples ...*Sample) *Price {
+	one, two := samples[0], (*Sample)(nil)
+	if len(samples) > 1 {
+		two = samples[1]
+	}
 	f, b := &one.Blocks[schedule.Forward], &one.Blocks[schedule.Backward]
 	p := &Price{
 		Option: option, Compute: [2]time.Duration{f.Compute, b.Compute},
@@ -103,13 +106,12 @@ func newPrice(option Option, mode Mode, one, two *Sample) *Price {
 		ModelFLOPs: one.ModelFLOPs, buckets: one.Buckets,
 	}
 	var spans [Woven + 1]Span
-	last, units := one, 1
 	for i := range spans {
 		alone := &one.Blocks[i]
 		spans[i] = Span{Each: alone.Length, Host: alone.Host, Inter: alone.Inter, Sync: alone.Sync, Launches: alone.Launches, Syncs: alone.Syncs}
 		if two != nil {
 			spans[i].Each = two.Blocks[i].Length - one.Blocks[i].Length
-			spans[i].Edge, last, units = one.Blocks[i].Length-spans[i].Each, two, 2
+			spans[i].Edge = one.Blocks[i].Length - spans[i].Each
 		}
 	}
 	if two != nil {
@@ -125,7 +127,7 @@ func newPrice(option Option, mode Mode, one, two *Sample) *Price {
 		p.Cost = spans[schedule.Forward].Each + spans[schedule.Dx].Each + spans[schedule.Dw].Each
 	}
 	if mode.Overlap.FB {
-		p.weave(last, units)
+		p.weave(samples[len(samples)-1], len(samples))
 		p.WovenLead = [2]Lead{lead(one, two, Woven, 0), lead(one, two, Woven, 1)}
 	}
 	return p
@@ -137,6 +139,6 @@ func (p *Price) weave(s *Sample, units int) {
 	saved := float64(max(0, f.Length+b.Length-woven.Length)) / float64(units)
 	exposedF, exposedB := float64(f.Length-f.Compute), float64(b.Length-b.Compute)
 	share := (exposedF + 1) / (exposedF + exposedB + 2)
-	p.Cost = p.Cost + time.Duration(SteadyShare*float64(p.Saved[0]+p.Saved[1])) - time.Duration(SteadyShare*saved)
+	p.Cost -= time.Duration(SteadyShare * saved)
 	p.Saved = [2]time.Duration{time.Duration(saved * share), time.Duration(saved * (1 - share))}
 }
